@@ -1,0 +1,62 @@
+package assignment
+
+import (
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// MaxBatch is the most assignments that one [Request] carries, as in Kafka.
+const MaxBatch = 2250
+
+// Assignment says which directory holds a broker's replica of a partition.
+// Naming a directory that is not online gives the replica up: it loses its
+// leadership and its place in the ISR.
+type Assignment struct {
+	Key
+	Dir dirid.ID
+}
+
+// Request is Kafka's AssignReplicasToDirs request, without the wire's nesting
+// by directory and topic.
+type Request struct {
+	BrokerID    int32
+	BrokerEpoch int64
+	// Sequence rises with each request under one epoch. A controller that has
+	// applied a higher one refuses the request, so that a late one cannot undo
+	// its successor. Zero turns the check off. Kafka's wire has no such field.
+	Sequence    int64
+	Assignments []Assignment
+}
+
+// Response is Kafka's AssignReplicasToDirs response.
+type Response struct {
+	// Codes has one result for each assignment, in the request's order.
+	Codes []errcode.Code
+}
+
+// ISRRequest is Kafka's AlterPartition request: a leader's proposals for the
+// in-sync sets of its partitions.
+type ISRRequest struct {
+	BrokerID    int32
+	BrokerEpoch int64
+	Changes     []ISRChange
+}
+
+// ISRChange proposes a partition's next in-sync set. The epochs are those of
+// the metadata on which the leader decided.
+type ISRChange struct {
+	Key
+	LeaderEpoch    int32
+	PartitionEpoch int32
+	ISR            []int32
+	// BrokerEpochs holds the epoch of each member of ISR. An empty list, or -1
+	// for one member, skips that check.
+	BrokerEpochs []int64
+}
+
+// ISRResponse is Kafka's AlterPartition response. The new state arrives as an
+// [Update].
+type ISRResponse struct {
+	// Codes has one result for each change, in the request's order.
+	Codes []errcode.Code
+}

@@ -1,0 +1,122 @@
+package assignment
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/logdirs/logdirs/dirid"
+)
+
+// NoLeader is the leader of a partition that has none.
+const NoLeader int32 = -1
+
+// Key identifies a partition. A topic that is deleted and created again has a
+// new ID, so its partitions have new keys.
+type Key struct {
+	TopicID dirid.ID
+	Index   int32
+}
+
+// Compare orders keys by topic ID, then index.
+func (k Key) Compare(other Key) int {
+	if k.TopicID == other.TopicID {
+		return cmp.Compare(k.Index, other.Index)
+	}
+	return k.TopicID.Compare(other.TopicID)
+}
+
+// Partition is what the controller records about a partition. Its slices are
+// shared between readers: do not modify them.
+type Partition struct {
+	Key
+	Topic string
+	// Replicas lists broker IDs, the preferred leader first.
+	Replicas []int32
+	// Dirs holds each replica's directory, in the order of Replicas. An empty
+	// list means that all are [dirid.Migrating].
+	Dirs []dirid.ID
+	// ISR is the in-sync set.
+	ISR []int32
+	// Eligible lists replicas outside the ISR that Kafka's controller may still
+	// elect: its eligible leader replicas. Other controllers leave it empty.
+	Eligible []int32
+	// Adding and Removing describe a reassignment under way.
+	Adding, Removing []int32
+	// Leader is a broker ID or [NoLeader].
+	Leader int32
+	// LeaderEpoch rises when the leader changes or a replica is removed.
+	LeaderEpoch int32
+	// PartitionEpoch rises with every change.
+	PartitionEpoch int32
+}
+
+// Name returns the topic and index as Kafka writes them, such as "orders-3".
+func (p Partition) Name() string { return p.Topic + "-" + strconv.Itoa(int(p.Index)) }
+
+// Dir returns the directory recorded for a broker's replica, and whether the
+// broker is a replica at all.
+func (p Partition) Dir(broker int32) (dirid.ID, bool) {
+	i := slices.Index(p.Replicas, broker)
+	if i < 0 || i >= len(p.Dirs) {
+		return dirid.Migrating, i >= 0
+	}
+	return p.Dirs[i], true
+}
+
+// InSync reports whether a broker is in the ISR.
+func (p Partition) InSync(broker int32) bool { return slices.Contains(p.ISR, broker) }
+
+// Broker is a broker's registration.
+type Broker struct {
+	ID          int32
+	Epoch       int64
+	Incarnation dirid.ID
+	Fenced      bool
+	// ShuttingDown is set during a controlled shutdown.
+	ShuttingDown bool
+	// Dirs lists the online directories, sorted by [dirid.ID.Compare].
+	Dirs []dirid.ID
+	// Cordoned lists the directories that take no new replicas.
+	Cordoned []dirid.ID
+	// Endpoints are the addresses that the broker advertises.
+	Endpoints []Endpoint
+	Rack      string
+}
+
+// Endpoint is a listener of a broker, as a client needs it.
+type Endpoint struct {
+	Name string
+	Host string
+	Port uint16
+}
+
+// Scope selects the partitions that a reader of the metadata gets. Every
+// reader gets every registration.
+type Scope struct {
+	// Broker selects the partitions of which this broker is a replica.
+	Broker int32
+	// All selects every partition instead.
+	All bool
+}
+
+// Includes reports whether a partition with these replicas is in the scope.
+func (s Scope) Includes(replicas []int32) bool {
+	return s.All || slices.Contains(replicas, s.Broker)
+}
+
+// Update brings a reader's metadata up to an offset. It holds committed state
+// only, and names each broker and partition at most once.
+type Update struct {
+	// Offset is that of the last record which the update reflects.
+	Offset int64
+	// Full means that the update replaces all earlier ones.
+	Full bool
+	// Brokers and Partitions are new or changed, each given whole.
+	Brokers    []Broker
+	Partitions []Partition
+	// RemovedBrokers were unregistered.
+	RemovedBrokers []int32
+	// Removed partitions were deleted or left the scope.
+	Removed []Key
+}
