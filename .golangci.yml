@@ -32,7 +32,7 @@ linters:
             - github.com/magiconair/properties
             - github.com/logdirs/logdirs
         rapid:
-          files: ["!$test", "!**/sim/simtest/**"]
+          files: ["!$test", "!**/sim/simtest/**", "!**/internal/rapidtest/**"]
           deny:
             - pkg: pgregory.net/rapid
               desc: it registers global flags
