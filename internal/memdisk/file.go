@@ -1,0 +1,249 @@
+package memdisk
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"github.com/pkg/errors"
+)
+
+// maxFileSize keeps a stray offset from exhausting memory.
+const maxFileSize = 1<<31 - 1
+
+var (
+	errNegativeOffset  = errors.New("negative offset")
+	errWriteAtInAppend = errors.New("os: invalid use of WriteAt on file opened with O_APPEND")
+)
+
+// file is an open file. It stays with its disk, whatever is mounted later.
+type file struct {
+	route
+	node              *node
+	flag              int
+	offset            int64
+	epoch             uint64
+	closed, holdsLock bool
+}
+
+func (r *route) open(flag int, perm fs.FileMode) (*file, error) {
+	d := r.disk
+	p, err := d.locate(r.rel)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case p.node == nil && flag&os.O_CREATE == 0:
+		return nil, syscall.ENOENT
+	case p.node == nil:
+		n := &node{mode: perm.Perm()}
+		if err := d.create(p, n); err != nil {
+			return nil, err
+		}
+		p.node = n
+	case flag&(os.O_CREATE|os.O_EXCL) == os.O_CREATE|os.O_EXCL:
+		return nil, syscall.EEXIST
+	case p.node.isFolder() && openOp(flag) == OpCreate:
+		return nil, syscall.EISDIR
+	}
+	f := &file{route: *r, node: p.node, flag: flag, epoch: d.epoch}
+	if flag&os.O_TRUNC != 0 {
+		f.truncate(0)
+	}
+	p.node.opens++
+	return f, nil
+}
+
+func openOp(flag int) Op {
+	if flag&(os.O_WRONLY|os.O_RDWR|os.O_CREATE|os.O_TRUNC) != 0 {
+		return OpCreate
+	}
+	return OpOpen
+}
+
+func (f *file) dead() bool     { return f.closed || f.epoch != f.disk.epoch }
+func (f *file) writable() bool { return f.flag&(os.O_WRONLY|os.O_RDWR) != 0 }
+
+// enter locks the disk, unless it returns an error.
+func (f *file) enter(op Op) error {
+	if err := f.route.enter(op); err != nil {
+		return err
+	}
+	if f.dead() {
+		f.leave()
+		return op.wrap(f.name, fs.ErrClosed)
+	}
+	return nil
+}
+
+func (f *file) Read(p []byte) (int, error) {
+	if err := f.enter(OpRead); err != nil {
+		return 0, err
+	}
+	defer f.leave()
+	n, err := f.read(p, f.offset)
+	f.offset += int64(n)
+	if n > 0 {
+		return n, nil
+	}
+	return 0, err
+}
+
+func (f *file) ReadAt(p []byte, offset int64) (int, error) {
+	if offset < 0 {
+		return 0, &fs.PathError{Op: "readat", Path: f.name, Err: errNegativeOffset}
+	}
+	if err := f.enter(OpRead); err != nil {
+		return 0, err
+	}
+	defer f.leave()
+	return f.read(p, offset)
+}
+
+func (f *file) read(p []byte, offset int64) (int, error) {
+	switch {
+	case len(p) == 0:
+		return 0, nil
+	case f.flag&os.O_WRONLY != 0:
+		return 0, OpRead.wrap(f.name, syscall.EBADF)
+	case f.node.isFolder():
+		return 0, OpRead.wrap(f.name, syscall.EISDIR)
+	}
+	n := copy(p, f.node.data[min(offset, f.size()):])
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (f *file) size() int64 { return int64(len(f.node.data)) }
+
+func (f *file) Write(p []byte) (int, error) {
+	if err := f.enter(OpWrite); err != nil {
+		return 0, err
+	}
+	defer f.leave()
+	offset := f.offset
+	if f.flag&os.O_APPEND != 0 {
+		offset = f.size()
+	}
+	n, err := f.write(p, offset)
+	if n > 0 {
+		f.offset = offset + int64(n)
+	}
+	return n, OpWrite.wrap(f.name, err)
+}
+
+func (f *file) WriteAt(p []byte, offset int64) (int, error) {
+	switch {
+	case f.flag&os.O_APPEND != 0:
+		return 0, errWriteAtInAppend
+	case offset < 0:
+		return 0, &fs.PathError{Op: "writeat", Path: f.name, Err: errNegativeOffset}
+	}
+	if err := f.enter(OpWrite); err != nil {
+		return 0, err
+	}
+	defer f.leave()
+	n, err := f.write(p, offset)
+	return n, OpWrite.wrap(f.name, err)
+}
+
+// write stores as much of p as fits.
+func (f *file) write(p []byte, offset int64) (n int, err error) {
+	switch {
+	case !f.writable():
+		return 0, syscall.EBADF
+	case offset > maxFileSize-int64(len(p)):
+		return 0, syscall.EFBIG
+	}
+	if room := max(f.size()-offset+f.disk.freeBytes(), 0); int64(len(p)) > room {
+		p, err = p[:room], syscall.ENOSPC
+	}
+	if len(p) == 0 {
+		return 0, err
+	}
+	start, end := int(offset), int(offset)+len(p)
+	f.node.remember(start, end)
+	if end > len(f.node.data) {
+		f.resize(end)
+	}
+	copy(f.node.data[start:], p)
+	if f.flag&os.O_SYNC != 0 {
+		f.sync()
+	}
+	return len(p), err
+}
+
+func (f *file) resize(size int) {
+	f.disk.usedBytes += int64(size) - f.size()
+	f.node.resize(size)
+}
+
+func (f *file) Truncate(size int64) error {
+	if err := f.enter(OpTruncate); err != nil {
+		return err
+	}
+	defer f.leave()
+	switch {
+	case size < 0 || !f.writable():
+		return OpTruncate.wrap(f.name, syscall.EINVAL)
+	case size > maxFileSize:
+		return OpTruncate.wrap(f.name, syscall.EFBIG)
+	case size-f.size() > f.disk.freeBytes():
+		return OpTruncate.wrap(f.name, syscall.ENOSPC)
+	}
+	f.truncate(int(size))
+	return nil
+}
+
+func (f *file) truncate(size int) {
+	if size != len(f.node.data) {
+		f.node.remember(size, len(f.node.data))
+		f.resize(size)
+	}
+}
+
+func (f *file) Sync() error {
+	if err := f.enter(OpSync); err != nil {
+		return err
+	}
+	defer f.leave()
+	f.sync()
+	return nil
+}
+
+func (f *file) sync() {
+	f.node.keepWrites(len(f.node.writes))
+	f.node.commitChanges()
+}
+
+func (f *file) Stat() (fs.FileInfo, error) {
+	if err := f.enter(OpStat); err != nil {
+		return nil, err
+	}
+	defer f.leave()
+	return new(f.node.info(f.base())), nil
+}
+
+func (f *file) Close() error {
+	err := f.hook(OpClose)
+	f.disk.mu.Lock()
+	defer f.leave()
+	if f.dead() {
+		return OpClose.wrap(f.name, fs.ErrClosed)
+	}
+	f.close()
+	return OpClose.wrap(f.name, err)
+}
+
+func (f *file) close() {
+	f.closed = true
+	if f.holdsLock {
+		f.node.locked = false
+	}
+	if f.node.opens--; f.node.opens == 0 {
+		f.disk.closed(f.node)
+	}
+}
