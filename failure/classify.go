@@ -1,0 +1,68 @@
+package failure
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"slices"
+	"syscall"
+
+	"github.com/pkg/errors"
+)
+
+// Verdict is what an error means for the directory in which it happened. The
+// operation itself has failed whatever the verdict.
+type Verdict uint8
+
+// The verdicts, from the mildest.
+const (
+	// Harmless says nothing about the directory.
+	Harmless Verdict = iota
+	// Suspect calls for a check of the directory's identity.
+	Suspect
+	// NoSpace makes the directory full.
+	NoSpace
+	// Unsynced is NoSpace on a sync. The kernel may have dropped the data, so
+	// the handle ends as well.
+	Unsynced
+	// Fatal fails the directory.
+	Fatal
+)
+
+// Classifier judges a non-nil error. It is called concurrently.
+type Classifier func(error) Verdict
+
+// Classify is the default [Classifier].
+//
+//   - Fatal: EIO, EROFS, a vanished device, a corrupt filesystem, [ErrMappedFault],
+//     and any failed sync that is not listed below.
+//   - NoSpace, or Unsynced on a sync: ENOSPC and EDQUOT.
+//   - Harmless: EOF, an ended context, a closed file, and the process running out
+//     of descriptors or memory.
+//   - Suspect: all else, such as a missing file or a stale NFS handle.
+//
+// It knows a sync by the *fs.PathError that os.File.Sync returns.
+func Classify(err error) Verdict {
+	is := func(targets ...error) bool {
+		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+	}
+	var path *fs.PathError
+	sync := errors.As(err, &path) && path.Op == "sync"
+	switch {
+	case is(syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, ErrMappedFault), is(platformFatal()...):
+		return Fatal
+	case is(syscall.ENOSPC, syscall.EDQUOT), is(platformNoSpace()...):
+		if sync {
+			return Unsynced
+		}
+		return NoSpace
+	case is(fs.ErrClosed):
+		return Harmless
+	case sync:
+		return Fatal
+	case is(io.EOF, io.ErrUnexpectedEOF, context.Canceled, context.DeadlineExceeded,
+		syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EINTR, syscall.EAGAIN):
+		return Harmless
+	}
+	return Suspect
+}

@@ -1,0 +1,8 @@
+package failure
+
+import "syscall"
+
+// Linux filesystems report corruption as EUCLEAN and a bad checksum as EBADMSG.
+func platformFatal() []error { return []error{syscall.EUCLEAN, syscall.EBADMSG, syscall.ENOMEDIUM} }
+
+func platformNoSpace() []error { return nil }

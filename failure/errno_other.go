@@ -1,0 +1,7 @@
+//go:build !linux && !windows
+
+package failure
+
+func platformFatal() []error { return nil }
+
+func platformNoSpace() []error { return nil }
