@@ -1,0 +1,128 @@
+package layout
+
+import (
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+)
+
+// Kafka is Apache Kafka's layout: one folder per replica, named for its topic,
+// partition and state.
+type Kafka struct{}
+
+// Listing is the top level of a log directory, each part sorted by name.
+type Listing struct {
+	// Replicas lack their TopicID and Homes, which [Kafka.Inspect] reads.
+	Replicas []Replica
+	// Metadata names the folders of [MetadataTopic].
+	Metadata []string
+	// Foreign names the folders on which Kafka refuses to start, such as
+	// lost+found.
+	Foreign []string
+	// Dangling names the symbolic links that are named like a replica but
+	// lead nowhere. Kafka takes such a replica for absent.
+	Dangling []string
+}
+
+func (d Dir) join(names ...string) string {
+	return filepath.Join(d.Path, filepath.Join(names...))
+}
+
+// List sorts a directory's folders by their names, without looking inside.
+func (Kafka) List(d Dir) (Listing, error) {
+	entries, err := d.FS.ReadDir(d.Path)
+	if err != nil {
+		return Listing{}, errors.WithStack(err)
+	}
+	list := Listing{Replicas: make([]Replica, 0, len(entries))}
+	for _, entry := range entries {
+		name, isDir := entry.Name(), entry.IsDir()
+		r, isReplica := ParseName(name)
+		if entry.Type()&fs.ModeSymlink != 0 {
+			info, err := d.FS.Stat(d.join(name))
+			switch {
+			case err == nil:
+				isDir = info.IsDir()
+			case isReplica && errors.Is(err, fs.ErrNotExist):
+				list.Dangling = append(list.Dangling, name)
+			case isReplica:
+				return Listing{}, errors.WithStack(err)
+			}
+		}
+		switch {
+		case !isDir || name == remoteIndexCache:
+		case !isReplica:
+			list.Foreign = append(list.Foreign, name)
+		case r.Topic == MetadataTopic:
+			list.Metadata = append(list.Metadata, name)
+		default:
+			list.Replicas = append(list.Replicas, r)
+		}
+	}
+	return list, nil
+}
+
+// Scan returns every replica folder, in any state, sorted by name. A copy
+// whose partition.metadata is missing or damaged has a zero TopicID.
+func (k Kafka) Scan(d Dir) ([]Replica, error) {
+	list, err := k.List(d)
+	if err != nil {
+		return nil, err
+	}
+	replicas := list.Replicas[:0]
+	for _, r := range list.Replicas {
+		r, _, err := k.Inspect(d, r)
+		if errors.Is(err, fs.ErrNotExist) {
+			// One folder may be purged meanwhile, but not the whole directory.
+			if _, err = d.FS.Stat(d.Path); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return nil, errors.WithStack(err)
+		}
+		replicas = append(replicas, r)
+	}
+	return replicas, nil
+}
+
+// Inspect returns r with the TopicID and Homes that its folder holds now, and
+// the flaws for which Kafka would refuse its partition.metadata.
+func (Kafka) Inspect(d Dir, r Replica) (Replica, []disk.Flaw, error) {
+	folder := d.join(r.Name)
+	entries, err := d.FS.ReadDir(folder)
+	if err != nil {
+		return Replica{}, nil, errors.WithStack(err)
+	}
+	r.TopicID, r.Homes = dirid.ID{}, nil
+	var flaws []disk.Flaw
+	for _, entry := range entries {
+		if text, ok := strings.CutPrefix(entry.Name(), homePrefix); ok {
+			if home, err := dirid.Parse(text); err == nil && home.String() == text {
+				r.Homes = append(r.Homes, home)
+			}
+		}
+		if entry.Name() != PartitionMetadataFile {
+			continue
+		}
+		if entry.IsDir() {
+			flaws = []disk.Flaw{{Text: "it is a folder"}}
+			continue
+		}
+		data, err := disk.ReadFile(d.FS, filepath.Join(folder, PartitionMetadataFile), maxPartitionMetadata)
+		switch {
+		case err == nil:
+			r.TopicID, flaws = parseTopicID(data)
+		case errors.Is(err, disk.ErrTooLarge):
+			flaws = []disk.Flaw{{Text: "it is far too large to hold only a topic ID"}}
+		case !errors.Is(err, fs.ErrNotExist):
+			return Replica{}, nil, err
+		}
+	}
+	return r, flaws, nil
+}

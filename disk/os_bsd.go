@@ -1,0 +1,18 @@
+//go:build darwin || freebsd
+
+package disk
+
+import (
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
+
+// lock uses flock(2), which on these systems conflicts with the JVM's POSIX
+// lock and belongs to the descriptor, not the process.
+func lock(f *os.File) (io.Closer, error) {
+	return f, lockError(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB))
+}

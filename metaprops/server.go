@@ -1,0 +1,239 @@
+package metaprops
+
+import (
+	"cmp"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/pkg/errors"
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/logdirs/logdirs/disk"
+)
+
+const (
+	maxServerConfig = 1 << 20
+	defaultLogDir   = "/tmp/kafka-logs"
+)
+
+// ServerConfig is what a Kafka server.properties says about directories. A
+// setting that the file leaves out is zero, except for LogDirs. Relative paths
+// stay relative: Kafka resolves them against its working directory.
+type ServerConfig struct {
+	// NodeID is node.id, or else broker.id.
+	NodeID *int32
+	// LogDirs is log.dirs, or else log.dir, or else Kafka's /tmp/kafka-logs.
+	LogDirs []string
+	// MetadataLogDir is metadata.log.dir. See also [ServerConfig.MetadataDir].
+	MetadataLogDir string
+	// Broker and Controller are the process.roles.
+	Broker, Controller bool
+	// CordonedLogDirs is cordoned.log.dirs, with "*" spelled out as LogDirs.
+	CordonedLogDirs []string
+	// LogDirFailureTimeout is log.dir.failure.timeout.ms.
+	LogDirFailureTimeout time.Duration
+	// HeartbeatInterval is broker.heartbeat.interval.ms.
+	HeartbeatInterval time.Duration
+	// InitialRegistrationTimeout is initial.broker.registration.timeout.ms.
+	InitialRegistrationTimeout time.Duration
+	// Rack is broker.rack.
+	Rack string
+	// Quirks lists the lines that Kafka would read differently.
+	Quirks []disk.Flaw
+
+	entries map[string]entry
+}
+
+// Get returns any setting, without the white space around it.
+func (c ServerConfig) Get(key string) (string, bool) {
+	e, ok := c.entries[key]
+	return e.value, ok
+}
+
+// MetadataDir returns where Kafka keeps its metadata log: MetadataLogDir if
+// set, otherwise the first of LogDirs.
+func (c ServerConfig) MetadataDir() string {
+	if c.MetadataLogDir == "" && len(c.LogDirs) > 0 {
+		return c.LogDirs[0]
+	}
+	return c.MetadataLogDir
+}
+
+// AllDirs returns LogDirs, followed by MetadataLogDir if that is another.
+func (c ServerConfig) AllDirs() []string {
+	if c.MetadataLogDir == "" || slices.Contains(c.LogDirs, c.MetadataLogDir) {
+		return slices.Clone(c.LogDirs)
+	}
+	return append(slices.Clone(c.LogDirs), c.MetadataLogDir)
+}
+
+// ReadServerConfig reads a server.properties of up to 1 MiB. An error about
+// its content wraps a [disk.Flaw].
+func ReadServerConfig(fsys disk.FS, path string) (ServerConfig, error) {
+	data, err := disk.ReadFile(fsys, path, maxServerConfig)
+	if err != nil {
+		return ServerConfig{}, err
+	}
+	c, err := parseServerConfig(data)
+	return c, errors.Wrap(err, path)
+}
+
+func parseServerConfig(data []byte) (ServerConfig, error) {
+	doc, err := parseDocument(data)
+	if err != nil {
+		return ServerConfig{}, err
+	}
+	if len(doc.entries) == 0 {
+		return ServerConfig{}, disk.Flaw{Text: "the file holds no settings"}
+	}
+	for key, e := range doc.entries {
+		e.value = strings.TrimSpace(e.value)
+		doc.entries[key] = e
+	}
+	c := ServerConfig{entries: doc.entries, Quirks: byLine(doc.quirks), Rack: doc.entries["broker.rack"].value}
+	err = cmp.Or(
+		c.readNodeID(),
+		c.readRoles(),
+		c.readDirs(),
+		c.readMillis("log.dir.failure.timeout.ms", &c.LogDirFailureTimeout),
+		c.readMillis("broker.heartbeat.interval.ms", &c.HeartbeatInterval),
+		c.readMillis("initial.broker.registration.timeout.ms", &c.InitialRegistrationTimeout),
+	)
+	if err != nil {
+		return ServerConfig{}, err
+	}
+	return c, nil
+}
+
+func (c *ServerConfig) readNodeID() error {
+	for _, key := range []string{keyNodeID, keyBrokerID} {
+		e, ok := c.entries[key]
+		if !ok {
+			continue
+		}
+		switch id, err := e.int32(); {
+		case err != nil:
+			return err
+		case id == -1: // Kafka's default, which stands for "not set".
+		case id < 0:
+			return e.flaw("is %d: want 0 or more", id)
+		case c.NodeID != nil && *c.NodeID != id:
+			return e.flaw("is %d but %s is %d: remove one", id, keyNodeID, *c.NodeID)
+		default:
+			c.NodeID = &id
+		}
+	}
+	return nil
+}
+
+func (c *ServerConfig) readRoles() error {
+	e := c.entries["process.roles"]
+	for _, role := range e.list() {
+		switch role {
+		case "broker":
+			c.Broker = true
+		case "controller":
+			c.Controller = true
+		default:
+			return e.flaw("has %.40q: want broker, controller or both", role)
+		}
+	}
+	return nil
+}
+
+func (c *ServerConfig) readDirs() (err error) {
+	c.LogDirs = []string{defaultLogDir}
+	if e := cmp.Or(c.entries["log.dirs"], c.entries["log.dir"]); e.key != "" {
+		if c.LogDirs, err = e.paths(e.list()); err != nil {
+			return err
+		}
+		if len(c.LogDirs) == 0 {
+			return e.flaw("names no directory")
+		}
+	}
+	if e := c.entries["metadata.log.dir"]; e.value != "" {
+		paths, err := e.paths([]string{e.value})
+		if err != nil {
+			return err
+		}
+		c.MetadataLogDir = paths[0]
+	}
+	e := c.entries["cordoned.log.dirs"]
+	if e.value == "*" {
+		c.CordonedLogDirs = slices.Clone(c.LogDirs)
+		return nil
+	}
+	if c.CordonedLogDirs, err = e.paths(e.list()); err != nil {
+		return err
+	}
+	for _, path := range c.CordonedLogDirs {
+		if !slices.Contains(c.LogDirs, path) {
+			return e.flaw("has %q, which is not a log directory", path)
+		}
+	}
+	return nil
+}
+
+func (c *ServerConfig) readMillis(key string, into *time.Duration) error {
+	e, ok := c.entries[key]
+	if !ok {
+		return nil
+	}
+	millis, err := strconv.ParseInt(e.value, 10, 64)
+	if err != nil || millis < 1 {
+		return e.flaw("is %.40q: want a whole number of milliseconds, 1 or more", e.value)
+	}
+	// Long.MAX_VALUE is how people write "never".
+	*into = time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+	return nil
+}
+
+func (e entry) list() []string {
+	var items []string
+	for item := range strings.SplitSeq(e.value, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// paths cleans the entry's paths. It refuses those that Kafka would take for
+// another folder than the one their author meant.
+func (e entry) paths(paths []string) ([]string, error) {
+	if raw, err := charmap.ISO8859_1.NewEncoder().String(e.source); err == nil && raw != e.source && utf8.ValidString(raw) {
+		return nil, e.flaw(`is saved as UTF-8, but Kafka reads ISO-8859-1 and so another path: write the line as %s`, escapeWide(raw))
+	}
+	for i, path := range paths {
+		switch {
+		case strings.ContainsAny(path[:1], `"'`):
+			return nil, e.flaw("has %s: Kafka takes quotes for part of the path, so remove them", path)
+		case strings.Contains(path, " #") || strings.Contains(path, "\t#"):
+			return nil, e.flaw(`has %q: Kafka takes a comment for part of the path, so give it a line of its own`, path)
+		case strings.ContainsFunc(path, func(r rune) bool { return r < ' ' }):
+			return nil, e.flaw(`has %q, with a control character: write a backslash as \\ or /`, path)
+		case strings.Contains(path, "${"):
+			return nil, e.flaw("has %q: fill in the placeholder first", path)
+		}
+		paths[i] = filepath.Clean(path)
+	}
+	return paths, nil
+}
+
+// escapeWide escapes only what is not ASCII.
+func escapeWide(source string) string {
+	var b strings.Builder
+	for _, r := range source {
+		if r < utf8.RuneSelf {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(escape(string(r), ""))
+		}
+	}
+	return b.String()
+}
