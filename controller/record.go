@@ -1,0 +1,231 @@
+package controller
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/controller/internal/wire"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// Record is one entry of the controller's log: an intent, such as "these
+// directories of broker 3 are offline". It is versioned and checksummed.
+type Record []byte
+
+var (
+	// ErrDamaged marks a record, snapshot or store that fails its checks.
+	ErrDamaged = errors.New("damaged controller data")
+	// ErrNewer marks a record, snapshot or store in a later format.
+	ErrNewer = errors.New("controller data of a newer version of logdirs")
+)
+
+// formatVersion also fixes the rules of election and placement: a record must
+// have the same effect whenever it is replayed.
+const formatVersion = 1
+
+// kind is the second byte of a record or snapshot.
+type kind byte
+
+const (
+	kindSnapshot kind = iota
+	kindRegister
+	kindUnregister
+	kindHeartbeat
+	kindFence
+	kindAssign
+	kindAlter
+	kindCreate
+	kindDelete
+	kindReassign
+	kindElect
+	kindRebalance
+)
+
+// operation is a decoded record.
+type operation interface {
+	kind() kind
+	code(*wire.Codec)
+	apply(*Controller) Result
+}
+
+func (*registerOp) kind() kind   { return kindRegister }
+func (*unregisterOp) kind() kind { return kindUnregister }
+func (*heartbeatOp) kind() kind  { return kindHeartbeat }
+func (*fenceOp) kind() kind      { return kindFence }
+func (*assignOp) kind() kind     { return kindAssign }
+func (*alterOp) kind() kind      { return kindAlter }
+func (*createOp) kind() kind     { return kindCreate }
+func (*deleteOp) kind() kind     { return kindDelete }
+func (*reassignOp) kind() kind   { return kindReassign }
+func (*electOp) kind() kind      { return kindElect }
+func (*rebalanceOp) kind() kind  { return kindRebalance }
+
+func (k kind) operation() operation {
+	switch k {
+	case kindRegister:
+		return &registerOp{}
+	case kindUnregister:
+		return &unregisterOp{}
+	case kindHeartbeat:
+		return &heartbeatOp{}
+	case kindFence:
+		return &fenceOp{}
+	case kindAssign:
+		return &assignOp{}
+	case kindAlter:
+		return &alterOp{}
+	case kindCreate:
+		return &createOp{}
+	case kindDelete:
+		return &deleteOp{}
+	case kindReassign:
+		return &reassignOp{}
+	case kindElect:
+		return &electOp{}
+	case kindRebalance:
+		return &rebalanceOp{}
+	default:
+		return nil
+	}
+}
+
+func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
+
+// seal frames a body of about size bytes.
+func seal(k kind, size int, body func(*wire.Codec)) []byte {
+	w := wire.Writer(append(make([]byte, 0, size+64), formatVersion, byte(k)))
+	body(w)
+	return binary.BigEndian.AppendUint32(w.Bytes(), checksum(w.Bytes()))
+}
+
+// unseal checks the sum before the version, so that damage is never taken for
+// a newer format. Every version must keep this frame.
+func unseal(data []byte) (kind, *wire.Codec, error) {
+	end := len(data) - crc32.Size
+	switch {
+	case end < 2 || checksum(data[:end]) != binary.BigEndian.Uint32(data[end:]):
+		return 0, nil, errors.WithMessage(ErrDamaged, "wrong checksum")
+	case data[0] > formatVersion:
+		return 0, nil, errors.WithMessagef(ErrNewer, "format %d, and this version reads %d", data[0], formatVersion)
+	case data[0] == 0:
+		return 0, nil, errors.WithMessage(ErrDamaged, "format 0")
+	}
+	return kind(data[1]), wire.Reader(data[2:end]), nil
+}
+
+func propose(op operation) Decision {
+	size := 0
+	if assign, ok := op.(*assignOp); ok {
+		size = len(assign.Assignments) * (assignmentSize + 3)
+	}
+	record := seal(op.kind(), size, op.code)
+	if len(record) > MaxRecordSize {
+		return refuse(errors.WithMessagef(errcode.MessageTooLarge, "the request takes %d bytes, and the limit is %d", len(record), MaxRecordSize))
+	}
+	return Decision{Record: record}
+}
+
+func decodeRecord(record Record) (operation, error) {
+	k, r, err := unseal(record)
+	if err != nil {
+		return nil, errors.WithMessage(err, "read a record")
+	}
+	op := k.operation()
+	if op == nil {
+		return nil, errors.WithMessagef(ErrDamaged, "read a record: unknown kind %d", k)
+	}
+	op.code(r)
+	if err := r.End(); err != nil {
+		return nil, errors.WithMessagef(ErrDamaged, "read a record: %v", err)
+	}
+	return op, nil
+}
+
+func (op *registerOp) code(c *wire.Codec) {
+	wire.Int(c, &op.id)
+	c.ID(&op.incarnation)
+	c.IDs(&op.dirs)
+	c.Endpoints(&op.endpoints)
+	c.String(&op.rack)
+	wire.Int(c, &op.priorEpoch)
+	c.Flags(&op.priorExpired)
+}
+
+func (op *unregisterOp) code(c *wire.Codec) {
+	wire.Int(c, &op.id)
+	wire.Int(c, &op.epoch)
+}
+
+func (op *heartbeatOp) code(c *wire.Codec) {
+	wire.Int(c, &op.BrokerID)
+	wire.Int(c, &op.BrokerEpoch)
+	wire.Int(c, &op.MetadataOffset)
+	c.Flags(&op.WantFence, &op.WantShutDown, &op.drained)
+	c.IDs(&op.OfflineDirs)
+	c.IDs(&op.CordonedDirs)
+}
+
+func (op *fenceOp) code(c *wire.Codec) {
+	for i := range wire.List(c, &op.brokers, 2) {
+		wire.Int(c, &op.brokers[i].id)
+		wire.Int(c, &op.brokers[i].epoch)
+	}
+}
+
+const assignmentSize = wire.KeySize + 16
+
+func (op *assignOp) code(c *wire.Codec) {
+	wire.Int(c, &op.BrokerID)
+	wire.Int(c, &op.BrokerEpoch)
+	wire.Int(c, &op.Sequence)
+	for i := range wire.List(c, &op.Assignments, assignmentSize) {
+		c.Key(&op.Assignments[i].Key)
+		c.ID(&op.Assignments[i].Dir)
+	}
+}
+
+func (op *alterOp) code(c *wire.Codec) {
+	wire.Int(c, &op.BrokerID)
+	wire.Int(c, &op.BrokerEpoch)
+	for i := range wire.List(c, &op.Changes, wire.KeySize+4) {
+		change := &op.Changes[i]
+		c.Key(&change.Key)
+		wire.Int(c, &change.LeaderEpoch)
+		wire.Int(c, &change.PartitionEpoch)
+		wire.Ints(c, &change.ISR)
+		wire.Ints(c, &change.BrokerEpochs)
+	}
+}
+
+func (op *createOp) code(c *wire.Codec) {
+	c.ID(&op.ID)
+	c.String(&op.Name)
+	wire.Int(c, &op.Partitions)
+	wire.Int(c, &op.ReplicationFactor)
+	for i := range wire.List(c, &op.Replicas, 1) {
+		wire.Ints(c, &op.Replicas[i])
+	}
+}
+
+func (op *deleteOp) code(c *wire.Codec) { c.ID(&op.id) }
+
+func (op *reassignOp) code(c *wire.Codec) {
+	c.Key(&op.key)
+	c.Flags(&op.cancel)
+	wire.Ints(c, &op.target)
+}
+
+func (op *electOp) code(c *wire.Codec) {
+	for i := range wire.List(c, &op.elections, wire.KeySize+4) {
+		e := &op.elections[i]
+		c.Key(&e.Key)
+		wire.Int(c, &e.Kind)
+		c.Flags(&e.Pinned)
+		wire.Int(c, &e.PartitionEpoch)
+		wire.Int(c, &e.Leader)
+	}
+}
+
+func (*rebalanceOp) code(*wire.Codec) {}

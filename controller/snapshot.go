@@ -1,0 +1,205 @@
+package controller
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/controller/internal/wire"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// Snapshot is the replicated state at one offset. It does not change when the
+// controller does, so it can be encoded while records are being applied.
+type Snapshot struct {
+	clusterID string
+	offset    int64
+	brokers   []broker
+	rows
+}
+
+// Snapshot captures the state, at the cost of copying a few arrays.
+func (c *Controller) Snapshot() *Snapshot {
+	s := &Snapshot{clusterID: c.cfg.ClusterID, offset: c.offset, rows: rows{
+		slices.Clone(c.topics), slices.Clone(c.partitions), slices.Clone(c.replicas), slices.Clone(c.sites),
+	}}
+	for _, id := range c.brokerIDs {
+		s.brokers = append(s.brokers, *c.brokers[id])
+	}
+	return s
+}
+
+// Offset returns the offset of the last record that the snapshot reflects.
+func (s *Snapshot) Offset() int64 { return s.offset }
+
+// Encode returns the snapshot for [Restore]. Equal states give equal bytes.
+func (s *Snapshot) Encode() []byte {
+	var topics []*topic
+	for i := range s.topics {
+		if t := &s.topics[i]; t.slots != nil {
+			topics = append(topics, t)
+		}
+	}
+	slices.SortFunc(topics, func(a, b *topic) int { return a.id.Compare(b.id) })
+	return seal(kindSnapshot, 6*len(s.partitions)+3*len(s.replicas)+32*len(topics), func(w *wire.Codec) {
+		s.codeHead(w)
+		// Sites are numbered from 1 as they are met, and 0 introduces a new one.
+		numbers, met := make([]int32, len(s.sites)), int32(0)
+		replicas := make([]replica, 0, MaxReplicas)
+		w.Len(len(topics), 1)
+		for _, t := range topics {
+			w.ID(&t.id)
+			w.String(&t.name)
+			w.Len(len(t.slots), 1)
+			for _, slot := range t.slots {
+				p := &s.partitions[slot]
+				leader := int(p.leader)
+				p.code(w, &leader)
+				replicas = append(replicas[:0], s.replicasOf(p)...)
+				closeSeats(replicas)
+				w.Len(len(replicas), 1)
+				for i := range replicas {
+					at := replicas[i].site
+					wire.Int(w, &numbers[at])
+					if numbers[at] == 0 {
+						s.sites[at].code(w)
+						met++
+						numbers[at] = met
+					}
+					replicas[i].code(w)
+				}
+			}
+		}
+	})
+}
+
+func (s *Snapshot) codeHead(c *wire.Codec) {
+	c.String(&s.clusterID)
+	wire.Int(c, &s.offset)
+	for i := range wire.List(c, &s.brokers, wire.BrokerSize) {
+		b := &s.brokers[i]
+		c.Broker(&b.Broker)
+		wire.Int(c, &b.registeredAt)
+		wire.Int(c, &b.drainingAt)
+		wire.Int(c, &b.sequence)
+	}
+}
+
+func (p *partition) code(c *wire.Codec, leader *int) {
+	wire.Int(c, &p.leaderEpoch)
+	wire.Int(c, &p.epoch)
+	wire.Int(c, leader)
+}
+
+func (pl *place) code(c *wire.Codec) {
+	wire.Int(c, &pl.broker)
+	c.ID(&pl.dir)
+}
+
+func (rep *replica) code(c *wire.Codec) {
+	wire.Int(c, &rep.seat)
+	c.Flags(&rep.adding, &rep.removing)
+}
+
+// Restore returns a controller with the state of an encoded snapshot, active
+// since now. The error wraps [ErrDamaged], [ErrNewer] or, for another cluster's
+// snapshot, [errcode.InconsistentClusterID].
+func Restore(cfg Config, snapshot []byte, now time.Time) (*Controller, error) {
+	k, r, err := unseal(snapshot)
+	if err != nil {
+		return nil, errors.WithMessage(err, "read a snapshot")
+	}
+	if k != kindSnapshot {
+		r.Fail("it is a record")
+	}
+	var head Snapshot
+	head.codeHead(r)
+	c := New(cfg, now)
+	c.offset = head.offset
+	for _, b := range head.brokers {
+		if c.brokers[b.ID] != nil || b.ID < 0 || !slices.Equal(b.Dirs, dirSet(b.Dirs)) || !slices.Equal(b.Cordoned, dirSet(b.Cordoned)) {
+			r.Fail("a registration is invalid")
+		}
+		c.putBroker(b.ID, &b)
+	}
+	c.readTopics(r)
+	if err := r.End(); err != nil {
+		return nil, errors.WithMessagef(ErrDamaged, "read a snapshot: %v", err)
+	}
+	if head.clusterID != cfg.ClusterID {
+		return nil, errors.WithMessagef(errcode.InconsistentClusterID, "the stored state is that of cluster %q, not %q", head.clusterID, cfg.ClusterID)
+	}
+	return c, nil
+}
+
+func (c *Controller) readTopics(r *wire.Codec) {
+	const minPartition = 7 // bytes
+	var sites []int32
+	replicas := make([]replica, 0, MaxReplicas)
+	for range r.Len(0, wire.KeySize+minPartition) {
+		var t topic
+		r.ID(&t.id)
+		r.String(&t.name)
+		size := r.Len(0, minPartition)
+		if size == 0 || c.checkNewTopic(t.id, t.name) != nil {
+			r.Fail("a topic is invalid")
+			return
+		}
+		for _, slot := range c.addTopic(t.id, t.name, size) {
+			p := &c.partitions[slot]
+			var leader int
+			p.code(r, &leader)
+			count := r.Len(0, 3)
+			if count > MaxReplicas || leader < noLeader || leader >= count {
+				r.Fail("a partition has too many replicas or an unknown leader")
+				return
+			}
+			replicas = replicas[:count]
+			for i := range replicas {
+				var number int
+				wire.Int(r, &number)
+				if number == 0 {
+					var pl place
+					pl.code(r)
+					sites = append(sites, c.intern(pl))
+					number = len(sites)
+				}
+				if number < 0 || number > len(sites) {
+					r.Fail("a replica is on an unknown directory")
+					return
+				}
+				replicas[i].site = sites[number-1]
+				replicas[i].code(r)
+			}
+			if !c.sound(replicas, leader) {
+				r.Fail("a partition's replicas, ISR and leader disagree")
+				return
+			}
+			c.setReplicas(slot, replicas)
+			p.leader = int8(leader)
+		}
+	}
+}
+
+// sound reports whether records could have left a partition like this.
+func (c *Controller) sound(replicas []replica, leader int) bool {
+	var seats uint64
+	inSync := 0
+	for i, rep := range replicas {
+		if id := c.brokerOf(rep); id < 0 || c.position(replicas[:i], id) >= 0 || rep.adding && rep.removing {
+			return false
+		}
+		if seated(rep) {
+			if c.sites[rep.site].eligible != (leader != noLeader) {
+				return false
+			}
+			seats |= 1 << (rep.seat - 1)
+			inSync++
+		}
+	}
+	if leader == noLeader {
+		return seats == 1 && inSync == 1
+	}
+	return seats == 1<<inSync-1 && seated(replicas[leader])
+}

@@ -1,0 +1,299 @@
+package controller
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// noLeader is the leader position of a partition without one.
+const noLeader = -1
+
+// partition and replica hold no pointers: the collector skips them, and a
+// snapshot is a plain copy.
+type partition struct {
+	topic, index       int32
+	leaderEpoch, epoch int32
+	first              int32 // of its replicas, in rows.replicas
+	count              uint8 // of its replicas; 0 marks a free slot
+	leader             int8  // a position among its replicas
+	touched            bool  // listed in table.touched
+}
+
+type replica struct {
+	site             int32
+	seat             uint8 // orders the ISR; 0 is outside it, and gaps are allowed
+	adding, removing bool
+}
+
+type topic struct {
+	id    dirid.ID
+	name  string
+	slots []int32 // of its partitions; never modified
+}
+
+// place is a directory ID as one broker uses it.
+type place struct {
+	dir    dirid.ID
+	broker int32
+}
+
+// site is an interned place. It exists while a replica refers to it.
+type site struct {
+	place
+	// eligible caches Controller.eligible.
+	eligible bool
+	live     int32 // replicas here
+	position int32 // in table.brokerSites
+	// members holds the slot of every partition with a replica here. Leaving
+	// does not look for the entry, so others and repeats may be among them.
+	members []int32
+}
+
+// rows is the part of the table that a snapshot copies.
+type rows struct {
+	topics     []topic
+	partitions []partition
+	replicas   []replica
+	sites      []site
+}
+
+// table stores the partitions densely, indexed by topic and by directory.
+type table struct {
+	rows
+	topicByID   map[dirid.ID]int32
+	topicByName map[string]int32 // by collisionName
+	siteByPlace map[place]int32
+	brokerSites map[int32][]int32
+
+	freeTopics, freePartitions, freeSites []int32
+	freeReplicas                          [MaxReplicas + 1][]int32 // by length of the run
+
+	// What the record being applied has changed so far.
+	touched []int32
+	changes Changes
+}
+
+func newTable() table {
+	return table{
+		topicByID:   map[dirid.ID]int32{},
+		topicByName: map[string]int32{},
+		siteByPlace: map[place]int32{},
+		brokerSites: map[int32][]int32{},
+	}
+}
+
+// allocate returns the start of n unused items, reusing a freed run if it can.
+func allocate[T any](items *[]T, free *[]int32, n int) int32 {
+	if last := len(*free) - 1; last >= 0 {
+		at := (*free)[last]
+		*free = (*free)[:last]
+		return at
+	}
+	*items = append(*items, make([]T, n)...)
+	return int32(len(*items) - n)
+}
+
+// collisionName is equal for names that Kafka's metrics cannot tell apart.
+func collisionName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+func (r *rows) replicasOf(p *partition) []replica {
+	return r.replicas[p.first : p.first+int32(p.count)]
+}
+
+func (r *rows) brokerOf(rep replica) int32 { return r.sites[rep.site].broker }
+
+func (r *rows) keyOf(p *partition) assignment.Key {
+	return assignment.Key{TopicID: r.topics[p.topic].id, Index: p.index}
+}
+
+func (r *rows) leaderOf(p *partition) int32 {
+	if p.leader == noLeader {
+		return assignment.NoLeader
+	}
+	return r.brokerOf(r.replicas[p.first+int32(p.leader)])
+}
+
+// position returns the index of a broker's replica, or -1.
+func (r *rows) position(replicas []replica, broker int32) int {
+	for i, rep := range replicas {
+		if r.brokerOf(rep) == broker {
+			return i
+		}
+	}
+	return -1
+}
+
+func (t *table) partitionCount() int { return len(t.partitions) - len(t.freePartitions) }
+
+// find returns a partition's slot, or Kafka's code for its absence.
+func (t *table) find(key assignment.Key) (int32, errcode.Code) {
+	at, ok := t.topicByID[key.TopicID]
+	if !ok {
+		return 0, errcode.UnknownTopicID
+	}
+	slots := t.topics[at].slots
+	if key.Index < 0 || int(key.Index) >= len(slots) {
+		return 0, errcode.UnknownTopicOrPartition
+	}
+	return slots[key.Index], errcode.None
+}
+
+// addTopic makes a topic whose partitions have no replicas yet.
+func (t *table) addTopic(id dirid.ID, name string, partitions int) []int32 {
+	at := allocate(&t.topics, &t.freeTopics, 1)
+	slots := make([]int32, partitions)
+	t.partitions = slices.Grow(t.partitions, max(0, partitions-len(t.freePartitions)))
+	for i := range slots {
+		slots[i] = allocate(&t.partitions, &t.freePartitions, 1)
+		t.partitions[slots[i]] = partition{topic: at, index: int32(i), leader: noLeader}
+	}
+	t.topics[at] = topic{id: id, name: name, slots: slots}
+	t.topicByID[id], t.topicByName[collisionName(name)] = at, at
+	return slots
+}
+
+func (t *table) removeTopic(at int32) {
+	gone := t.topics[at]
+	// Backwards, so that the next topic gets the slots in rising order.
+	for _, slot := range slices.Backward(gone.slots) {
+		t.changes.Partitions = append(t.changes.Partitions, t.keyOf(&t.partitions[slot]))
+		t.setReplicas(slot, nil)
+		t.freePartitions = append(t.freePartitions, slot)
+	}
+	delete(t.topicByID, gone.id)
+	delete(t.topicByName, collisionName(gone.name))
+	t.topics[at] = topic{}
+	t.freeTopics = append(t.freeTopics, at)
+}
+
+// setReplicas replaces a partition's replicas with a copy of next. Those that
+// stay must keep their sites. The leader keeps its role if it stays. The result
+// says whether a replica was dropped.
+func (t *table) setReplicas(slot int32, next []replica) (dropped bool) {
+	p := &t.partitions[slot]
+	leader := t.leaderOf(p)
+	old := append(make([]replica, 0, MaxReplicas), t.replicasOf(p)...)
+	if len(next) != len(old) {
+		if len(old) > 0 {
+			t.freeReplicas[len(old)] = append(t.freeReplicas[len(old)], p.first)
+		}
+		p.first, p.count = 0, uint8(len(next))
+		if len(next) > 0 {
+			p.first = allocate(&t.replicas, &t.freeReplicas[len(next)], len(next))
+		}
+	}
+	copy(t.replicasOf(p), next)
+	p.leader = int8(t.position(next, leader))
+	for _, rep := range next {
+		if !onSite(old, rep.site) {
+			t.join(rep.site, slot)
+		}
+	}
+	for _, rep := range old {
+		if !onSite(next, rep.site) {
+			t.changes.Dropped = append(t.changes.Dropped, Replica{t.keyOf(p), t.brokerOf(rep)})
+			t.leave(rep.site)
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+func onSite(replicas []replica, at int32) bool {
+	return slices.ContainsFunc(replicas, func(rep replica) bool { return rep.site == at })
+}
+
+// intern returns the site of a place. A replica must join it before the record
+// ends, or it is never freed.
+func (c *Controller) intern(pl place) int32 {
+	at, ok := c.siteByPlace[pl]
+	if !ok {
+		at = allocate(&c.sites, &c.freeSites, 1)
+		c.sites[at] = site{place: pl, eligible: c.eligible(pl), position: int32(len(c.brokerSites[pl.broker]))}
+		c.siteByPlace[pl] = at
+		c.brokerSites[pl.broker] = append(c.brokerSites[pl.broker], at)
+	}
+	return at
+}
+
+func (t *table) join(at, slot int32) {
+	s := &t.sites[at]
+	s.live++
+	s.members = append(s.members, slot)
+}
+
+// leave follows the removal of a replica from a site.
+func (t *table) leave(at int32) {
+	s := &t.sites[at]
+	s.live--
+	if s.live == 0 {
+		t.freeSite(at)
+	} else if len(s.members) > 3*int(s.live)+16 {
+		kept := make([]int32, 0, s.live)
+		for _, slot := range s.members {
+			if onSite(t.replicasOf(&t.partitions[slot]), at) {
+				kept = append(kept, slot)
+			}
+		}
+		slices.Sort(kept)
+		s.members = slices.Compact(kept)
+	}
+}
+
+func (t *table) freeSite(at int32) {
+	s := &t.sites[at]
+	siblings := t.brokerSites[s.broker]
+	last := len(siblings) - 1
+	siblings[s.position] = siblings[last]
+	t.sites[siblings[last]].position = s.position
+	if last == 0 {
+		delete(t.brokerSites, s.broker)
+	} else {
+		t.brokerSites[s.broker] = siblings[:last]
+	}
+	delete(t.siteByPlace, s.place)
+	*s = site{}
+	t.freeSites = append(t.freeSites, at)
+}
+
+// move records another directory for one of a partition's replicas.
+func (t *table) move(slot int32, rep *replica, to int32) {
+	from := rep.site
+	rep.site = to
+	t.join(to, slot)
+	t.leave(from)
+}
+
+// touch lists a partition among the changes.
+func (t *table) touch(slot int32) {
+	if p := &t.partitions[slot]; !p.touched {
+		p.touched = true
+		t.touched = append(t.touched, slot)
+	}
+}
+
+// bump ends one change to a partition.
+func (t *table) bump(slot int32, newLeaderEpoch bool) {
+	p := &t.partitions[slot]
+	p.epoch++
+	if newLeaderEpoch {
+		p.leaderEpoch++
+	}
+	t.touch(slot)
+}
+
+func (t *table) takeChanges() Changes {
+	changes := t.changes
+	changes.Partitions = slices.Grow(changes.Partitions, len(t.touched))
+	for _, slot := range t.touched {
+		p := &t.partitions[slot]
+		p.touched = false
+		changes.Partitions = append(changes.Partitions, t.keyOf(p))
+	}
+	t.changes, t.touched = Changes{}, t.touched[:0]
+	return changes
+}

@@ -1,0 +1,148 @@
+package controller
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// Broker returns a broker's registration, if it has one.
+func (c *Controller) Broker(id int32) (assignment.Broker, bool) {
+	if b := c.brokers[id]; b != nil {
+		return b.Broker, true
+	}
+	return assignment.Broker{}, false
+}
+
+// Partition returns a partition's state, if it exists.
+func (c *Controller) Partition(key assignment.Key) (assignment.Partition, bool) {
+	slot, code := c.find(key)
+	if code != errcode.None {
+		return assignment.Partition{}, false
+	}
+	return c.describe([]int32{slot})[0], true
+}
+
+// Full returns all the metadata in a scope. Its partitions are in an order that
+// only depends on the controller's history.
+func (c *Controller) Full(scope assignment.Scope) assignment.Update {
+	update := assignment.Update{Offset: c.offset, Full: true}
+	for _, id := range c.brokerIDs {
+		update.Brokers = append(update.Brokers, c.brokers[id].Broker)
+	}
+	var slots []int32
+	if scope.All {
+		slots = make([]int32, 0, c.partitionCount())
+		for _, t := range c.topics {
+			slots = append(slots, t.slots...)
+		}
+	} else {
+		for _, at := range c.brokerSites[scope.Broker] {
+			slots = append(slots, c.sites[at].members...)
+		}
+		slices.Sort(slots)
+		slots = slices.DeleteFunc(slices.Compact(slots), func(slot int32) bool { return !c.inScope(scope, slot) })
+	}
+	update.Partitions = c.describe(slots)
+	return update
+}
+
+// Update returns the present state of what changed within a scope. It brings a
+// reader up to date if changes covers every record since that reader's last update.
+func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.Update {
+	update := assignment.Update{Offset: c.offset}
+	for _, id := range changes.Brokers {
+		if b := c.brokers[id]; b != nil {
+			update.Brokers = append(update.Brokers, b.Broker)
+		} else {
+			update.RemovedBrokers = append(update.RemovedBrokers, id)
+		}
+	}
+	var slots []int32
+	for _, key := range changes.Partitions {
+		if slot, code := c.find(key); code == errcode.None && c.inScope(scope, slot) {
+			slots = append(slots, slot)
+		} else if scope.All {
+			update.Removed = append(update.Removed, key)
+		}
+	}
+	update.Partitions = c.describe(slots)
+	for _, rep := range changes.Dropped {
+		if !scope.All && rep.Broker == scope.Broker {
+			if slot, code := c.find(rep.Key); code != errcode.None || !c.inScope(scope, slot) {
+				update.Removed = append(update.Removed, rep.Key)
+			}
+		}
+	}
+	return update
+}
+
+// Replicas yields the present replicas of the partitions that exist. With
+// Changes.Dropped, it tells which brokers a change concerns.
+func (c *Controller) Replicas(keys []assignment.Key) iter.Seq[Replica] {
+	return func(yield func(Replica) bool) {
+		for _, key := range keys {
+			slot, code := c.find(key)
+			if code != errcode.None {
+				continue
+			}
+			for _, rep := range c.replicasOf(&c.partitions[slot]) {
+				if !yield(Replica{key, c.brokerOf(rep)}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Controller) inScope(scope assignment.Scope, slot int32) bool {
+	return scope.All || c.position(c.replicasOf(&c.partitions[slot]), scope.Broker) >= 0
+}
+
+// describeBatch is how many partitions share the memory of their lists. It is
+// small because a reader that keeps one partition keeps that memory.
+const describeBatch = 16
+
+func (r *rows) describe(slots []int32) []assignment.Partition {
+	if len(slots) == 0 {
+		return nil
+	}
+	out := make([]assignment.Partition, len(slots))
+	var (
+		ids    []int32
+		dirs   []dirid.ID
+		buffer [MaxReplicas]replica
+	)
+	for i, slot := range slots {
+		p, d := &r.partitions[slot], &out[i]
+		n := int(p.count)
+		if len(dirs) < n {
+			room := n * min(describeBatch, len(slots)-i)
+			ids, dirs = make([]int32, 2*room), make([]dirid.ID, room)
+		}
+		replicas := append(buffer[:0], r.replicasOf(p)...)
+		inSync := closeSeats(replicas)
+		d.Key, d.Topic = r.keyOf(p), r.topics[p.topic].name
+		d.Leader, d.LeaderEpoch, d.PartitionEpoch = r.leaderOf(p), p.leaderEpoch, p.epoch
+		d.Replicas, d.ISR, d.Dirs = ids[:n:n], ids[n:n+inSync:n+inSync], dirs[:n:n]
+		ids, dirs = ids[2*n:], dirs[n:]
+		for j, rep := range replicas {
+			s := &r.sites[rep.site]
+			d.Replicas[j], d.Dirs[j] = s.broker, s.dir
+			if seated(rep) {
+				d.ISR[rep.seat-1] = s.broker
+			}
+			if rep.adding {
+				d.Adding = append(d.Adding, s.broker)
+			}
+			if rep.removing {
+				d.Removing = append(d.Removing, s.broker)
+			}
+		}
+		slices.Sort(d.Adding)
+	}
+	return out
+}
