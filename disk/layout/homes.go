@@ -26,6 +26,19 @@ func addHome(d Dir, folder string) error {
 	return errors.WithStack(f.Close())
 }
 
+// Rehome makes d the only home of a copy in any state, as when the directory
+// gets a new ID. It leaves alone a copy that has no Homes.
+func (k Kafka) Rehome(d Dir, r Replica) error {
+	if err := checkFolder(r); err != nil {
+		return err
+	}
+	found, err := k.find(d, r, r.Name)
+	if err != nil || len(found.Homes) == 0 {
+		return err
+	}
+	return settle(d, found)
+}
+
 // settle makes d the only home of r, whose Homes are as on disk. At no point
 // is the copy without one, which would make it pass for Kafka's.
 func settle(d Dir, r Replica) error {

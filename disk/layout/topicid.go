@@ -1,9 +1,11 @@
 package layout
 
 import (
+	"io/fs"
 	"strconv"
 	"strings"
 
+	"github.com/pkg/errors"
 	"golang.org/x/text/encoding"
 
 	"github.com/logdirs/logdirs/dirid"
@@ -21,7 +23,13 @@ const (
 	byteOrderMark        = "Kafka refuses a file that starts with a byte-order mark"
 )
 
-func marshalTopicID(id dirid.ID) []byte { return []byte(partitionMetadataTop + id.String()) }
+// WriteTopicID durably replaces the partition.metadata of r with its TopicID.
+func WriteTopicID(d Dir, r Replica) error {
+	if r.TopicID == (dirid.ID{}) {
+		return errors.Wrap(fs.ErrInvalid, "no topic has the zero ID")
+	}
+	return disk.WriteFile(d.FS, d.join(r.Name, PartitionMetadataFile), []byte(partitionMetadataTop+r.TopicID.String()))
+}
 
 // parseTopicID reads partition.metadata. The ID is zero if it is illegible.
 // There are flaws whenever Kafka would refuse the file.

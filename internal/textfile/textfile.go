@@ -44,3 +44,13 @@ func Lines(text string) iter.Seq2[int, string] {
 		}
 	}
 }
+
+// Unfinished returns the number of the last line if it lacks its line break,
+// and otherwise 0.
+func Unfinished(text string) (number int) {
+	if !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\r") {
+		for number = range Lines(text) { //nolint:revive // Only the last number matters.
+		}
+	}
+	return number
+}
