@@ -1,0 +1,12 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// commands lists the subcommands. Each uses RunE, and returns usagef(...) for
+// status 2, errReported for a silent status 1, or any other error.
+func commands() []*cobra.Command {
+	return append(
+		directoryCommands(),
+		randomUUIDCommand(),
+	)
+}
