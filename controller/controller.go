@@ -41,12 +41,15 @@ const (
 	MaxRecordSize = 32 << 20
 )
 
+// DefaultSessionTimeout is the default of Config.SessionTimeout, as in Kafka.
+const DefaultSessionTimeout = 9 * time.Second
+
 // Config holds a controller's settings.
 type Config struct {
 	// ClusterID is what brokers must present to register.
 	ClusterID string
 	// SessionTimeout is Kafka's broker.session.timeout.ms: a broker that is
-	// silent for so long is fenced. The default is 9 seconds.
+	// silent for so long is fenced.
 	SessionTimeout time.Duration
 	// PreferredElectionInterval is Kafka's
 	// leader.imbalance.check.interval.seconds: how often leadership returns to
@@ -72,7 +75,7 @@ type Controller struct {
 // New returns a controller with no brokers or topics, active since now.
 func New(cfg Config, now time.Time) *Controller {
 	if cfg.SessionTimeout <= 0 {
-		cfg.SessionTimeout = 9 * time.Second
+		cfg.SessionTimeout = DefaultSessionTimeout
 	}
 	cfg.PreferredElectionInterval = cmp.Or(cfg.PreferredElectionInterval, 5*time.Minute)
 	c := &Controller{cfg: cfg, table: newTable(), brokers: map[int32]*broker{}, dirOwners: map[dirid.ID]int32{}}

@@ -133,16 +133,26 @@ func reverted(old []replica) ([]replica, error) {
 func seated(rep replica) bool { return rep.seat != 0 }
 
 // completed ends a reassignment, in place, if the new replicas are in sync and
-// one in-sync replica remains.
+// one in-sync replica remains. One that lowers the replication factor waits for
+// all that remain.
 func completed(replicas []replica) []replica {
-	remains := false
+	var growth, inSync, behind int
 	for _, rep := range replicas {
-		if rep.adding && !seated(rep) {
+		switch {
+		case rep.removing:
+			growth--
+		case rep.adding && !seated(rep):
 			return replicas
+		case rep.adding:
+			growth++
+			inSync++
+		case seated(rep):
+			inSync++
+		default:
+			behind++
 		}
-		remains = remains || seated(rep) && !rep.removing
 	}
-	if !remains {
+	if inSync == 0 || growth < 0 && behind > 0 {
 		return replicas
 	}
 	for i := range replicas {

@@ -14,6 +14,12 @@ import (
 // directories of broker 3 are offline". It is versioned and checksummed.
 type Record []byte
 
+// Check returns the error that [Controller.Apply] would, without applying r.
+func (r Record) Check() error {
+	_, err := decodeRecord(r)
+	return err
+}
+
 var (
 	// ErrDamaged marks a record, snapshot or store that fails its checks.
 	ErrDamaged = errors.New("damaged controller data")

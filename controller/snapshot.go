@@ -6,6 +6,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller/internal/wire"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -32,6 +33,15 @@ func (c *Controller) Snapshot() *Snapshot {
 
 // Offset returns the offset of the last record that the snapshot reflects.
 func (s *Snapshot) Offset() int64 { return s.offset }
+
+// Full returns all the snapshot's metadata, as [Controller.Full] would have.
+func (s *Snapshot) Full() assignment.Update {
+	update := assignment.Update{Offset: s.offset, Full: true, Partitions: s.describeAll()}
+	for _, b := range s.brokers {
+		update.Brokers = append(update.Brokers, b.Broker)
+	}
+	return update
+}
 
 // Encode returns the snapshot for [Restore]. Equal states give equal bytes.
 func (s *Snapshot) Encode() []byte {

@@ -33,21 +33,30 @@ func (c *Controller) Full(scope assignment.Scope) assignment.Update {
 	for _, id := range c.brokerIDs {
 		update.Brokers = append(update.Brokers, c.brokers[id].Broker)
 	}
-	var slots []int32
 	if scope.All {
-		slots = make([]int32, 0, c.partitionCount())
-		for _, t := range c.topics {
-			slots = append(slots, t.slots...)
-		}
-	} else {
-		for _, at := range c.brokerSites[scope.Broker] {
-			slots = append(slots, c.sites[at].members...)
-		}
-		slices.Sort(slots)
-		slots = slices.DeleteFunc(slices.Compact(slots), func(slot int32) bool { return !c.inScope(scope, slot) })
+		update.Partitions = c.describeAll()
+		return update
 	}
+	var slots []int32
+	for _, at := range c.brokerSites[scope.Broker] {
+		slots = append(slots, c.sites[at].members...)
+	}
+	slices.Sort(slots)
+	slots = slices.DeleteFunc(slices.Compact(slots), func(slot int32) bool { return !c.inScope(scope, slot) })
 	update.Partitions = c.describe(slots)
 	return update
+}
+
+// Count returns the number of partitions in a scope.
+func (c *Controller) Count(scope assignment.Scope) int {
+	if scope.All {
+		return c.partitionCount()
+	}
+	n := 0
+	for _, at := range c.brokerSites[scope.Broker] {
+		n += int(c.sites[at].live)
+	}
+	return n
 }
 
 // Update returns the present state of what changed within a scope. It brings a
@@ -100,6 +109,14 @@ func (c *Controller) Replicas(keys []assignment.Key) iter.Seq[Replica] {
 
 func (c *Controller) inScope(scope assignment.Scope, slot int32) bool {
 	return scope.All || c.position(c.replicasOf(&c.partitions[slot]), scope.Broker) >= 0
+}
+
+func (r *rows) describeAll() []assignment.Partition {
+	slots := make([]int32, 0, len(r.partitions))
+	for _, t := range r.topics {
+		slots = append(slots, t.slots...)
+	}
+	return r.describe(slots)
 }
 
 // describeBatch is how many partitions share the memory of their lists. It is

@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// Log makes records durable. Both methods return soon after ctx ends.
+type Log interface {
+	// Commit returns the result of [Machine.Apply] for a record, once it is
+	// committed. Its error wraps an errcode.Code only if the record never will be.
+	Commit(ctx context.Context, record controller.Record) (controller.Result, error)
+	// Confirm fails unless the machine has all that was committed before the call.
+	Confirm(ctx context.Context) error
+}
+
+// Active is a machine during one spell as the active controller.
+type Active struct {
+	machine *Machine
+	log     Log
+	logger  *slog.Logger
+	linger  time.Duration
+
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stopped chan struct{}
+}
+
+// Activate starts fresh sessions and the timer that ends them. The machine must
+// have applied every committed record. Watchers get an update that only advances
+// the offset at most once per linger.
+func Activate(m *Machine, log Log, logger *slog.Logger, linger time.Duration) *Active {
+	a := &Active{machine: m, log: log, logger: logger, linger: linger, stopped: make(chan struct{})}
+	a.ctx, a.cancel = context.WithCancelCause(context.Background())
+	m.decide((*controller.Controller).Activate)
+	go a.keepTime()
+	return a
+}
+
+// Stop ends the watches, and has them and later calls return cause.
+func (a *Active) Stop(cause error) {
+	a.cancel(cause)
+	<-a.stopped
+}
+
+func (a *Active) keepTime() {
+	defer close(a.stopped)
+	timeout := a.machine.cfg.SessionTimeout
+	for due := time.Now(); ; {
+		var decision controller.Decision
+		a.machine.decide(func(c *controller.Controller, now time.Time) {
+			// Heartbeats could not be heard while the process stood still.
+			// Waking often is what makes such a pause show.
+			if now.Sub(due) > timeout/2 {
+				c.Activate(now)
+			}
+			decision, due = c.Tick(now), now.Add(timeout/8)
+			if wake := c.NextWake(); !wake.IsZero() && wake.Before(due) {
+				due = wake
+			}
+		})
+		if decision.Record != nil {
+			result, err := a.log.Commit(a.ctx, decision.Record)
+			if err != nil && a.ctx.Err() == nil {
+				a.logger.Warn("cannot commit a session expiry or preferred election", "error", err)
+			}
+			if len(result.Changes.Brokers) > 0 {
+				a.logger.Warn("fenced brokers that stopped sending heartbeats", "brokers", result.Changes.Brokers)
+			}
+			due = time.Now() // A slow commit is no pause: heartbeats were heard.
+		}
+		select {
+		case <-a.ctx.Done():
+			return
+		case <-time.After(time.Until(due)):
+		}
+	}
+}
+
+func (a *Active) ready(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return errors.WithStack(err)
+	}
+	return context.Cause(a.ctx)
+}
+
+// Call answers a request.
+func (a *Active) Call(ctx context.Context, req Request) (Reply, error) {
+	if err := a.ready(ctx); err != nil {
+		return Reply{}, err
+	}
+	var (
+		decision controller.Decision
+		preview  controller.Election
+	)
+	a.machine.decide(func(c *controller.Controller, now time.Time) { decision, preview = req.decide(c, now) })
+	result, err := decision.Result, error(nil)
+	if decision.Record != nil {
+		result, err = a.log.Commit(ctx, decision.Record)
+	} else {
+		err = a.log.Confirm(ctx)
+	}
+	switch {
+	case err != nil:
+		return Reply{}, err
+	case result.Err != nil:
+		return Reply{}, result.Err
+	case req.Elect != nil:
+		return Reply{}, errors.WithMessage(result.Codes[0].Err(), "the partition changed before the election")
+	}
+	return Reply{Epoch: result.Epoch, Heartbeat: result.Heartbeat, Codes: result.Codes, Election: preview}, nil
+}
+
+func (req *Request) decide(c *controller.Controller, now time.Time) (d controller.Decision, preview controller.Election) {
+	switch {
+	case req.Register != nil:
+		d = c.Register(now, *req.Register)
+	case req.Heartbeat != nil:
+		d = c.Heartbeat(now, *req.Heartbeat)
+	case req.Assign != nil:
+		d = c.AssignReplicasToDirs(*req.Assign)
+	case req.Alter != nil:
+		d = c.AlterPartition(*req.Alter)
+	case req.CreateTopic != nil:
+		d = c.CreateTopic(*req.CreateTopic)
+	case req.DeleteTopic != nil:
+		if id, ok := c.TopicID(*req.DeleteTopic); ok {
+			d = c.DeleteTopic(id)
+		} else {
+			d.Result.Err = errors.WithMessagef(errcode.UnknownTopicOrPartition, "no topic is named %.300q", *req.DeleteTopic)
+		}
+	case req.Reassign != nil:
+		d = c.Reassign(req.Reassign.Key, req.Reassign.Replicas)
+	case req.Cancel != nil:
+		d = c.CancelReassignment(*req.Cancel)
+	case req.Preview != nil:
+		preview, d.Result.Err = c.Preview(*req.Preview)
+	case req.Elect != nil:
+		// The preview's refusal says why, where a record's has only a code.
+		if _, d.Result.Err = c.Preview(*req.Elect); d.Result.Err == nil {
+			d = c.Elect(*req.Elect)
+		}
+	case req.Unregister != nil:
+		d = c.Unregister(*req.Unregister)
+	}
+	return d, preview
+}
+
+// Watch feeds apply until ctx ends or a is stopped.
+func (a *Active) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
+	if _, err := a.Call(ctx, Request{}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(a.ctx, func() { cancel(context.Cause(a.ctx)) })()
+	return a.machine.watch(ctx, scope, a.linger, apply)
+}

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
+)
+
+// Request is one call, as the network carries it too. At most one field is
+// set. With none, it only asks whether the controller is active.
+type Request struct {
+	Register    *heartbeat.Registration `json:",omitempty"`
+	Heartbeat   *heartbeat.Request      `json:",omitempty"`
+	Assign      *assignment.Request     `json:",omitempty"`
+	Alter       *assignment.ISRRequest  `json:",omitempty"`
+	CreateTopic *controller.Topic       `json:",omitempty"`
+	DeleteTopic *string                 `json:",omitempty"`
+	Reassign    *Reassignment           `json:",omitempty"`
+	Cancel      *assignment.Key         `json:",omitempty"`
+	Preview     *controller.Election    `json:",omitempty"`
+	Elect       *controller.Election    `json:",omitempty"`
+	Unregister  *int32                  `json:",omitempty"`
+}
+
+// Reassignment is a partition and its wanted replicas.
+type Reassignment struct {
+	assignment.Key
+	Replicas []int32
+}
+
+// Reply answers a [Request].
+type Reply struct {
+	Epoch     int64               `json:",omitzero"`
+	Heartbeat heartbeat.Response  `json:",omitzero"`
+	Codes     []errcode.Code      `json:",omitzero"`
+	Election  controller.Election `json:",omitzero"`
+}
+
+// Backend reaches the active controller.
+type Backend interface {
+	Call(ctx context.Context, req Request) (Reply, error)
+	Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error
+}
+
+// API returns the service that b answers.
+func API(b Backend) controller.Service { return api{b} }
+
+type api struct{ Backend }
+
+func (a api) Register(ctx context.Context, req heartbeat.Registration) (int64, error) {
+	reply, err := a.Call(ctx, Request{Register: &req})
+	return reply.Epoch, err
+}
+
+func (a api) Heartbeat(ctx context.Context, req heartbeat.Request) (heartbeat.Response, error) {
+	reply, err := a.Call(ctx, Request{Heartbeat: &req})
+	return reply.Heartbeat, err
+}
+
+func (a api) AssignReplicasToDirs(ctx context.Context, req assignment.Request) (assignment.Response, error) {
+	reply, err := a.Call(ctx, Request{Assign: &req})
+	return assignment.Response{Codes: reply.Codes}, err
+}
+
+func (a api) AlterPartition(ctx context.Context, req assignment.ISRRequest) (assignment.ISRResponse, error) {
+	reply, err := a.Call(ctx, Request{Alter: &req})
+	return assignment.ISRResponse{Codes: reply.Codes}, err
+}
+
+func (a api) Metadata(ctx context.Context) (assignment.Update, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var first assignment.Update
+	err := a.Watch(ctx, assignment.Scope{All: true}, func(update assignment.Update) {
+		if !first.Full {
+			first = update
+			cancel()
+		}
+	})
+	if first.Full {
+		return first, nil
+	}
+	return first, err
+}
+
+func (a api) CreateTopic(ctx context.Context, name string, partitions, replicationFactor int) (dirid.ID, error) {
+	return a.create(ctx, controller.Topic{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor})
+}
+
+func (a api) CreateTopicOn(ctx context.Context, name string, replicas [][]int32) (dirid.ID, error) {
+	return a.create(ctx, controller.Topic{Name: name, Replicas: replicas})
+}
+
+func (a api) create(ctx context.Context, topic controller.Topic) (id dirid.ID, err error) {
+	if topic.ID, err = dirid.NewV4(rand.Reader); err != nil {
+		return id, err
+	}
+	if err := a.do(ctx, Request{CreateTopic: &topic}); err != nil {
+		return id, err
+	}
+	return topic.ID, nil
+}
+
+func (a api) DeleteTopic(ctx context.Context, name string) error {
+	return a.do(ctx, Request{DeleteTopic: &name})
+}
+
+func (a api) Reassign(ctx context.Context, key assignment.Key, replicas []int32) error {
+	return a.do(ctx, Request{Reassign: &Reassignment{key, replicas}})
+}
+
+func (a api) CancelReassignment(ctx context.Context, key assignment.Key) error {
+	return a.do(ctx, Request{Cancel: &key})
+}
+
+func (a api) Preview(ctx context.Context, e controller.Election) (controller.Election, error) {
+	reply, err := a.Call(ctx, Request{Preview: &e})
+	return reply.Election, err
+}
+
+func (a api) Elect(ctx context.Context, e controller.Election) error {
+	return a.do(ctx, Request{Elect: &e})
+}
+
+func (a api) Unregister(ctx context.Context, broker int32) error {
+	return a.do(ctx, Request{Unregister: &broker})
+}
+
+func (a api) do(ctx context.Context, req Request) error {
+	_, err := a.Call(ctx, req)
+	return err
+}

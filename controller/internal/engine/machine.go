@@ -1,0 +1,225 @@
+// Package engine runs the controller's state machine for concurrent callers.
+// It is all that the packages local and quorum share: they add only a log.
+//
+// A [Machine] applies committed records and feeds watchers. An [Active] decides
+// on requests for as long as its machine is the active controller. [API] turns
+// anything that answers a [Request] into a controller.Service.
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+)
+
+// Machine is a state machine behind locks, with its watchers.
+type Machine struct {
+	cfg controller.Config
+
+	// deciding guards the sessions. It is taken before mu, which deciding only
+	// read-locks, so that snapshots and updates do not hold up heartbeats.
+	deciding sync.Mutex
+	mu       sync.RWMutex
+	state    *controller.Controller
+	watchers map[assignment.Scope][]*watcher
+}
+
+// NewMachine returns a machine with no brokers or topics.
+func NewMachine(cfg controller.Config) *Machine {
+	if cfg.SessionTimeout <= 0 {
+		cfg.SessionTimeout = controller.DefaultSessionTimeout
+	}
+	return &Machine{cfg: cfg, state: controller.New(cfg, time.Now()), watchers: map[assignment.Scope][]*watcher{}}
+}
+
+// Apply applies the next committed record.
+func (m *Machine) Apply(record controller.Record) (controller.Result, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	result, err := m.state.Apply(record)
+	if err == nil {
+		m.publish(result.Changes)
+	}
+	return result, err
+}
+
+// FenceAll fences every broker without a log. The caller stores a snapshot
+// before anyone reads the state.
+func (m *Machine) FenceAll() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state.Commit(m.state.FenceAll())
+}
+
+// Offset returns the offset of the last applied record.
+func (m *Machine) Offset() int64 {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.Offset()
+}
+
+// Snapshot captures the state.
+func (m *Machine) Snapshot() *controller.Snapshot {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.Snapshot()
+}
+
+// Restore replaces the state with an encoded snapshot.
+func (m *Machine) Restore(snapshot []byte) error {
+	state, err := controller.Restore(m.cfg, snapshot, time.Now())
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state = state
+	for _, group := range m.watchers {
+		for _, w := range group {
+			w.full, w.pending = true, controller.Changes{}
+			signal(w.news)
+		}
+	}
+	return nil
+}
+
+// decide runs f with the sessions to itself.
+func (m *Machine) decide(f func(c *controller.Controller, now time.Time)) {
+	m.deciding.Lock()
+	defer m.deciding.Unlock()
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	f(m.state, time.Now())
+}
+
+// watcher remembers which things changed since its last update, not how. Its
+// own goroutine may use it under the read lock.
+type watcher struct {
+	scope   assignment.Scope
+	full    bool // pending was given up for a full update
+	pending controller.Changes
+	// news means that the scope changed, and progress that only the offset did.
+	news, progress chan struct{}
+}
+
+// minBacklog is the number of pending changes that any watcher may have. Past
+// that and twice its scope, a full update is the cheaper way to catch up.
+const minBacklog = 4096
+
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Machine) publish(changes controller.Changes) {
+	if len(m.watchers) == 0 {
+		return
+	}
+	for rep := range m.state.Replicas(changes.Partitions) {
+		for _, w := range m.watchers[assignment.Scope{Broker: rep.Broker}] {
+			if !w.full {
+				w.pending.Partitions = append(w.pending.Partitions, rep.Key)
+			}
+		}
+	}
+	for _, rep := range changes.Dropped {
+		for _, w := range m.watchers[assignment.Scope{Broker: rep.Broker}] {
+			if !w.full {
+				w.pending.Dropped = append(w.pending.Dropped, rep)
+			}
+		}
+	}
+	for scope, group := range m.watchers {
+		for _, w := range group {
+			if w.full {
+				continue
+			}
+			if scope.All {
+				w.pending.Partitions = append(w.pending.Partitions, changes.Partitions...)
+			}
+			w.pending.Brokers = append(w.pending.Brokers, changes.Brokers...)
+			switch n := len(w.pending.Brokers) + len(w.pending.Partitions) + len(w.pending.Dropped); {
+			case n == 0:
+				signal(w.progress)
+				continue
+			case n > minBacklog && n > 2*m.state.Count(scope):
+				w.full, w.pending = true, controller.Changes{}
+			}
+			signal(w.news)
+		}
+	}
+}
+
+// next returns what brings a watcher up to date.
+func (m *Machine) next(w *watcher) assignment.Update {
+	m.mu.RLock()
+	full, changes := w.full, w.pending
+	w.full, w.pending = false, controller.Changes{}
+	if full && w.scope.All {
+		// Copying holds up the next record a tenth as long as describing would.
+		snapshot := m.state.Snapshot()
+		m.mu.RUnlock()
+		return snapshot.Full()
+	}
+	defer m.mu.RUnlock()
+	if full {
+		return m.state.Full(w.scope)
+	}
+	slices.Sort(changes.Brokers)
+	return m.state.Update(w.scope, controller.Changes{
+		Brokers: slices.Compact(changes.Brokers), Partitions: unique(changes.Partitions), Dropped: unique(changes.Dropped),
+	})
+}
+
+// unique drops repeats, in place.
+func unique[T comparable](items []T) []T {
+	seen := make(map[T]struct{}, len(items))
+	return slices.DeleteFunc(items, func(item T) bool {
+		before := len(seen)
+		seen[item] = struct{}{}
+		return len(seen) == before
+	})
+}
+
+// watch feeds apply until ctx ends. An update that would only advance the
+// offset first waits linger for company.
+func (m *Machine) watch(ctx context.Context, scope assignment.Scope, linger time.Duration, apply func(assignment.Update)) error {
+	if scope.All {
+		scope.Broker = 0
+	}
+	w := &watcher{scope: scope, full: true, news: make(chan struct{}, 1), progress: make(chan struct{}, 1)}
+	m.mu.Lock()
+	m.watchers[scope] = append(m.watchers[scope], w)
+	m.mu.Unlock()
+	defer func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.watchers[scope] = slices.DeleteFunc(m.watchers[scope], func(other *watcher) bool { return other == w })
+		if len(m.watchers[scope]) == 0 {
+			delete(m.watchers, scope)
+		}
+	}()
+	for offset := int64(-1); ctx.Err() == nil; {
+		if update := m.next(w); update.Full || update.Offset != offset {
+			offset = update.Offset
+			apply(update)
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.news:
+		case <-w.progress:
+			select {
+			case <-ctx.Done():
+			case <-w.news:
+			case <-time.After(linger):
+			}
+		}
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,89 @@
+// Package local runs the controller inside the program, with its state in one
+// directory. It suits nodes that share a process; package quorum serves nodes
+// on several machines.
+//
+// Every call returns only when its effect is on disk, so the next run finds the
+// topics and each replica's directory.
+package local
+
+import (
+	"cmp"
+	"context"
+	stderrors "errors"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/controller/internal/engine"
+	"github.com/logdirs/logdirs/controller/internal/store"
+)
+
+// ErrClosed is the error of calls on a closed [Controller].
+var ErrClosed = errors.New("the controller is closed")
+
+// Config holds the settings of a [Controller].
+type Config struct {
+	// ClusterID is required. A store remembers it and refuses another.
+	ClusterID string
+	// SessionTimeout and PreferredElectionInterval are as in [controller.Config].
+	SessionTimeout, PreferredElectionInterval time.Duration
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Controller is a durable controller in this process. Its methods are those of
+// [controller.Service], which makes it a logdirs.Controller.
+type Controller struct {
+	controller.Service
+	close func() error
+}
+
+// Open starts the controller whose state is in the directory path, or a new
+// one, creating the directory if need be. Every broker starts fenced, since the
+// nodes of the last run ended with it.
+//
+// A store that cannot be used is left as it is. The error then wraps
+// [controller.ErrDamaged], [controller.ErrNewer], errcode.InconsistentClusterID
+// or, if it is open already, disk.ErrLocked.
+func Open(path string, cfg Config) (*Controller, error) {
+	c, err := open(path, cfg)
+	return c, errors.WithMessagef(err, "open the controller in %q", path)
+}
+
+func open(dir string, cfg Config) (*Controller, error) {
+	if cfg.ClusterID == "" {
+		return nil, errors.New("Config.ClusterID is empty")
+	}
+	lock, err := store.Lock(dir, store.QuorumFile)
+	if err != nil {
+		return nil, err
+	}
+	logger := cmp.Or(cfg.Logger, slog.Default())
+	machine := engine.NewMachine(controller.Config{
+		ClusterID: cfg.ClusterID, SessionTimeout: cfg.SessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
+	})
+	log, err := openLog(filepath.Join(dir, store.LocalFile), machine, logger)
+	if err != nil {
+		return nil, stderrors.Join(err, lock.Close())
+	}
+	active := engine.Activate(machine, log, logger, 0)
+	// A log that stops for good ends the watches too.
+	context.AfterFunc(log.ctx, func() { active.Stop(context.Cause(log.ctx)) })
+	return &Controller{Service: engine.API(active), close: closer(active, log, lock)}, nil
+}
+
+func closer(active *engine.Active, log *boltLog, lock io.Closer) func() error {
+	return sync.OnceValue(func() error {
+		active.Stop(ErrClosed)
+		return errors.WithStack(stderrors.Join(log.close(), lock.Close()))
+	})
+}
+
+// Close stops the controller and releases its directory. Watches and later calls
+// return [ErrClosed]. Closing again does nothing.
+func (c *Controller) Close() error { return c.close() }

@@ -1,0 +1,41 @@
+package controller
+
+import (
+	"context"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
+)
+
+// Service is a running controller, as the packages local and quorum offer it.
+// It is a logdirs.Controller with the operator's calls added.
+//
+// It is safe for concurrent use. A call returns once its effect is durable. A
+// refusal wraps an errcode.Code; after any other error the call may or may not
+// have taken effect. The methods of [Controller] describe what each call does.
+type Service interface {
+	Register(ctx context.Context, req heartbeat.Registration) (epoch int64, err error)
+	Heartbeat(ctx context.Context, req heartbeat.Request) (heartbeat.Response, error)
+	AssignReplicasToDirs(ctx context.Context, req assignment.Request) (assignment.Response, error)
+	AlterPartition(ctx context.Context, req assignment.ISRRequest) (assignment.ISRResponse, error)
+	// Watch calls apply with a full update and then with the changes, until ctx
+	// ends or the controller goes away. A slow apply gets merged changes, or a
+	// full update in their place, and holds back nobody else.
+	Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error
+
+	// Metadata returns every broker and partition.
+	Metadata(ctx context.Context) (assignment.Update, error)
+	// CreateTopic spreads a new topic over the brokers, and returns its ID.
+	CreateTopic(ctx context.Context, name string, partitions, replicationFactor int) (dirid.ID, error)
+	// CreateTopicOn creates a topic with one partition for each list of brokers.
+	CreateTopicOn(ctx context.Context, name string, replicas [][]int32) (dirid.ID, error)
+	DeleteTopic(ctx context.Context, name string) error
+	Reassign(ctx context.Context, key assignment.Key, replicas []int32) error
+	CancelReassignment(ctx context.Context, key assignment.Key) error
+	// Preview returns an election pinned to what it would do. Passing that to
+	// Elect does exactly that, or nothing.
+	Preview(ctx context.Context, e Election) (Election, error)
+	Elect(ctx context.Context, e Election) error
+	Unregister(ctx context.Context, broker int32) error
+}
