@@ -55,26 +55,27 @@ func (r *Replica) rightful(f *facts) dirid.ID {
 		}
 		return dirid.ID{}
 	}
+	// A copy elsewhere may be a leftover from before the replica was rebuilt. It
+	// counts only if the recorded directory is in plain sight and lacks it, or if
+	// a tool noted the move by adding the new home to the old.
+	lacking := f.usable(f.recorded) != nil || f.usable(Shadow(f.recorded)) != nil
 	var moved, unmarked []Copy
 	for _, c := range r.Copies {
 		switch {
 		case f.at(c.Dir):
 			return c.Dir
 		case f.usable(c.Dir) == nil:
-		case slices.ContainsFunc(c.Homes, f.at):
+		case slices.ContainsFunc(c.Homes, f.at) && (lacking || slices.Contains(c.Homes, c.Dir)):
 			moved = append(moved, c)
-		case len(c.Homes) == 0:
+		case len(c.Homes) == 0 && lacking:
 			unmarked = append(unmarked, c)
 		}
 	}
-	switch {
-	case len(moved) == 1:
+	if moved == nil {
+		moved = unmarked
+	}
+	if len(moved) == 1 {
 		return moved[0].Dir
-	case len(moved) == 0 && len(unmarked) == 1 && f.usable(f.recorded) != nil,
-		len(moved) == 0 && len(unmarked) == 1 && f.usable(Shadow(f.recorded)) != nil:
-		// Nothing says where it came from, but its recorded directory is in plain
-		// sight and lacks it.
-		return unmarked[0].Dir
 	}
 	return dirid.ID{}
 }

@@ -1,0 +1,258 @@
+package logdirs
+
+import (
+	"cmp"
+	"crypto/rand"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// Config holds a node's settings. Only LogDirs and Controller are required. A
+// setting that Kafka has too carries its name and, if left zero, its default.
+type Config struct {
+	// NodeID is node.id.
+	NodeID int32
+	// ClusterID is the cluster that the directories must belong to. If it is
+	// empty, they need only agree.
+	ClusterID string
+	// LogDirs is log.dirs: up to 256 data directories, each best on its own disk.
+	LogDirs []string
+	// MetadataLogDir is metadata.log.dir: a formatted directory, among LogDirs or
+	// not, whose failure stops the node. Unlike in Kafka, the default is none.
+	MetadataLogDir string
+	// CordonedLogDirs is cordoned.log.dirs: those of LogDirs that take no new
+	// replicas.
+	CordonedLogDirs []string
+	// Listeners is advertised.listeners, and Rack is broker.rack.
+	Listeners []heartbeat.Listener
+	Rack      string
+
+	// Controller is the cluster's controller.
+	Controller Controller
+	// OnEvent gets every event, in order, on one goroutine of the node's. It may
+	// be called before Open returns. It holds up only later events, which queue
+	// in memory, so leave I/O that can hang to another goroutine.
+	OnEvent func(Event)
+	// AllPartitions makes the node's metadata cover the whole cluster, for a host
+	// that routes clients. Otherwise it covers the node's own replicas.
+	AllPartitions bool
+
+	// BrokerHeartbeatInterval is broker.heartbeat.interval.ms, 2 s by default.
+	BrokerHeartbeatInterval time.Duration
+	// BrokerSessionTimeout is broker.session.timeout.ms, 9 s by default, and should
+	// match the controller's. A request may take half of it, and a controlled
+	// shutdown all of it.
+	BrokerSessionTimeout time.Duration
+	// InitialBrokerRegistrationTimeout is initial.broker.registration.timeout.ms,
+	// 60 s by default: how long Open tries to load the directories and register.
+	InitialBrokerRegistrationTimeout time.Duration
+	// LogDirFailureTimeout is log.dir.failure.timeout.ms, 30 s by default: how long
+	// the node may go on leading from an offline directory before it stops.
+	LogDirFailureTimeout time.Duration
+	// BufferMemory is buffer.memory, 32 MiB by default, and MaxBlock is
+	// max.block.ms, 60 s by default. See [Replica.Acquire].
+	BufferMemory int64
+	MaxBlock     time.Duration
+
+	// ProbeInterval is how often each directory is checked, 1 s by default.
+	ProbeInterval time.Duration
+	// StallTimeout is how long one operation may take before its directory counts
+	// as stalled, 10 s by default.
+	StallTimeout time.Duration
+	// StallHold is how long a stalled directory must pass probes before it
+	// returns, 5 s by default. Each relapse doubles it.
+	StallHold time.Duration
+	// Watermarks say when a directory is full.
+	Watermarks space.Watermarks
+
+	// Layout arranges replicas in a directory. The default is Kafka's.
+	Layout Layout
+	// Placement picks directories for new replicas. The default is
+	// [assignment.Balanced]. It must not call the node.
+	Placement assignment.Placement
+	// Classify says what an I/O error means. The default is [failure.Classify].
+	Classify failure.Classifier
+	// FS is the filesystem. The default is the operating system's.
+	FS disk.FS
+	// Logger is [slog.Default] if nil.
+	Logger *slog.Logger
+}
+
+// ReadConfig returns the settings that a Kafka server.properties gives for a
+// node's identity, directories, rack and timeouts. Add the controller and any
+// listeners.
+func ReadConfig(path string) (Config, error) {
+	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
+	if err != nil {
+		return Config{}, err
+	}
+	if server.NodeID == nil {
+		return Config{}, errors.Errorf("%s: node.id is not set", path)
+	}
+	var sessionTimeout time.Duration
+	if ms, ok := server.Get("broker.session.timeout.ms"); ok {
+		n, err := strconv.ParseInt(ms, 10, 32)
+		if err != nil || n < 1 {
+			return Config{}, errors.Errorf("%s: broker.session.timeout.ms is %q, and must be a positive number", path, ms)
+		}
+		sessionTimeout = time.Duration(n) * time.Millisecond
+	}
+	return Config{
+		NodeID:                           *server.NodeID,
+		LogDirs:                          server.LogDirs,
+		MetadataLogDir:                   server.MetadataLogDir,
+		CordonedLogDirs:                  server.CordonedLogDirs,
+		Rack:                             server.Rack,
+		BrokerHeartbeatInterval:          server.HeartbeatInterval,
+		BrokerSessionTimeout:             sessionTimeout,
+		InitialBrokerRegistrationTimeout: server.InitialRegistrationTimeout,
+		LogDirFailureTimeout:             server.LogDirFailureTimeout,
+	}, nil
+}
+
+// FormatOnce formats the directories of cfg for its ClusterID and NodeID, if
+// the node is new. A program may call it at every start: once any directory is
+// formatted it leaves all alone, since a blank one may then be a volume that
+// failed to mount. [Node.AddDir] and [Node.ReplaceDir] format later disks.
+func FormatOnce(cfg Config) error {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return err
+	}
+	paths := cfg.LogDirs
+	if cfg.MetadataLogDir != "" && !slices.Contains(paths, cfg.MetadataLogDir) {
+		paths = append(paths, cfg.MetadataLogDir)
+	}
+	// Each is read apart, so that a hung disk does not hide a formatted one.
+	formatted := make(chan bool, len(paths))
+	for _, path := range paths {
+		go func() { formatted <- metaprops.Load(cfg.FS, path).State == metaprops.Formatted }()
+	}
+	for range paths {
+		if <-formatted {
+			return nil
+		}
+	}
+	if cfg.ClusterID == "" {
+		return errors.New("format: ClusterID is not set")
+	}
+	_, err = metaprops.Format(cfg.FS, metaprops.FormatOptions{Paths: paths, ClusterID: cfg.ClusterID, NodeID: cfg.NodeID})
+	return err
+}
+
+// resolve checks the settings and fills in the defaults that the core lacks.
+func (cfg Config) resolve() (Config, error) {
+	cfg.BrokerHeartbeatInterval = cmp.Or(cfg.BrokerHeartbeatInterval, heartbeat.DefaultInterval)
+	cfg.BrokerSessionTimeout = cmp.Or(cfg.BrokerSessionTimeout, core.DefaultSessionTimeout)
+	cfg.BufferMemory = cmp.Or(cfg.BufferMemory, space.DefaultBufferMemory)
+	cfg.MaxBlock = cmp.Or(cfg.MaxBlock, space.DefaultMaxBlock)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.FS == nil {
+		cfg.FS = disk.OS{}
+	}
+	cfg.LogDirs, cfg.CordonedLogDirs = cleanPaths(cfg.LogDirs), cleanPaths(cfg.CordonedLogDirs)
+	if cfg.MetadataLogDir != "" {
+		cfg.MetadataLogDir = filepath.Clean(cfg.MetadataLogDir)
+	}
+	return cfg, errors.WithMessage(cfg.validate(), "logdirs.Config")
+}
+
+func cleanPaths(paths []string) []string {
+	clean := make([]string, len(paths))
+	for i, path := range paths {
+		if path != "" {
+			clean[i] = filepath.Clean(path)
+		}
+	}
+	return clean
+}
+
+func (cfg Config) validate() error {
+	switch {
+	case cfg.NodeID < 0:
+		return errors.Errorf("NodeID is %d, and must not be negative", cfg.NodeID)
+	case len(cfg.LogDirs) == 0 || len(cfg.LogDirs) > core.MaxDirs:
+		return errors.Errorf("LogDirs has %d directories, and needs 1 to %d", len(cfg.LogDirs), core.MaxDirs)
+	case slices.Contains(cfg.LogDirs, ""):
+		return errors.New("LogDirs has an empty path")
+	case cfg.BufferMemory < 0:
+		return errors.Errorf("BufferMemory is %d, and must not be negative", cfg.BufferMemory)
+	}
+	for _, setting := range []struct {
+		name  string
+		value time.Duration
+	}{
+		{"BrokerHeartbeatInterval", cfg.BrokerHeartbeatInterval},
+		{"BrokerSessionTimeout", cfg.BrokerSessionTimeout},
+		{"InitialBrokerRegistrationTimeout", cfg.InitialBrokerRegistrationTimeout},
+		{"LogDirFailureTimeout", cfg.LogDirFailureTimeout},
+		{"MaxBlock", cfg.MaxBlock},
+		{"ProbeInterval", cfg.ProbeInterval},
+		{"StallTimeout", cfg.StallTimeout},
+		{"StallHold", cfg.StallHold},
+	} {
+		if setting.value != 0 && setting.value < time.Millisecond {
+			return errors.Errorf("%s is %s, and must be at least 1ms: it is a time.Duration", setting.name, setting.value)
+		}
+	}
+	if cfg.BrokerHeartbeatInterval >= cfg.BrokerSessionTimeout {
+		return errors.Errorf("BrokerHeartbeatInterval (%s) must be less than BrokerSessionTimeout (%s)",
+			cfg.BrokerHeartbeatInterval, cfg.BrokerSessionTimeout)
+	}
+	for i, path := range cfg.LogDirs {
+		if slices.Contains(cfg.LogDirs[:i], path) {
+			return errors.Errorf("LogDirs has %s twice", path)
+		}
+	}
+	for _, path := range cfg.CordonedLogDirs {
+		if !slices.Contains(cfg.LogDirs, path) {
+			return errors.Errorf("CordonedLogDirs has %q, which is not in LogDirs", path)
+		}
+	}
+	for _, l := range cfg.Listeners {
+		if l.Protocol < heartbeat.Plaintext || l.Protocol > heartbeat.SASLSSL {
+			return errors.Errorf("listener %q has the unknown protocol %d", l.Name, l.Protocol)
+		}
+	}
+	return cfg.Watermarks.Validate()
+}
+
+func (cfg Config) core(notify func()) (core.Config, error) {
+	incarnation, err := dirid.NewV4(rand.Reader)
+	return core.Config{
+		Self: heartbeat.Registration{
+			BrokerID: cfg.NodeID, ClusterID: cfg.ClusterID, Incarnation: incarnation,
+			Listeners: slices.Clone(cfg.Listeners), Rack: cfg.Rack,
+		},
+		LogDirs:             cfg.LogDirs,
+		MetadataLogDir:      cfg.MetadataLogDir,
+		Cordoned:            cfg.CordonedLogDirs,
+		HeartbeatInterval:   cfg.BrokerHeartbeatInterval,
+		RegistrationTimeout: cfg.InitialBrokerRegistrationTimeout,
+		FailureTimeout:      cfg.LogDirFailureTimeout,
+		ProbeInterval:       cfg.ProbeInterval,
+		StallTimeout:        cfg.StallTimeout,
+		StallHold:           cfg.StallHold,
+		Watermarks:          cfg.Watermarks,
+		FS:                  cfg.FS,
+		Layout:              cfg.Layout,
+		Placement:           cfg.Placement,
+		Classify:            cfg.Classify,
+		Random:              rand.Reader,
+		Notify:              notify,
+	}, err
+}

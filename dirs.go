@@ -1,0 +1,77 @@
+package logdirs
+
+import (
+	"context"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// RestoreDir brings a failed directory back once its disk has been repaired or
+// mounted again. The directory must have the ID that it had, and every earlier
+// operation in it must have returned. A stalled directory needs no call.
+//
+// Like AddDir and ReplaceDir, it goes on if ctx ends first.
+func (n *Node) RestoreDir(ctx context.Context, path string) error {
+	err := n.await(ctx, func(done func(error)) { n.core.Restore(path, done) })
+	return errors.WithMessagef(err, "restore %s", path)
+}
+
+// AddDir puts one more directory into service, and formats it if it is blank.
+// Add it to Config.LogDirs for the next start as well.
+func (n *Node) AddDir(ctx context.Context, path string) error {
+	if path == "" {
+		return errors.New("add a directory: the path is empty")
+	}
+	err := n.await(ctx, func(done func(error)) { n.core.Add(path, done) })
+	return errors.WithMessagef(err, "add %s", path)
+}
+
+// ReplaceDir formats the new disk at the path of an offline directory, puts it
+// into service, and retires the old one. If it fails, the old one stays.
+func (n *Node) ReplaceDir(ctx context.Context, path string) error {
+	err := n.await(ctx, func(done func(error)) { n.core.Replace(path, done) })
+	return errors.WithMessagef(err, "replace %s", path)
+}
+
+// RetireDir gives up a directory that is offline, or online and drained. Each of
+// its replicas is rebuilt elsewhere on this node while another broker leads it;
+// a sole copy waits for [Node.AcceptLoss]. Nothing on the disk is touched. Take
+// it out of Config.LogDirs for the next start as well.
+func (n *Node) RetireDir(path string) error {
+	return errors.WithMessagef(n.do(func() error { return n.core.Retire(path) }), "retire %s", path)
+}
+
+// Cordon keeps new replicas out of a directory, which goes on serving those it
+// has. It lasts until the node stops: see Config.CordonedLogDirs.
+func (n *Node) Cordon(path string) error {
+	return errors.WithMessagef(n.do(func() error { return n.core.Cordon(path, true) }), "cordon %s", path)
+}
+
+// Uncordon undoes [Node.Cordon].
+func (n *Node) Uncordon(path string) error {
+	return errors.WithMessagef(n.do(func() error { return n.core.Cordon(path, false) }), "uncordon %s", path)
+}
+
+// AcceptLoss lets a partition whose only in-sync copy was on this node, and is
+// gone, start again from an outdated copy here or else from nothing.
+//
+// This loses acknowledged records, and other replicas will cut their logs to
+// match. If one of those survives, an unclean election loses less.
+func (n *Node) AcceptLoss(topic string, index int32) error {
+	key, err := n.key(topic, index)
+	if err == nil {
+		err = n.do(func() error { return n.core.AcceptLoss(key) })
+	}
+	return errors.WithMessagef(err, "accept the loss of %s-%d", topic, index)
+}
+
+func (n *Node) key(topic string, index int32) (assignment.Key, error) {
+	p, ok := n.Partition(topic, index)
+	if !ok {
+		return p.Key, errors.Wrap(errcode.UnknownTopicOrPartition, "this node holds no replica")
+	}
+	return p.Key, nil
+}

@@ -1,0 +1,118 @@
+package logdirs
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// EventKind says what an [Event] is about.
+type EventKind uint8
+
+// A [Replica] begins with Created or Opened, gets Leader or Follower at once and
+// again whenever its partition changes, and ends with Offline or Removed.
+const (
+	// Created hands over a replica that has just been made, and is empty.
+	Created = EventKind(core.Created)
+	// Opened hands over a replica that was on disk already: at start-up, when its
+	// directory has returned, or after a move. Recover its log as after a crash.
+	Opened = EventKind(core.Opened)
+	// Leader means that this node leads the partition.
+	Leader = EventKind(core.Leader)
+	// Follower means that another broker leads the partition, or none does.
+	Follower = EventKind(core.Follower)
+	// Offline ends a replica, for the reason in Err: close its files. It also
+	// comes, with no Replica, for one that cannot be opened in the first place.
+	Offline = EventKind(core.Offline)
+	// Removed means that the partition was deleted or given to other brokers: close
+	// its files. The node deletes the folder. Replica is nil if it was offline.
+	Removed = EventKind(core.Removed)
+	// DirChanged means that a directory has changed state, which Dir describes.
+	DirChanged = EventKind(core.DirChanged)
+	// Stopped is the last event. Err is what [Node.Err] returns.
+	Stopped = EventKind(core.Stopped)
+)
+
+// String returns the kind's name in lower case.
+func (k EventKind) String() string {
+	return [...]string{
+		Created: "created", Opened: "opened", Leader: "leader", Follower: "follower",
+		Offline: "offline", Removed: "removed", DirChanged: "directory changed", Stopped: "stopped",
+	}[min(k, Stopped)]
+}
+
+// Event is news for the host.
+type Event struct {
+	Kind EventKind
+	// Partition is the metadata as of the event, with the leader, epochs and ISR.
+	Partition assignment.Partition
+	Replica   *Replica
+	// Dir is set for DirChanged only.
+	Dir *DirStatus
+	Err error
+}
+
+// mailbox carries events to the host without ever making the node wait.
+type mailbox struct {
+	mu      sync.Mutex
+	waiting []Event
+	posted  chan struct{}
+}
+
+func (m *mailbox) post(events []Event) {
+	m.mu.Lock()
+	m.waiting = append(m.waiting, events...)
+	m.mu.Unlock()
+	signal(m.posted)
+}
+
+func (m *mailbox) take() []Event {
+	<-m.posted
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	events := m.waiting
+	m.waiting = nil
+	return events
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// deliver also does the logging, since a log can hang with its disk too.
+func (n *Node) deliver() {
+	defer close(n.delivered)
+	for {
+		for _, e := range n.mail.take() {
+			n.logEvent(e)
+			if n.cfg.OnEvent != nil {
+				n.cfg.OnEvent(e)
+			}
+			if e.Kind == Stopped {
+				return
+			}
+		}
+	}
+}
+
+func (n *Node) logEvent(e Event) {
+	switch {
+	case e.Kind == DirChanged && e.Dir.State != failure.Online && !e.Dir.Retired:
+		n.log.Warn("log directory is "+e.Dir.State.String(), "path", e.Dir.Path, "id", e.Dir.ID, "cause", e.Err.Error())
+	case e.Kind == DirChanged:
+		n.log.Debug("log directory changed", "path", e.Dir.Path, "id", e.Dir.ID, "cordoned", e.Dir.Cordoned, "retired", e.Dir.Retired)
+	case e.Kind == Stopped && e.Err != ErrClosed: //nolint:errorlint // the bare value
+		n.log.Error("node stopped", "cause", e.Err.Error())
+	case e.Kind == Offline && e.Replica == nil:
+		n.log.Warn("replica is offline", "partition", e.Partition.Name(), "cause", e.Err.Error())
+	case e.Kind != Stopped && n.log.Enabled(context.Background(), slog.LevelDebug):
+		n.log.Debug("replica changed", "event", e.Kind, "partition", e.Partition.Name(), "leader", e.Partition.Leader)
+	}
+}

@@ -1,0 +1,184 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/failure"
+)
+
+// MaxDirs is the most directories that a broker may have.
+const MaxDirs = 256
+
+var (
+	errNoSuchDir = errors.Wrap(errcode.LogDirNotFound, "no such log directory")
+	errRetired   = errors.New("the directory was retired")
+	errPending   = errors.New("another change to this directory is under way")
+)
+
+// request is an operator's call that ends when its directory serves or fails.
+type request struct {
+	adding   bool
+	replaces *dir
+	done     func(error)
+}
+
+func (c *Core) reply(d *dir, err error) {
+	if req := d.request; req != nil {
+		d.request = nil
+		req.done(err)
+	}
+}
+
+// refuse ends a request whose directory did not make it into service.
+func (c *Core) refuse(d *dir, cause error) {
+	if d.request.adding {
+		c.drop(d, cause)
+		return
+	}
+	c.reply(d, cause)
+	c.dirChanged(d)
+}
+
+// changeable returns the directory at path if the operator may change it now.
+func (c *Core) changeable(path string) (*dir, error) {
+	d := c.dirAt(path)
+	switch {
+	case c.stopped:
+		return nil, c.err
+	case d == nil || !d.data:
+		return nil, errNoSuchDir
+	case c.findDir(func(other *dir) bool { return other.path == d.path && other.request != nil }) != nil:
+		return nil, errPending
+	}
+	return d, nil
+}
+
+// Restore brings an offline directory back with the ID that it had.
+func (c *Core) Restore(path string, done func(error)) {
+	switch d, err := c.changeable(path); {
+	case err != nil:
+		done(err)
+	case d.phase == serving:
+		done(nil)
+	case d.phase != down:
+		d.request, d.stalled = &request{done: done}, false
+		if d.phase == probation {
+			d.phase = mounting
+		}
+	case !d.drained():
+		done(errors.WithMessage(d.cause, "an earlier operation has not returned yet"))
+	default:
+		d.request, d.stalled = &request{done: done}, false
+		c.reopen(d)
+	}
+}
+
+// Add puts a further directory into service, formatting it if it is blank.
+func (c *Core) Add(path string, done func(error)) {
+	switch {
+	case c.stopped:
+		done(c.err)
+	case c.dirAt(path) != nil:
+		done(errors.New("the directory is in use already"))
+	case len(c.dirs) >= MaxDirs:
+		done(errors.Errorf("a node has at most %d directories", MaxDirs))
+	default:
+		c.addDir(path).request = &request{adding: true, done: done}
+	}
+}
+
+// Replace puts a new disk into service at the path of an offline directory, and
+// retires that one if it succeeds.
+func (c *Core) Replace(path string, done func(error)) {
+	switch old, err := c.changeable(path); {
+	case err != nil:
+		done(err)
+	case old.phase != down:
+		done(errors.New("the directory is not offline"))
+	default:
+		d := c.addDir(path)
+		d.cordoned, d.request = old.cordoned, &request{adding: true, replaces: old, done: done}
+		if old.drained() { // the new disk may be the old one, wiped
+			d.lock, old.lock = old.lock, nil
+		}
+	}
+}
+
+// Retire gives a directory up, so that its replicas are rebuilt elsewhere.
+func (c *Core) Retire(path string) error {
+	d, err := c.changeable(path)
+	switch {
+	case err != nil:
+		return err
+	case d.vital:
+		return errors.New("it is the metadata directory")
+	case d.phase == serving && (!c.current || len(c.Held(path)) > 0):
+		return errors.New("it is online and holds replicas: drain it first")
+	}
+	c.retire(d)
+	return nil
+}
+
+func (c *Core) retire(d *dir) {
+	c.drop(d, errRetired)
+	c.forgetCopies(d)
+	if !d.id.Reserved() {
+		c.disks.Retired = append(c.disks.Retired, d.id)
+	}
+	c.dirChanged(d)
+}
+
+// Cordon stops or resumes placing new replicas in a directory.
+func (c *Core) Cordon(path string, cordoned bool) error {
+	d, err := c.changeable(path)
+	if err != nil || d.cordoned == cordoned {
+		return err
+	}
+	if d.cordoned = cordoned; d.phase == serving && c.life != nil {
+		c.life.Online(d.id, cordoned)
+	}
+	c.dirChanged(d)
+	return nil
+}
+
+// Held returns the partitions whose copy in use lies in the directory at path.
+func (c *Core) Held(path string) []assignment.Partition {
+	var held []assignment.Partition
+	d := c.dirAt(path)
+	for _, r := range c.all {
+		if f := r.folderIn(r.Dir); f != nil && f.dir == d || r.open != nil && d != nil && r.open.DirID == d.id {
+			held = append(held, r.partition)
+		}
+	}
+	return held
+}
+
+// Target returns the path of the directory that placement picks for a move of
+// p, among those that take new replicas.
+func (c *Core) Target(p assignment.Partition) (string, error) {
+	d := c.place(p)
+	if d == nil || d.cordoned || d.state != failure.Online {
+		return "", errors.Wrap(errcode.KafkaStorageError, "every other directory is cordoned, full or offline")
+	}
+	return d.path, nil
+}
+
+// AcceptLoss lets a waiting replica go on with an outdated or empty copy.
+func (c *Core) AcceptLoss(key assignment.Key) error {
+	r := c.replicas[key]
+	switch {
+	case r == nil:
+		return c.Unavailable(key)
+	case r.open != nil || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
+		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
+	case slices.ContainsFunc(r.partition.ISR, func(id int32) bool { return id != c.disks.Broker }):
+		return errors.Wrap(errcode.InvalidRequest, "another broker has an in-sync copy, so nothing need be lost")
+	}
+	r.LossAccepted = true
+	c.touch(r)
+	return nil
+}

@@ -1,0 +1,252 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk/layout"
+)
+
+const (
+	// maxChanges bounds a task, so that the first replicas of a large topic serve
+	// while the rest are made.
+	maxChanges   = 64
+	maxMarks     = 8
+	maxRetryWait = time.Minute
+)
+
+// folders is a directory's work on replica folders. Changes run in order, one
+// task at a time. Purging, which can take long, runs beside them.
+type folders struct {
+	replicas int // current and future copies, those being made included
+	strays   int
+	// unsorted holds what a scan found until there is metadata to judge it by.
+	unsorted []layout.Replica
+	// doomed names the copies to delete that may still be current. It outlasts
+	// an outage of the directory.
+	doomed map[assignment.Key]bool
+	// vacating counts the changes that will free a name. Nothing may take that
+	// name first, or a repeated change would hit the newcomer.
+	vacating map[folderName]int
+
+	// unmarked lists replicas whose copy has no home, as Kafka's have none. They
+	// are given one when there is nothing else to do.
+	unmarked []*replica
+
+	queued, running []change
+	postponed       []change
+	changeRetry     backoff
+
+	trash      []layout.Replica
+	purging    int
+	purgeRetry backoff
+}
+
+type folderName struct {
+	topic     string
+	partition int32
+}
+
+func nameOf(f layout.Replica) folderName { return folderName{f.Topic, f.Partition} }
+
+func keyOf(f layout.Replica) assignment.Key {
+	return assignment.Key{TopicID: f.TopicID, Index: f.Partition}
+}
+
+type backoff struct {
+	at   time.Time
+	wait time.Duration
+}
+
+func (b *backoff) failed(now time.Time) {
+	b.wait = min(max(2*b.wait, time.Second), maxRetryWait)
+	b.at = now.Add(b.wait)
+}
+
+// change creates a folder or marks it. Its done is called exactly once.
+type change struct {
+	folder layout.Replica
+	create bool
+	to     layout.State
+	done   func(layout.Replica, error)
+}
+
+// scanned takes a directory's contents, which replace what was known of them.
+func (c *Core) scanned(d *dir, found []layout.Replica) {
+	c.forgetCopies(d)
+	doomed := d.doomed
+	d.folders = folders{}
+	for _, f := range found {
+		switch {
+		case f.State == layout.Stray:
+			d.strays++
+		case f.State == layout.Deleted:
+			d.trash = append(d.trash, f)
+		case f.State == layout.Current && doomed[keyOf(f)]:
+			d.replicas++
+			c.discard(d, f, layout.Deleted)
+		default:
+			d.replicas++
+			d.unsorted = append(d.unsorted, f)
+		}
+	}
+	if c.current {
+		c.sortFolders(d)
+	}
+}
+
+// sortFolders gives each scanned folder to its replica, or sets it aside.
+func (c *Core) sortFolders(d *dir) {
+	for _, f := range d.unsorted {
+		r := c.replicas[keyOf(f)]
+		switch {
+		case f.State == layout.Future && (assignment.Copy{Dir: d.id, Homes: f.Homes}).Native():
+			// This library promotes a copy before it reports it, so a leftover of
+			// its own was never more than a duplicate. Kafka's may be all there is.
+			c.discard(d, f, layout.Deleted)
+		case f.State == layout.Future || r == nil || f.Topic != r.partition.Topic || r.folderIn(d.id) != nil:
+			c.discard(d, f, layout.Stray)
+		default:
+			r.Copies, r.folders = append(r.Copies, assignment.Copy{Dir: d.id, Homes: f.Homes}), append(r.folders, folder{Replica: f, dir: d})
+			c.touch(r)
+		}
+	}
+	d.unsorted = nil
+}
+
+// discard deletes a folder or sets it aside, trying until that is done.
+func (c *Core) discard(d *dir, f layout.Replica, to layout.State) {
+	doom := to == layout.Deleted && f.State == layout.Current
+	if doom {
+		if d.doomed == nil {
+			d.doomed = map[assignment.Key]bool{}
+		}
+		d.doomed[keyOf(f)] = true
+	}
+	if d.phase != serving {
+		return
+	}
+	if d.vacating == nil {
+		d.vacating = map[folderName]int{}
+	}
+	d.vacating[nameOf(f)]++
+	ch := change{folder: f, to: to}
+	ch.done = func(marked layout.Replica, err error) {
+		if err != nil {
+			d.postponed = append(d.postponed, ch)
+			return
+		}
+		if d.vacating[nameOf(f)]--; d.vacating[nameOf(f)] == 0 {
+			delete(d.vacating, nameOf(f))
+		}
+		if doom {
+			delete(d.doomed, keyOf(f))
+		}
+		d.replicas--
+		if to == layout.Deleted {
+			d.trash = append(d.trash, marked)
+		} else {
+			d.strays++
+		}
+		c.retryReplicas()
+	}
+	d.queued = append(d.queued, ch)
+}
+
+// abandonFolders fails every change of a directory that has gone down. The scan
+// on its return shows which of them happened.
+func (d *dir) abandonFolders(cause error) {
+	abandoned := slices.Concat(d.running, d.queued)
+	d.running, d.queued = nil, nil
+	for _, ch := range abandoned {
+		ch.done(layout.Replica{}, cause)
+	}
+	d.postponed, d.unsorted, d.unmarked, d.vacating = nil, nil, nil, nil
+}
+
+func (c *Core) tendFolders(d *dir) {
+	if len(d.postponed) > 0 && !c.now.Before(d.changeRetry.at) {
+		d.queued, d.postponed = append(d.queued, d.postponed...), nil
+		d.changeRetry.failed(c.now)
+	}
+	for d.running == nil && len(d.queued) < maxMarks && len(d.unmarked) > 0 {
+		r := d.unmarked[0]
+		d.unmarked[0], d.unmarked = nil, d.unmarked[1:]
+		if f := r.folderIn(d.id); r.index >= 0 && f != nil && r.move == nil {
+			c.claim(r, d, f.Replica)
+		}
+	}
+	if len(d.queued) > 0 && d.running == nil {
+		c.runChanges(d)
+	}
+	if len(d.trash) > 0 && d.purging == 0 && !c.now.Before(d.purgeRetry.at) {
+		c.purge(d)
+	}
+}
+
+// each runs a layout's operation on several folders of a directory, once it
+// has made sure that the path still leads there.
+func (c *Core) each(d *dir, n int, io func(layout.Dir, int) error, done func([]error)) {
+	errs := make([]error, n)
+	gate := d.gate
+	c.run(d, func(gated layout.Dir) {
+		err := checkID(gated, gate.Classify)
+		for i := range errs {
+			if state, refusal := gate.State(); state.Offline() {
+				err = refusal
+			}
+			if errs[i] = err; err != nil {
+				continue
+			}
+			// A host's layout may have done its I/O past the gate.
+			if errs[i] = io(gated, i); errs[i] != nil {
+				gate.Report(errs[i])
+			}
+		}
+	}, func() { done(errs) })
+}
+
+func (c *Core) runChanges(d *dir) {
+	n := min(len(d.queued), maxChanges)
+	batch, results := slices.Clone(d.queued[:n]), make([]layout.Replica, n)
+	clear(d.queued[:n])
+	d.running, d.queued = batch, d.queued[n:]
+	c.each(d, n, func(gated layout.Dir, i int) (err error) {
+		if ch := batch[i]; ch.create {
+			results[i], err = c.cfg.Layout.Create(gated, ch.folder)
+		} else {
+			results[i], err = c.cfg.Layout.Mark(gated, ch.folder, ch.to)
+		}
+		return err
+	}, func(errs []error) {
+		d.running = nil
+		for i, ch := range batch {
+			ch.done(results[i], errs[i])
+		}
+		if len(d.postponed) == 0 {
+			d.changeRetry = backoff{}
+		}
+	})
+}
+
+// purge removes deleted folders. One that will not go, as on NFS while a file in
+// it is open, is tried again later, and found again after a restart.
+func (c *Core) purge(d *dir) {
+	batch := d.trash
+	d.trash, d.purging = nil, len(batch)
+	c.each(d, len(batch), func(gated layout.Dir, i int) error {
+		return c.cfg.Layout.Purge(gated, batch[i])
+	}, func(errs []error) {
+		var left []layout.Replica
+		for i, err := range errs {
+			if err != nil {
+				left = append(left, batch[i])
+			}
+		}
+		d.trash, d.purging = append(d.trash, left...), 0
+		if d.purgeRetry.failed(c.now); left == nil {
+			d.purgeRetry = backoff{}
+		}
+	})
+}

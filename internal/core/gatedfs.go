@@ -1,0 +1,123 @@
+package core
+
+import (
+	"io"
+	"io/fs"
+
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/failure"
+)
+
+// gatedFS passes each of the library's own operations through a directory's
+// gate. A long task thus stops where the directory fails, and counts as stuck
+// only if one of its steps is. All are admitted on a full directory, where the
+// disk itself has the last word.
+type gatedFS struct {
+	fs     disk.FS
+	handle *failure.Handle
+	gate   *failure.Gate
+}
+
+// pass runs one operation. The caller gets its error as it is, and a missing
+// file, which tasks often expect, casts no suspicion on the directory.
+func (g *gatedFS) pass(io func() error) error {
+	op, err := g.handle.Begin(failure.Read)
+	if err != nil {
+		return err
+	}
+	if err = io(); err != nil && g.gate.Classify(err) > failure.Suspect {
+		g.gate.Report(err)
+	}
+	_ = op.End(nil) // the next operation is refused, and the task's result ignored
+	return err
+}
+
+func passFor[T any](g *gatedFS, io func() (T, error)) (result T, err error) {
+	err = g.pass(func() error {
+		result, err = io()
+		return err
+	})
+	return result, err
+}
+
+func (g *gatedFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	f, err := passFor(g, func() (disk.File, error) { return g.fs.OpenFile(name, flag, perm) })
+	if err != nil {
+		return nil, err
+	}
+	return &gatedFile{g, f}, nil
+}
+
+func (g *gatedFS) Stat(name string) (fs.FileInfo, error) {
+	return passFor(g, func() (fs.FileInfo, error) { return g.fs.Stat(name) })
+}
+
+func (g *gatedFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	return passFor(g, func() ([]fs.DirEntry, error) { return g.fs.ReadDir(name) })
+}
+
+func (g *gatedFS) Mkdir(name string, perm fs.FileMode) error {
+	return g.pass(func() error { return g.fs.Mkdir(name, perm) })
+}
+
+func (g *gatedFS) Rename(from, to string) error {
+	return g.pass(func() error { return g.fs.Rename(from, to) })
+}
+
+func (g *gatedFS) Remove(name string) error {
+	return g.pass(func() error { return g.fs.Remove(name) })
+}
+
+func (g *gatedFS) SyncDir(name string) error {
+	return g.pass(func() error { return g.fs.SyncDir(name) })
+}
+
+func (g *gatedFS) Lock(name string) (io.Closer, error) {
+	return passFor(g, func() (io.Closer, error) { return g.fs.Lock(name) })
+}
+
+func (g *gatedFS) Usage(name string) (disk.Usage, error) {
+	return passFor(g, func() (disk.Usage, error) { return g.fs.Usage(name) })
+}
+
+type gatedFile struct {
+	fs   *gatedFS
+	file disk.File
+}
+
+func (f *gatedFile) Read(p []byte) (int, error) {
+	return passFor(f.fs, func() (int, error) { return f.file.Read(p) })
+}
+
+func (f *gatedFile) ReadAt(p []byte, off int64) (int, error) {
+	return passFor(f.fs, func() (int, error) { return f.file.ReadAt(p, off) })
+}
+
+func (f *gatedFile) Write(p []byte) (int, error) {
+	return passFor(f.fs, func() (int, error) { return f.file.Write(p) })
+}
+
+func (f *gatedFile) WriteAt(p []byte, off int64) (int, error) {
+	return passFor(f.fs, func() (int, error) { return f.file.WriteAt(p, off) })
+}
+
+func (f *gatedFile) Stat() (fs.FileInfo, error) { return passFor(f.fs, f.file.Stat) }
+
+func (f *gatedFile) Sync() error { return f.fs.pass(f.file.Sync) }
+
+func (f *gatedFile) Truncate(size int64) error {
+	return f.fs.pass(func() error { return f.file.Truncate(size) })
+}
+
+// Close releases the descriptor even if the gate has shut.
+func (f *gatedFile) Close() error {
+	closed := false
+	err := f.fs.pass(func() error {
+		closed = true
+		return f.file.Close()
+	})
+	if !closed {
+		_ = f.file.Close() // the refusal is the error that matters
+	}
+	return err
+}

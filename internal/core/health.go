@@ -1,0 +1,175 @@
+package core
+
+import (
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/failure"
+)
+
+const (
+	// stallTicks is how many ticks of a gate make the stall timeout.
+	stallTicks = 10
+	// maxResumeWait bounds the wait between tries to end a directory's fullness.
+	maxResumeWait = 30 * time.Second
+)
+
+type health struct {
+	probation failure.Probation
+	stalled   bool // it has stalled since it last served
+	lagging   bool // an operation has been running for a whole tick
+	probing   bool
+	prober    *gatedFS // reused, as a probe runs every second
+	metaFile  []byte   // meta.properties as the last probe read it
+	usage     disk.Usage
+
+	reserving  bool // a task on the reserve file is running
+	reserved   bool // the reserve was made, or tried for
+	releaseDue bool
+	// A quota shows in no figure, so only trying tells whether it is still hit.
+	resumeAt   time.Time
+	resumeWait time.Duration
+}
+
+// checkHealth probes the directories and looks for stuck operations.
+func (c *Core) checkHealth() {
+	probeDue, tickDue := !c.now.Before(c.nextProbe), !c.now.Before(c.nextTick)
+	if probeDue {
+		c.nextProbe = c.now.Add(c.cfg.ProbeInterval)
+		c.retryReplicas()
+	}
+	if tickDue {
+		c.nextTick = c.now.Add(c.cfg.StallTimeout / stallTicks)
+	}
+	for _, d := range c.dirs {
+		if d.phase == down {
+			if tickDue && d.state == failure.Stalled && d.drained() {
+				c.recover(d)
+			}
+			continue
+		}
+		// A probe begins before the tick, so that its age counts from now.
+		if (d.phase == serving || d.phase == probation) && !d.probing && (d.gate.Suspected() || probeDue) {
+			c.probe(d)
+		}
+		if d.phase == serving && !d.reserving {
+			c.tendReserve(d, probeDue)
+		}
+		if tickDue {
+			age := d.gate.Tick()
+			if d.lagging = age > 0; age >= stallTicks {
+				d.gate.Degrade(failure.Stalled, errors.Errorf("an operation has been stuck for %s", c.cfg.StallTimeout))
+			}
+		}
+	}
+	c.noteHealth()
+}
+
+// recover starts a stalled directory's return, unless the stuck operation came
+// back with news of worse.
+func (c *Core) recover(d *dir) {
+	if state, _ := d.gate.State(); state == failure.Stalled {
+		d.stalled = true
+		c.reopen(d)
+	}
+}
+
+func (c *Core) probe(d *dir) {
+	if d.prober == nil || d.prober.gate != d.gate || d.prober.handle.Err() != nil {
+		d.prober = &gatedFS{c.cfg.FS, d.gate.Open(), d.gate}
+	}
+	op, err := d.prober.handle.Begin(failure.Read)
+	if err != nil {
+		return
+	}
+	p := &probe{known: d.metaFile, write: !d.gate.Wrote(), classify: c.cfg.Classify}
+	gated := layout.Dir{FS: d.prober, Path: d.path, ID: d.id}
+	d.probing = true
+	c.runTask(d, func() {
+		p.run(gated)
+		_ = op.End(nil) // a shut gate is news to nobody
+	}, func() {
+		d.probing = false
+		c.probed(d, *p, d.state == failure.Full)
+	})
+}
+
+// probed acts on a probe's findings.
+func (c *Core) probed(d *dir, p probe, wasFull bool) {
+	if p.measured {
+		d.metaFile, d.usage = p.known, p.usage
+		if c.cfg.Watermarks.Full(d.usage, false) && !wasFull {
+			d.gate.Degrade(failure.Full, errors.Errorf("below the watermark, with %d bytes and %d inodes free",
+				d.usage.FreeBytes, d.usage.FreeInodes))
+		}
+	}
+	if p.err != nil {
+		switch verdict := c.cfg.Classify(p.err); {
+		case verdict == failure.Harmless:
+			return
+		case !outOfSpace(verdict):
+			d.gate.Degrade(failure.Failed, p.err)
+			return
+		}
+	}
+	if d.phase == probation && d.probation.Passed(c.now) {
+		d.phase = mounting
+	}
+}
+
+func (c *Core) wentFull(d *dir) {
+	d.releaseDue, d.reserved = true, false
+	if c.now.Sub(d.resumeAt) > 2*maxResumeWait {
+		d.resumeWait = 0
+	}
+	d.resumeWait = min(max(2*d.resumeWait, c.cfg.ProbeInterval), maxResumeWait)
+	d.resumeAt = c.now.Add(d.resumeWait)
+}
+
+// tendReserve holds space back while there is plenty, lets go of it when there
+// is none, and ends a directory's fullness once it can hold it back again.
+func (c *Core) tendReserve(d *dir, probeDue bool) {
+	var io func(layout.Dir) error
+	size, full := c.cfg.Watermarks.ReserveSize(d.usage), d.state == failure.Full
+	resume := false
+	switch {
+	case d.releaseDue:
+		d.releaseDue = false
+		io = func(gated layout.Dir) error { return space.Release(gated.FS, gated.Path) }
+	case !probeDue:
+		return
+	case !full && !d.reserved && size > 0:
+		d.reserved = true
+		io = func(gated layout.Dir) error { return space.Reserve(gated.FS, gated.Path, size) }
+	case full && !c.now.Before(d.resumeAt) && !c.cfg.Watermarks.Full(d.usage, true):
+		resume = true
+		io = func(gated layout.Dir) error {
+			if err := space.Reserve(gated.FS, gated.Path, size); err != nil {
+				return err
+			}
+			return proveRoom(gated)
+		}
+	default:
+		return
+	}
+	var err error
+	d.reserving = true
+	c.run(d, func(gated layout.Dir) {
+		if err = checkID(gated, c.cfg.Classify); err == nil {
+			err = io(gated)
+		}
+	}, func() {
+		d.reserving = false
+		switch {
+		case resume && err == nil:
+			d.reserved = size > 0
+			d.gate.Resume()
+		case resume:
+			c.wentFull(d)
+		}
+	})
+}

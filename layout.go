@@ -1,0 +1,29 @@
+package logdirs
+
+import "github.com/logdirs/logdirs/disk/layout"
+
+// Layout arranges replicas inside a log directory. [layout.Kafka] is the
+// default, and a host may bring its own.
+//
+// The node checks the directory's identity before it calls a layout. Calls for
+// different directories overlap, and Purge overlaps with the others. Do the
+// I/O through d.FS, so that the node sees a stuck operation and can stop a long
+// one. Leave alone meta.properties, .lock and files named logdirs.*.
+type Layout interface {
+	// Scan lists every copy in a directory, in all states. Each has the Topic,
+	// Partition and TopicID that it was created with, and its Name.
+	//
+	// Homes is optional. A layout that keeps it, as Create and Mark describe, lets
+	// the node tell a copy that was moved by hand from an outdated one.
+	Scan(d layout.Dir) ([]layout.Replica, error)
+	// Create makes an empty, durable copy in the state that r has, Current or
+	// Future, and returns it with its Name and with d.ID as its only home. It must
+	// not create the directory itself, and may be repeated after a failure.
+	Create(d layout.Dir, r layout.Replica) (layout.Replica, error)
+	// Mark durably changes a copy's state and returns it with its new Name. A
+	// Deleted or Stray copy must not be in the way of a new one. Marking a copy
+	// Current makes d.ID its only home. It may be repeated after a failure.
+	Mark(d layout.Dir, r layout.Replica, to layout.State) (layout.Replica, error)
+	// Purge removes a Deleted copy. It is repeated until it succeeds.
+	Purge(d layout.Dir, r layout.Replica) error
+}

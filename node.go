@@ -1,0 +1,221 @@
+package logdirs
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// closeGrace is how long Close waits for a disk or the host's callback.
+const closeGrace = time.Second
+
+// Node looks after one broker's log directories and its session with the
+// controller. Its methods are safe for concurrent use, from Config.OnEvent too.
+type Node struct {
+	cfg Config
+	log *slog.Logger
+
+	// One goroutine owns the core and the budgets. Others reach them by the inbox.
+	core    *core.Core
+	budgets map[dirid.ID]*space.Budget
+	inbox   chan func()
+	updates chan assignment.Update
+	nudged  chan struct{}
+	mail    mailbox
+
+	// mu guards what lookups read: the core's view and the fields below.
+	mu        sync.RWMutex
+	replicas  map[assignment.Key]holding
+	epoch     int64
+	published int64         // metadata offset
+	changed   chan struct{} // closed and replaced when replicas or metadata change
+
+	session     context.Context // ends, with the cause, when the node stops
+	stop        context.CancelCauseFunc
+	unreachable atomic.Bool // the last call to the controller failed
+	watchErr    atomic.Pointer[error]
+	running     chan struct{} // closed when the node is first unfenced
+	exited      chan struct{} // closed when every directory is released
+	delivered   chan struct{} // closed when the host has had the last event
+}
+
+// Open checks and locks the directories, registers with the controller, and
+// returns once the node is unfenced. ctx bounds only that wait.
+//
+// A data directory that is blank, damaged, unreadable, locked or hung starts
+// offline. Open fails if that leaves none, if one belongs to another cluster or
+// node, or if two have the same ID. It never formats.
+func Open(ctx context.Context, cfg Config) (*Node, error) {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Controller == nil {
+		return nil, errors.New("logdirs.Config: Controller is not set: package controller/local has one to embed")
+	}
+	n := &Node{
+		cfg:       cfg,
+		log:       cfg.Logger.With("node", cfg.NodeID),
+		budgets:   map[dirid.ID]*space.Budget{},
+		inbox:     make(chan func()),
+		updates:   make(chan assignment.Update),
+		nudged:    make(chan struct{}, 1),
+		mail:      mailbox{posted: make(chan struct{}, 1)},
+		replicas:  map[assignment.Key]holding{},
+		epoch:     -1,
+		changed:   make(chan struct{}),
+		running:   make(chan struct{}),
+		exited:    make(chan struct{}),
+		delivered: make(chan struct{}),
+	}
+	settings, err := cfg.core(func() { signal(n.nudged) })
+	if err != nil {
+		return nil, err
+	}
+	n.core = core.New(settings, time.Now())
+	n.session, n.stop = context.WithCancelCause(context.Background())
+	go n.run()
+	go n.watch()
+	go n.deliver()
+
+	select {
+	case <-n.running:
+		return n, nil
+	case <-n.session.Done():
+		err = n.Err()
+	case <-ctx.Done():
+		err = n.explain(ctx.Err())
+	}
+	_ = n.Close() // err says more
+	return nil, errors.WithMessagef(err, "open node %d", cfg.NodeID)
+}
+
+// explain adds to the end of a wait what the node was waiting for.
+func (n *Node) explain(err error) error {
+	s := n.Status()
+	if s.ControllerErr != nil {
+		return errors.WithMessagef(err, "still %s (%v)", s.Phase, s.ControllerErr)
+	}
+	return errors.WithMessagef(err, "still %s", s.Phase)
+}
+
+// run is the goroutine that owns the core.
+func (n *Node) run() {
+	defer close(n.exited)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for running := false; ; {
+		effects := n.core.Step(time.Now())
+		for _, call := range effects.Calls {
+			go n.call(call)
+		}
+		for _, task := range effects.Tasks {
+			go func() {
+				task.Run()
+				n.send(func() { n.core.Finish(task) })
+			}()
+		}
+		n.publish(effects.Events)
+		if !running && n.core.Phase() == heartbeat.Running && !n.core.Busy() {
+			running = true
+			close(n.running)
+		}
+		if effects.Wake.IsZero() {
+			return
+		}
+		timer.Reset(time.Until(effects.Wake))
+		updates := n.updates
+		if n.core.Busy() {
+			updates = nil
+		}
+		select {
+		case f := <-n.inbox:
+			f()
+		case u := <-updates:
+			n.mu.Lock()
+			n.core.Metadata(u)
+			n.mu.Unlock()
+		case <-n.nudged:
+		case <-timer.C:
+		}
+	}
+}
+
+// send has f run by the core's goroutine, unless that has ended.
+func (n *Node) send(f func()) bool {
+	select {
+	case n.inbox <- f:
+		return true
+	case <-n.exited:
+		return false
+	}
+}
+
+// await starts an operation in the core and waits for it to call done.
+func (n *Node) await(ctx context.Context, start func(done func(error))) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	if !n.send(func() { start(func(err error) { result <- err }) }) {
+		return n.Err()
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// do runs f on the core's goroutine and returns its error.
+func (n *Node) do(f func() error) error {
+	return n.await(context.Background(), func(done func(error)) { done(f()) })
+}
+
+// Done is closed when the node has stopped: it was closed, its watchdog fired,
+// or its metadata directory failed. It admits no I/O from then on.
+func (n *Node) Done() <-chan struct{} { return n.session.Done() }
+
+// Err returns nil until the node has stopped, and then why: [ErrClosed], a
+// *failure.TimeoutError from the watchdog, or the metadata directory's error.
+func (n *Node) Err() error { return context.Cause(n.session) }
+
+// Close hands the node's leadership to other brokers, ends its replicas and
+// unlocks its directories. It returns the reason if the node had stopped by
+// itself, and otherwise nil.
+//
+// It gives up on a controller after Config.BrokerSessionTimeout at most, and on
+// a hung disk or callback after a second. A directory stays locked for as long
+// as an operation is stuck in it.
+func (n *Node) Close() error {
+	n.send(n.core.ShutDown)
+	select {
+	case <-n.session.Done():
+	case <-time.After(n.cfg.BrokerSessionTimeout):
+		n.send(func() { n.core.Stop(ErrClosed) })
+		<-n.session.Done()
+	}
+	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	for _, done := range []chan struct{}{n.exited, n.delivered} {
+		select {
+		case <-done:
+		case <-grace.Done():
+		}
+	}
+	if err := n.Err(); !errors.Is(err, ErrClosed) {
+		return err
+	}
+	return nil
+}

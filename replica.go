@@ -1,0 +1,68 @@
+package logdirs
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// Replica is this node's copy of a partition, open for I/O. It is safe for
+// concurrent use.
+//
+// Once it has gone offline or been removed it refuses everything for good. A
+// copy that comes back, or has moved, is a new Replica.
+type Replica struct {
+	copy      *core.Copy
+	budget    *space.Budget
+	partition atomic.Pointer[assignment.Partition]
+}
+
+// Path returns the folder in which the host keeps the replica's files.
+func (r *Replica) Path() string { return r.copy.Path }
+
+// Dir returns the log directory that holds the folder.
+func (r *Replica) Dir() string { return r.copy.Dir }
+
+// Partition returns the partition's latest metadata, which may be ahead of the
+// events that the host has seen.
+func (r *Replica) Partition() assignment.Partition { return *r.partition.Load() }
+
+// Write runs io, which appends, truncates or syncs, if the directory admits a
+// write. The node judges io's error, and takes the directory offline if the
+// disk is at fault.
+//
+// The write may be acknowledged only if Write returns nil, which it does not if
+// the directory went offline meanwhile. Write does not check for leadership,
+// since followers write too. It allocates nothing and takes no lock.
+//
+// One call that lasts Config.StallTimeout stalls the directory. So split long
+// work, and do not wait for the network inside io.
+func (r *Replica) Write(io func() error) error { return r.copy.Handle.Do(failure.Write, io) }
+
+// Read is like [Replica.Write] for reading, which a full directory admits too.
+func (r *Replica) Read(io func() error) error { return r.copy.Handle.Do(failure.Read, io) }
+
+// Delete is like [Replica.Write] for freeing space: deleting old segments, and
+// the small checkpoints that go with that. A full directory admits it.
+func (r *Replica) Delete(io func() error) error { return r.copy.Handle.Do(failure.Read, io) }
+
+// Err returns why the replica has ended, or nil.
+func (r *Replica) Err() error { return r.copy.Handle.Err() }
+
+// Acquire takes n bytes from the directory's budget for pending writes, which
+// bounds the memory that a slow disk can tie up. Call it before buffering a
+// record, and release the grant when the record is written or dropped.
+//
+// While Config.BufferMemory is spent, callers wait in order. One that has waited
+// Config.MaxBlock gets a *[space.TimeoutError], and all wake with an error when
+// the directory goes offline. More than the whole budget is refused at once.
+func (r *Replica) Acquire(ctx context.Context, n int64) (space.Grant, error) {
+	if err := r.Err(); err != nil {
+		return space.Grant{}, err
+	}
+	return r.budget.Acquire(ctx, n)
+}

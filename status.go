@@ -1,0 +1,100 @@
+package logdirs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// Status is a node at one moment. A stopped node lists no directories or
+// replicas.
+type Status struct {
+	NodeID    int32
+	ClusterID string
+	Phase     heartbeat.Phase
+	// Epoch and MetadataOffset are -1 until there is one.
+	Epoch          int64
+	MetadataOffset int64
+	// Dirs is in the order of Config.LogDirs, followed by any that were added.
+	Dirs []DirStatus
+	// Replicas is ordered by name.
+	Replicas []ReplicaStatus
+	// QueuedAssignments counts the reports that the metadata does not show yet.
+	// QueuedSince is when the oldest was made.
+	QueuedAssignments int
+	QueuedSince       time.Time
+	// ControllerErr is set while requests or the metadata stream are failing.
+	ControllerErr error
+	// Err is what [Node.Err] returns.
+	Err error
+}
+
+// DirStatus describes a log directory.
+type DirStatus struct {
+	Path string
+	// ID is [dirid.Unknown] if it could not be read.
+	ID dirid.ID
+	// State is Stalled also for a directory that is slow to load.
+	State failure.State
+	// Err is the first cause of a state other than Online.
+	Err      error
+	Cordoned bool
+	// Retired is set in the last event about a directory.
+	Retired bool
+	// Replicas counts its copies, Strays those that were set aside, and Deleting
+	// those that are still to be removed. For an offline directory, these and Usage
+	// are as last seen.
+	Replicas int
+	Strays   int
+	Deleting int
+	Usage    disk.Usage
+	// Deadline is the watchdog's, while the failure is still being reported.
+	Deadline time.Time
+}
+
+// ReplicaStatus describes one of the node's replicas.
+type ReplicaStatus struct {
+	Partition assignment.Partition
+	// Dir is the path of the directory that holds it, or empty if none is known to.
+	Dir string
+	// Err says why it is not open. It usually wraps an [assignment.Reason].
+	Err error
+	// MovingTo is the target of a move that began at MoveStart, or empty.
+	MovingTo  string
+	MoveStart time.Time
+}
+
+// Status returns a snapshot. It touches no disk.
+func (n *Node) Status() Status {
+	s := Status{NodeID: n.cfg.NodeID, Phase: heartbeat.Stopped, Epoch: -1, MetadataOffset: -1}
+	var replicas []core.ReplicaStatus
+	_ = n.do(func() error { // it fails only if the node has stopped, as Err says
+		c := n.core
+		s.ClusterID, s.Phase, s.Epoch, s.MetadataOffset = c.ClusterID(), c.Phase(), c.Epoch(), c.View().Offset()
+		s.QueuedAssignments, s.QueuedSince = c.Queue()
+		s.ControllerErr, replicas = c.ControllerErr(), c.Replicas()
+		for _, d := range c.Dirs() {
+			s.Dirs = append(s.Dirs, DirStatus(d))
+		}
+		return nil
+	})
+	s.Replicas = make([]ReplicaStatus, len(replicas))
+	for i, r := range replicas {
+		s.Replicas[i] = ReplicaStatus(r)
+	}
+	slices.SortFunc(s.Replicas, func(a, b ReplicaStatus) int {
+		return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
+	})
+	if err := n.watchErr.Load(); err != nil && s.ControllerErr == nil && n.Err() == nil {
+		s.ControllerErr = *err
+	}
+	s.Err = n.Err()
+	return s
+}
