@@ -1,0 +1,176 @@
+package kraft
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+const (
+	// readTimeout ends the wait for a controller that hangs. Reads never queue
+	// behind the controller's work, so a live one answers well within it.
+	readTimeout = 5 * time.Second
+	// writeTimeout does the same for a caller that sets no deadline.
+	writeTimeout = 30 * time.Second
+)
+
+// ErrClosed is returned by the methods of a closed [Client].
+var ErrClosed = errors.New("the kraft client is closed")
+
+// Config says how to reach a quorum.
+type Config struct {
+	// ClusterID is the cluster.id in the node's meta.properties. It is required:
+	// a node must never act on another cluster's metadata.
+	ClusterID string
+	// Controllers holds the host:port of each controller's listener. One is
+	// enough while it is up, since it names the active controller.
+	Controllers []string
+	// TLS turns encryption on. An empty ServerName means each address's host.
+	TLS *tls.Config
+	// SASL logs in with one of the mechanisms under franz-go's pkg/sasl.
+	SASL sasl.Mechanism
+	// Logger hears of changes of controller. Nil means slog.Default.
+	Logger *slog.Logger
+}
+
+// Client talks to a Kafka controller quorum. It is safe for concurrent use, and
+// several nodes may share one.
+type Client struct {
+	cfg   Config
+	open  context.Context
+	close context.CancelFunc
+	// Kafka serves a connection's requests one at a time, so a heartbeat that
+	// reports a failure gets a connection where nothing can be ahead of it.
+	heartbeats, changes, probes *lane
+
+	mu sync.Mutex
+	// leader is the last active controller found, and trusted says that nothing
+	// has failed there since.
+	leader  *leader
+	trusted bool
+}
+
+var _ logdirs.Controller = (*Client)(nil)
+
+// New checks cfg and returns a client, which connects on first use.
+func New(cfg Config) (*Client, error) {
+	if cfg.ClusterID == "" {
+		return nil, errors.New("kraft: no cluster ID: use the cluster.id of the node's meta.properties")
+	}
+	if len(cfg.Controllers) == 0 {
+		return nil, errors.New("kraft: no controller address")
+	}
+	for _, addr := range cfg.Controllers {
+		if host, _, err := splitAddr(addr); err != nil || host == "" {
+			return nil, errors.Errorf("kraft: controller address %q is not host:port", addr)
+		}
+	}
+	cfg.Controllers, cfg.Logger = slices.Clone(cfg.Controllers), cmp.Or(cfg.Logger, slog.Default())
+	c := &Client{cfg: cfg}
+	c.open, c.close = context.WithCancel(context.Background())
+	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
+	return c, nil
+}
+
+func splitAddr(addr string) (host string, port uint16, err error) {
+	host, digits, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", 0, errors.WithStack(err)
+	}
+	number, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil || number == 0 {
+		return "", 0, errors.Errorf("port %q is not between 1 and 65535", digits)
+	}
+	return host, uint16(number), nil
+}
+
+// Close ends every call and connection. It does not unregister a broker.
+func (c *Client) Close() error {
+	c.close()
+	c.heartbeats.close()
+	c.changes.close()
+	c.probes.close()
+	return nil
+}
+
+// atLeader runs try against the active controller. It distrusts that controller
+// after any failure other than a refusal.
+func (c *Client) atLeader(ctx context.Context, try func(context.Context, *leader) error) error {
+	l, err := c.findLeader(ctx)
+	if err != nil {
+		return err
+	}
+	attempt, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.term, cancel)()
+	err = try(attempt, l)
+	switch {
+	case err == nil || refused(err):
+		return err
+	case c.open.Err() != nil:
+		return ErrClosed
+	case ctx.Err() == nil && l.term.Err() != nil:
+		err = errors.New("another controller took over")
+	}
+	c.distrust(l)
+	return errors.Wrapf(err, "controller %s", l.addr)
+}
+
+// repeatable is atLeader for a request that may safely take effect twice. It
+// hides a change of controller that happened since the last call.
+func (c *Client) repeatable(ctx context.Context, try func(context.Context, *leader) error) error {
+	first := c.atLeader(ctx, try)
+	if first == nil || refused(first) || ctx.Err() != nil {
+		return first
+	}
+	err := c.atLeader(ctx, try)
+	if errors.Is(err, errcode.NotController) {
+		return first // its outcome is still open
+	}
+	return err
+}
+
+func refused(err error) bool {
+	var code errcode.Code
+	return errors.As(err, &code)
+}
+
+// incurable reports whether err needs an operator.
+func incurable(err error) bool {
+	switch errcode.Of(err) {
+	case errcode.InconsistentClusterID, errcode.SASLAuthenticationFailed,
+		errcode.ClusterAuthorizationFailed, errcode.UnsupportedVersion:
+		return true
+	default:
+		return false
+	}
+}
+
+// outcome turns the top-level code of a reply into an error.
+func (c *Client) outcome(key kmsg.Key, number int16) error {
+	switch code := errcode.Code(number); code {
+	case errcode.None:
+		return nil
+	case errcode.NotController, errcode.RequestTimedOut, errcode.UnknownServerError:
+		return errors.Errorf("%s: outcome unknown: %s", key.Name(), code.Error())
+	case errcode.InconsistentClusterID:
+		return errors.Wrapf(code, "%s: the controllers do not belong to the node's cluster (%s)", key.Name(), c.cfg.ClusterID)
+	case errcode.ClusterAuthorizationFailed:
+		return errors.Wrapf(code, "%s: the node's principal needs CLUSTER_ACTION on the cluster", key.Name())
+	default:
+		return errors.Wrap(code, key.Name())
+	}
+}

@@ -1,0 +1,122 @@
+package kraft
+
+import (
+	"context"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/kraft/internal/metalog"
+)
+
+const (
+	// idleWait is how long the controller may hold a fetch that has no news.
+	idleWait = 500 * time.Millisecond
+	// searchPause is added to the pause after each failed search for a leader.
+	searchPause = 10 * time.Millisecond
+	// patience is how long a Watch keeps its state without a controller.
+	patience = time.Minute
+)
+
+// Watch follows the metadata log until ctx ends. Its first update is the state
+// at the time of the call, and any broker's registration ends an update, so a
+// reader sees what came after it separately.
+//
+// Watch carries on through a change of active controller. It fails if it finds
+// none at the start or, later, for a minute.
+func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
+	w := &watch{client: c, lane: c.newLane(readTimeout), log: metalog.NewFollower(scope, apply), highWatermark: -1}
+	defer w.lane.close()
+	var lastContact time.Time
+	for failures := 0; ; {
+		err := c.atLeader(ctx, w.step)
+		switch {
+		case ctx.Err() != nil:
+			return errors.WithStack(ctx.Err())
+		case w.fault != nil:
+			return w.fault
+		case err == nil:
+			lastContact, failures = time.Now(), 0
+			continue
+		case incurable(err), errors.Is(err, ErrClosed):
+			return err
+		case failures == 0:
+			// The leader known so far may just be out of date.
+			c.cfg.Logger.Debug("metadata fetch failed", "error", err)
+		case time.Since(lastContact) > patience:
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(time.Duration(failures)*searchPause, idleWait)):
+		}
+		failures++
+	}
+}
+
+type watch struct {
+	client        *Client
+	lane          *lane
+	log           *metalog.Follower
+	highWatermark int64
+	wait          time.Duration
+	// fault is an error in the log's content, which no controller can mend.
+	fault error
+}
+
+// step makes one fetch, and loads a snapshot if the reply calls for one.
+func (w *watch) step(ctx context.Context, l *leader) error {
+	req := w.client.newFetch(l.epoch, w.log.Next())
+	req.MaxWaitMillis = int32(w.wait.Milliseconds())
+	req.log().HighWatermark = w.highWatermark
+	_, reply, err := w.client.fetch(ctx, w.lane, l.addr, req)
+	if err != nil {
+		return err
+	}
+	if err := kerr.ErrorForCode(reply.ErrorCode); err != nil {
+		return errors.Wrap(err, "Fetch")
+	}
+	switch {
+	case reply.SnapshotID.EndOffset >= 0:
+		w.wait = 0
+		return w.loadSnapshot(ctx, l, metalog.Position{Offset: reply.SnapshotID.EndOffset, Epoch: reply.SnapshotID.Epoch})
+	case reply.DivergingEpoch.EndOffset >= 0:
+		w.fault = w.log.Diverged()
+		return nil
+	}
+	w.highWatermark = reply.HighWatermark
+	w.fault = w.log.Append(reply.RecordBatches, reply.HighWatermark)
+
+	// A commit wakes a waiting fetch, but one that falls between two fetches
+	// does not. Since 4.1 the request's high watermark closes that gap. For older
+	// controllers, wait only briefly while a commit is due.
+	switch {
+	case !w.log.Waiting():
+		w.wait = idleWait
+	case len(reply.RecordBatches) > 0:
+		w.wait = time.Millisecond
+	default:
+		w.wait = min(2*w.wait+time.Millisecond, idleWait)
+	}
+	return nil
+}
+
+func (w *watch) loadSnapshot(ctx context.Context, l *leader, id metalog.Position) error {
+	snapshot := w.log.NewSnapshot()
+	for position := int64(0); ; {
+		chunk, more, err := w.client.fetchSnapshot(ctx, w.lane, l, id, position)
+		if err != nil {
+			return err
+		}
+		position += int64(len(chunk))
+		if w.fault = snapshot.Add(chunk); w.fault != nil {
+			return nil
+		}
+		if !more {
+			w.fault = w.log.Restore(snapshot, id)
+			return nil
+		}
+	}
+}
