@@ -1,8 +1,59 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/metaprops"
+)
 
 // directoryCommands lists the commands that work on log directories.
 func directoryCommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		formatCommand(), infoCommand(), verifyCommand(),
+		moveCommand(), drainCommand(), balanceCommand(), repairCommand(),
+	}
+}
+
+const needConfig, mayHaveConfig = true, false
+
+// withTool gives cmd the flag -c, and has it run with a tool for this machine.
+func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []string) error) *cobra.Command {
+	path := cmd.Flags().StringP("config", "c", "", "the broker's server.properties `FILE`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if slices.Contains(args, "") {
+			return usagef("an argument is empty")
+		}
+		tool := admin.Tool{FS: admin.Host{}, ConfigPath: *path, Note: func(note string) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "logdirs:", printable(note))
+		}}
+		if *path != "" {
+			config, err := metaprops.ReadServerConfig(disk.OS{}, *path)
+			if err != nil {
+				return errors.WithMessage(err, "cannot use the configuration")
+			}
+			tool.Config = &config
+		} else if needed || cmd.Flags().Changed("config") {
+			return usagef("name the broker's server.properties with -c")
+		}
+		return run(tool, args)
+	}
+	return cmd
+}
+
+// dirsToInspect returns the directories on the command line, or else those
+// that the configuration names.
+func dirsToInspect(tool admin.Tool, args []string) ([]string, error) {
+	switch {
+	case len(args) > 0:
+		return args, nil
+	case tool.Config != nil:
+		return tool.Config.AllDirs(), nil
+	}
+	return nil, usagef("name some directories, or the broker's server.properties with -c")
 }

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/logdirs/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+func formatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "format -c FILE -t CLUSTER_ID",
+		Short: "Give a broker's blank directories their identity",
+		Long: `Format creates each configured directory and writes its meta.properties, as
+kafka-storage format does for a broker. It refuses a directory that holds
+replicas, and a controller's metadata directory. After a crash, run it again.`,
+		Example: "  logdirs format -c server.properties -t $(logdirs random-uuid)",
+		Args:    cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	clusterID := flags.StringP("cluster-id", "t", "", "the cluster's `ID`")
+	ignoreFormatted := flags.BoolP("ignore-formatted", "g", false, "format only the blank directories")
+	// kafka-storage's other flags, so that its command lines carry over.
+	flags.StringP("release-version", "r", "", "accepted; only a controller uses the `VERSION`")
+	flags.StringArrayP("feature", "f", nil, "accepted; only a controller uses the `FEATURE`")
+	flags.StringArrayP("add-scram", "S", nil, "accepted; only a controller uses the `CREDENTIAL`")
+	flags.BoolP("no-initial-controllers", "N", false, "accepted; a broker is never a voter")
+	flags.BoolP("standalone", "s", false, "refused: it formats a controller")
+	flags.StringP("initial-controllers", "I", "", "refused: a `LIST` of voters formats a controller")
+
+	return withTool(cmd, needConfig, func(tool admin.Tool, _ []string) error {
+		if *clusterID == "" {
+			return usagef("name the cluster with -t; for a new one, logdirs random-uuid prints an ID")
+		}
+		if flags.Changed("standalone") || flags.Changed("initial-controllers") {
+			return errors.New("--standalone and --initial-controllers format a Kafka controller: use kafka-storage for that")
+		}
+		for _, name := range []string{"release-version", "feature", "add-scram"} {
+			if flags.Changed(name) {
+				tool.Note("--" + name + " has no effect on a broker's directories: give it when formatting the controllers")
+			}
+		}
+		dirs, err := tool.Format(*clusterID, *ignoreFormatted)
+		for _, d := range dirs {
+			switch {
+			case d.New:
+				say(cmd, "formatted %s with ID %s", d.Path, d.Props.DirectoryID)
+			case err != nil:
+			case d.State == metaprops.Formatted:
+				say(cmd, "%s is already formatted", d.Path)
+			default:
+				tool.Note("left out " + d.Path + ", which is " + d.State.String() + ": " + d.Err.Error())
+			}
+		}
+		return err
+	})
+}

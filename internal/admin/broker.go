@@ -1,0 +1,242 @@
+package admin
+
+import (
+	stderrors "errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// logDir is a directory that takes part in a move.
+type logDir struct {
+	layout.Dir
+	meta    metaprops.Dir
+	list    layout.Listing
+	offsets [4]layout.Offsets
+	// current and future hold the live copies, without their topic IDs.
+	current, future map[layout.TopicPartition]layout.Replica
+
+	device string
+	usage  disk.Usage
+	// backedUp says that this run has saved the checkpoints as it found them.
+	backedUp bool
+}
+
+// broker is a stopped broker's directories.
+type broker struct {
+	Tool
+	dirs  []*logDir
+	locks locks
+}
+
+// open checks, locks and reads directories, and finishes any interrupted move
+// between them. A dry run only reads, and sees them as if it had finished.
+func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
+	b := &broker{Tool: t}
+	// Checking first keeps lock files out of folders that are not Kafka's.
+	metas, err := t.loadOneNode(paths)
+	if err == nil && !dryRun {
+		if b.locks, err = t.lock(paths...); err == nil {
+			metas, err = t.loadOneNode(paths)
+		}
+	}
+	defer func() {
+		if err != nil {
+			b.locks.release()
+		}
+	}()
+	if err != nil {
+		return nil, err
+	}
+	for _, meta := range metas {
+		d := &logDir{Dir: t.layoutOf(meta), meta: meta}
+		if err := t.read(d); err != nil {
+			return nil, err
+		}
+		b.dirs = append(b.dirs, d)
+	}
+	for _, to := range b.dirs {
+		if err := b.resume(to, dryRun); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func (t Tool) loadOneNode(paths []string) ([]metaprops.Dir, error) {
+	for i, path := range paths {
+		if j := slices.IndexFunc(paths[:i], func(other string) bool { return t.samePath(path, other) }); j >= 0 {
+			return nil, errors.Errorf("%s and %s are the same directory", paths[j], path)
+		}
+	}
+	dirs := t.load(paths)
+	_, problems := metaprops.Verify(dirs, t.identity())
+	var reasons []error
+	for _, p := range problems {
+		// Directories from ZooKeeper's days say less, and still hold replicas.
+		if !errors.Is(p, metaprops.ErrIncomplete) {
+			reasons = append(reasons, p)
+		}
+	}
+	if len(reasons) > 0 {
+		reasons = append(reasons, errors.New("nothing was moved; for remedies, run: "+command(append([]string{"verify"}, paths...)...)))
+	}
+	return dirs, stderrors.Join(reasons...)
+}
+
+func (t Tool) read(d *logDir) (err error) {
+	if d.list, err = kafka.List(d.Dir); err != nil {
+		return err
+	}
+	d.current = make(map[layout.TopicPartition]layout.Replica, len(d.list.Replicas))
+	d.future = make(map[layout.TopicPartition]layout.Replica)
+	for _, r := range d.list.Replicas {
+		tp := r.TopicPartition()
+		switch other, twice := d.current[tp]; {
+		case r.State == layout.Future:
+			d.future[tp] = r
+		case r.State == layout.Current && twice:
+			return t.duplicateError(filepath.Join(d.Path, other.Name), filepath.Join(d.Path, r.Name))
+		case r.State == layout.Current:
+			d.current[tp] = r
+		}
+	}
+	for i, c := range layout.Checkpoints() {
+		if d.offsets[i], _, err = layout.ReadOffsets(d.Dir, c); isDamage(err) {
+			return errors.Errorf("%v\nnothing was moved; first run: %s", err, t.repairCommand("checkpoint", filepath.Join(d.Path, string(c))))
+		} else if err != nil {
+			return err
+		}
+	}
+	if d.device, err = t.FS.Device(d.Path); err == nil {
+		d.usage, err = t.FS.Usage(d.Path)
+	}
+	return errors.WithStack(err)
+}
+
+func isDamage(err error) bool {
+	return errors.As(err, new(disk.Flaw)) || errors.Is(err, disk.ErrTooLarge)
+}
+
+func (t Tool) duplicateError(a, b string) error {
+	return errors.Errorf("%s and %s are two copies of one partition: compare them with logdirs verify, then set one aside with: %s", a, b, t.repairCommand("set-aside", "FOLDER"))
+}
+
+// resume finishes what an interrupted move had brought into to. Replicas that
+// had not arrived stay where they are, for the new plan to take or leave.
+func (b *broker) resume(to *logDir, dryRun bool) error {
+	j, err := b.readJournal(to.Path)
+	if j == nil {
+		return err
+	}
+	i := slices.IndexFunc(b.dirs, func(d *logDir) bool { return d != to && b.cameFrom(j, d.meta) })
+	if i < 0 {
+		return errors.Errorf("a move from %s to %s was interrupted; first run: %s\nif that disk is gone for good, remove %s instead",
+			j.From, to.Path, finishCommand(j.From, to.Path), filepath.Join(to.Path, journalFile))
+	}
+	from := b.dirs[i]
+
+	var arrived, doubled []Move
+	for _, r := range to.list.Replicas {
+		topicID, listed := j.Replicas[r.Name]
+		if !listed || r.State != layout.Current {
+			continue
+		}
+		if r, _, err = kafka.Inspect(to.Dir, r); err != nil {
+			return err
+		}
+		if r.TopicID != topicID {
+			continue
+		}
+		m := Move{Name: r.Name, replica: r, from: from, to: to}
+		arrived = append(arrived, m)
+		if _, both := from.current[r.TopicPartition()]; both {
+			doubled = append(doubled, m)
+		}
+	}
+	if err := b.each(len(doubled), func(i int) error { return b.checkArrived(doubled[i]) }); err != nil {
+		return err
+	}
+	if dryRun {
+		b.notef("would first finish an interrupted move from %s to %s", from.Path, to.Path)
+		for _, m := range doubled {
+			delete(from.current, m.replica.TopicPartition())
+		}
+		return nil
+	}
+	if err := b.finishInterrupted(from, to, arrived, doubled); err != nil {
+		return err
+	}
+	b.notef("finished an interrupted move from %s to %s, in which %s of %d had arrived", from.Path, to.Path, Count(len(arrived), "replica"), len(j.Replicas))
+	return stderrors.Join(b.read(from), b.read(to))
+}
+
+// rebuilt says whether Kafka derives a file from the segments. It may rewrite
+// those in either copy before it notices the duplicate and gives up.
+func rebuilt(name string) bool {
+	return name == layout.LeaderEpochFile || slices.Contains([]string{".index", ".timeindex", ".txnindex", ".snapshot"}, filepath.Ext(name))
+}
+
+// checkArrived makes sure that the source holds nothing that the target lacks.
+func (b *broker) checkArrived(m Move) error {
+	quiet := b.Tool
+	quiet.Progress = nil
+	items, err := b.walk(m.source())
+	if err != nil {
+		return err
+	}
+	for _, it := range items {
+		if !it.info.Mode().IsRegular() || rebuilt(it.path) {
+			continue
+		}
+		target := filepath.Join(m.target(), it.path)
+		there, err := b.exists(target)
+		if there {
+			err = quiet.compareFiles(filepath.Join(m.source(), it.path), target)
+		}
+		if errors.Is(err, errDiffers) || err == nil && !there {
+			return errors.WithMessagef(b.duplicateError(m.source(), m.target()), "%s has changed since a move was interrupted", it.path)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *broker) finishInterrupted(from, to *logDir, arrived, doubled []Move) error {
+	// The last run may have died between a rename and its sync.
+	if err := b.syncDirs(to.Path, from.Path); err != nil {
+		return err
+	}
+	// A broker that failed to start may have dropped entries on either side.
+	if err := b.carryOffsets(from, to, doubled, false); err != nil {
+		return err
+	}
+	if err := b.retire(from, doubled); err != nil {
+		return err
+	}
+	return b.finish(from, to, arrived)
+}
+
+func (b *broker) syncDirs(paths ...string) error {
+	for _, path := range paths {
+		if err := b.FS.SyncDir(path); err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	return nil
+}
+
+// label names a directory inside a file name.
+func (d *logDir) label() string {
+	if d.ID == (dirid.ID{}) {
+		return "source"
+	}
+	return d.ID.String()
+}

@@ -1,0 +1,161 @@
+package admin
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/disk"
+)
+
+// FS is what an operator's tool needs of a filesystem beyond what a node does.
+type FS interface {
+	disk.FS
+	Lstat(name string) (fs.FileInfo, error)
+	Readlink(name string) (string, error)
+	Symlink(target, name string) error
+	// SetAttributes gives name the owner, mode and times of like.
+	SetAttributes(name string, like fs.FileInfo) error
+	// Device identifies the filesystem that holds name.
+	Device(name string) (string, error)
+	// SameMount reports whether a rename from a to b is expected to work.
+	SameMount(a, b string) bool
+	// Writable returns the error that writing to name would meet, if any.
+	Writable(name string) error
+	// Flusher returns a way to make all later changes to dir's filesystem
+	// durable at once, or nil if each must be synced by itself.
+	Flusher(dir string) Flusher
+}
+
+// Flusher syncs a whole filesystem.
+type Flusher interface {
+	Flush() error
+	io.Closer
+}
+
+// Host is this machine's filesystem. What it creates belongs to the owner of
+// the file it replaces, or else of the folder it is in, so that a tool run as
+// root leaves nothing that the broker's user cannot write.
+type Host struct{ disk.OS }
+
+// OpenFile implements [disk.FS]. With os.O_EXCL the caller sets the owner.
+func (h Host) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	if flag&os.O_CREATE == 0 || flag&os.O_EXCL != 0 {
+		return openFile(name, flag, perm)
+	}
+	// Writing through a leftover link would change some other file.
+	if flag&os.O_TRUNC != 0 {
+		_ = os.Remove(name)
+	}
+	f, err := os.OpenFile(name, flag|os.O_EXCL, perm)
+	if errors.Is(err, fs.ErrExist) && flag&os.O_TRUNC == 0 {
+		return openFile(name, flag&^os.O_CREATE, perm)
+	} else if err != nil {
+		return nil, err
+	}
+	replaced, isTemp := strings.CutSuffix(name, disk.TempSuffix)
+	if old, err := os.Stat(replaced); isTemp && err == nil {
+		_ = f.Chmod(old.Mode().Perm())
+	}
+	inheritOwner(name)
+	return f, nil
+}
+
+// Mkdir implements [disk.FS].
+func (h Host) Mkdir(name string, perm fs.FileMode) error {
+	err := h.OS.Mkdir(name, perm)
+	if err == nil {
+		inheritOwner(name)
+	}
+	return err
+}
+
+// Lock implements [disk.FS].
+func (h Host) Lock(name string) (io.Closer, error) {
+	if f, err := h.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o644); err == nil {
+		f.Close()
+	}
+	return h.OS.Lock(name)
+}
+
+// inheritOwner does its best: only root may give a file away. Root's own files
+// in someone else's folder are an earlier mistake, and are not imitated.
+func inheritOwner(name string) {
+	for _, model := range []string{strings.TrimSuffix(name, disk.TempSuffix), filepath.Dir(name)} {
+		if model == name {
+			continue
+		}
+		if info, err := os.Stat(model); err == nil {
+			if a := attributesOf(info); a.uid > 0 {
+				_ = os.Lchown(name, a.uid, a.gid)
+				return
+			}
+		}
+	}
+}
+
+// Lstat is [os.Lstat].
+func (Host) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
+
+// Readlink is [os.Readlink].
+func (Host) Readlink(name string) (string, error) { return os.Readlink(name) }
+
+// Symlink is [os.Symlink].
+func (Host) Symlink(target, name string) error { return os.Symlink(target, name) }
+
+// SetAttributes implements [FS]. A symbolic link gets only its owner.
+func (Host) SetAttributes(name string, like fs.FileInfo) error {
+	a := attributesOf(like)
+	if a.uid >= 0 {
+		if err := os.Lchown(name, a.uid, a.gid); err != nil {
+			return errors.WithMessagef(err, "cannot keep the owner %s, so run as that user or as root", userName(a.uid))
+		}
+	}
+	if like.Mode()&fs.ModeSymlink != 0 {
+		return nil
+	}
+	if err := os.Chmod(name, like.Mode()); err != nil {
+		return err
+	}
+	return os.Chtimes(name, a.accessed, like.ModTime())
+}
+
+// whoOwns explains a denied permission.
+func (t Tool) whoOwns(path string, err error) string {
+	info, statErr := t.FS.Stat(path)
+	if !errors.Is(err, fs.ErrPermission) || statErr != nil || attributesOf(info).uid < 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (owner %s, mode %s, running as %s)", userName(attributesOf(info).uid), info.Mode(), userName(os.Geteuid()))
+}
+
+func userName(uid int) string {
+	if u, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		return u.Username
+	}
+	return "uid " + strconv.Itoa(uid)
+}
+
+// samePath reports whether two paths lead to one folder.
+func (t Tool) samePath(a, b string) bool {
+	if absolute(a) == absolute(b) {
+		return true
+	}
+	aInfo, aErr := t.FS.Stat(a)
+	bInfo, bErr := t.FS.Stat(b)
+	return aErr == nil && bErr == nil && os.SameFile(aInfo, bInfo)
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}

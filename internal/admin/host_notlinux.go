@@ -1,0 +1,25 @@
+//go:build !linux
+
+package admin
+
+import (
+	"io/fs"
+
+	"github.com/logdirs/logdirs/disk"
+)
+
+func openFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	return disk.OS{}.OpenFile(name, flag, perm)
+}
+
+// SameMount implements [FS].
+func (h Host) SameMount(a, b string) bool {
+	x, xErr := h.Device(a)
+	y, yErr := h.Device(b)
+	return xErr == nil && yErr == nil && x == y
+}
+
+// Flusher implements [FS].
+func (Host) Flusher(string) Flusher { return nil }
+
+func startWriting(disk.File, int64, int64) {}

@@ -1,0 +1,117 @@
+package admin
+
+import (
+	stderrors "errors"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// Info describes a directory. What is absent or cannot be read is nil.
+type Info struct {
+	Path        string    `json:"path"`
+	State       string    `json:"state"`
+	Version     *int      `json:"version"`
+	ClusterID   *string   `json:"clusterId"`
+	NodeID      *int32    `json:"nodeId"`
+	DirectoryID *dirid.ID `json:"directoryId"`
+	// Replicas counts the current copies.
+	Replicas        int  `json:"replicas"`
+	FutureReplicas  int  `json:"futureReplicas"`
+	DeletedReplicas int  `json:"deletedReplicas"`
+	StrayReplicas   int  `json:"strayReplicas"`
+	MetadataLog     bool `json:"metadataLog"`
+	CleanShutdown   bool `json:"cleanShutdown"`
+	// TotalBytes and FreeBytes are those of the directory's filesystem.
+	TotalBytes *int64 `json:"totalBytes"`
+	FreeBytes  *int64 `json:"freeBytes"`
+	Error      string `json:"error,omitempty"`
+}
+
+// Describe reads only the top level of each directory, and writes nothing.
+func (t Tool) Describe(paths []string) []Info {
+	infos := make([]Info, len(paths))
+	_ = t.each(len(paths), func(i int) error {
+		infos[i] = t.describe(metaprops.Load(t.FS, paths[i]))
+		return nil
+	})
+	return infos
+}
+
+func (t Tool) describe(d metaprops.Dir) Info {
+	info := Info{Path: d.Path, State: d.State.String(), ClusterID: d.Props.ClusterID, NodeID: d.Props.NodeID}
+	if d.Props.HasDirectoryID() {
+		info.DirectoryID = &d.Props.DirectoryID
+	}
+	list, err := kafka.List(t.layoutOf(d))
+	switch d.State {
+	case metaprops.Formatted:
+		info.Version = &d.Props.Version
+	case metaprops.Damaged, metaprops.Unreadable:
+		err = d.Err
+	case metaprops.Unformatted:
+	}
+	if err != nil {
+		info.Error = err.Error()
+	}
+	info.Replicas, info.FutureReplicas = countState(list.Replicas, layout.Current), countState(list.Replicas, layout.Future)
+	info.DeletedReplicas, info.StrayReplicas = countState(list.Replicas, layout.Deleted), countState(list.Replicas, layout.Stray)
+	info.MetadataLog = len(list.Metadata) > 0
+	_, info.CleanShutdown, _ = layout.ReadCleanShutdown(t.layoutOf(d))
+	if usage, err := t.FS.Usage(d.Path); err == nil {
+		info.TotalBytes, info.FreeBytes = &usage.Bytes, &usage.FreeBytes
+	}
+	return info
+}
+
+// Formatted is a directory after [Tool.Format].
+type Formatted struct {
+	metaprops.Dir
+	// New says that this call formatted it.
+	New bool
+}
+
+// Format formats the configured directories, and adds to each refusal what to
+// do about it. It needs a Config.
+func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error) {
+	if t.Config.NodeID == nil {
+		return nil, errors.Errorf("%s sets no node.id: add one", t.ConfigPath)
+	}
+	if dir := t.Config.MetadataDir(); t.Config.Controller && metaprops.Load(t.FS, dir).State != metaprops.Formatted {
+		return nil, errors.Errorf("%s is a Kafka controller's metadata directory, which also needs the cluster's first features and voters: "+
+			"format it with kafka-storage. After that, logdirs format -g can add data directories", dir)
+	}
+	if _, err := dirid.Parse(clusterID); err != nil && clusterID != "" {
+		t.notef("cluster ID %q is not of the usual form; it is kept exactly as given, and must match the controllers'", clusterID)
+	}
+	paths := t.Config.AllDirs()
+	before := t.load(paths)
+	after, err := metaprops.Format(t.FS, metaprops.FormatOptions{
+		Paths: paths, ClusterID: clusterID, NodeID: *t.Config.NodeID, IgnoreFormatted: ignoreFormatted,
+	})
+	dirs := make([]Formatted, len(after))
+	for i, d := range after {
+		dirs[i] = Formatted{d, d.State == metaprops.Formatted && before[i].State != metaprops.Formatted}
+	}
+	var advice string
+	switch {
+	case err == nil || len(after) == 0:
+		return dirs, err
+	case errors.Is(err, metaprops.ErrFormatted):
+		advice = "to format only the blank directories, add -g"
+	case errors.Is(err, metaprops.ErrHoldsData):
+		advice = "a new ID would disown those replicas; restore the old one with: " + t.repairCommand("meta", "DIR", "--directory-id", "ID")
+	case errors.Is(err, metaprops.ErrForeignCluster) || errors.Is(err, metaprops.ErrForeignNode):
+		advice = "check --cluster-id, node.id, and that the right disks are mounted"
+	default:
+		advice = "once that is fixed, run the command again with -g; for remedies, run: " + command("verify", "-c", t.ConfigPath)
+		var p metaprops.Problem
+		if errors.As(err, &p) {
+			advice += t.whoOwns(p.Path, p)
+		}
+	}
+	return dirs, stderrors.Join(err, errors.New(advice))
+}

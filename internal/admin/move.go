@@ -1,0 +1,322 @@
+package admin
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
+)
+
+// Run carries out the plan, and tells done of each batch that is complete.
+//
+// The order of steps is what makes a crash safe. A copy appears in the target
+// only when it is whole, synced and has its offsets, and the source goes only
+// after that. In between Kafka sees two copies and refuses to start.
+func (p *Plan) Run(progress func(bytes int64), done func([]Move)) error {
+	if p.dryRun {
+		return errors.New("a dry run holds no locks, so it cannot be carried out")
+	}
+	b := p.broker
+	b.Progress = progress
+	// Batches bound what an interruption wastes, and free the source early.
+	limit := cmp.Or(b.batchBytes, 1<<30)
+	for rest := p.Moves; len(rest) > 0; {
+		n, bytes := 0, int64(0)
+		for ; n < len(rest) && bytes < limit && rest[n].from == rest[0].from && rest[n].to == rest[0].to; n++ {
+			if rest[n].Copies {
+				bytes += rest[n].Bytes
+			}
+		}
+		if err := b.move(rest[0].from, rest[0].to, rest[:n]); err != nil {
+			return errors.Errorf("%v\nno data is lost: remove the cause and run the same command again", err)
+		}
+		done(rest[:n])
+		rest = rest[n:]
+	}
+	return nil
+}
+
+func (b *broker) move(from, to *logDir, moves []Move) error {
+	if err := b.backUpCheckpoints(from, to); err != nil {
+		return err
+	}
+	if err := b.writeJournal(from, to, moves); err != nil {
+		return err
+	}
+	toCopy := moves
+	if !moves[0].Copies {
+		var err error
+		if toCopy, err = b.renameAll(from, to, moves); err != nil {
+			return err
+		}
+	}
+	if len(toCopy) > 0 {
+		if err := b.copyAll(from, to, toCopy); err != nil {
+			return err
+		}
+	}
+	return b.finish(from, to, moves)
+}
+
+// backUpCheckpoints saves both sides in the target, which has the room.
+func (b *broker) backUpCheckpoints(from, to *logDir) error {
+	for _, d := range []*logDir{from, to} {
+		if d.backedUp {
+			continue
+		}
+		for _, c := range layout.Checkpoints() {
+			like := filepath.Join(to.Path, string(c))
+			if d == from {
+				like += ".from-" + from.label()
+			}
+			if _, err := b.backUp(filepath.Join(d.Path, string(c)), like); err != nil {
+				return err
+			}
+		}
+		d.backedUp = true
+	}
+	return nil
+}
+
+// carryOffsets readies the target for the replicas. With exact, it also drops
+// the entries that some earlier copy left there and the source lacks.
+func (b *broker) carryOffsets(from, to *logDir, moves []Move, exact bool) error {
+	if len(moves) == 0 {
+		return nil
+	}
+	// The target's marker must not vouch for a log that needs recovery.
+	_, clean, err := layout.ReadCleanShutdown(from.Dir)
+	if err == nil && !clean {
+		err = layout.RemoveCleanShutdown(to.Dir)
+	}
+	if err != nil {
+		return err
+	}
+	for i, c := range layout.Checkpoints() {
+		changed := false
+		for _, m := range moves {
+			tp := m.replica.TopicPartition()
+			if offset, ok := from.offsets[i][tp]; ok {
+				to.offsets[i][tp], changed = offset, true
+			} else if _, stale := to.offsets[i][tp]; stale && exact {
+				delete(to.offsets[i], tp)
+				changed = true
+			}
+		}
+		if changed {
+			if err := layout.WriteOffsets(to.Dir, c, to.offsets[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// fill runs work, which changes the folders below dir, and makes that durable.
+// One sync of the filesystem is much faster than one for each of many files.
+func (b *broker) fill(dir string, moves int, work func(syncEach bool) error) error {
+	var flusher Flusher
+	// For a few replicas it would mostly wait for other programs' writes.
+	if moves > 16 {
+		flusher = b.FS.Flusher(dir)
+	}
+	if flusher == nil {
+		return work(true)
+	}
+	defer flusher.Close()
+	if err := work(false); err != nil {
+		return err
+	}
+	return flusher.Flush()
+}
+
+// seal finishes a folder: it notes in a replica's own where the copy came
+// from, so that a node adopts it, and puts back the time that this changed.
+func (b *broker) seal(from *logDir, root string, folder item, syncIt bool) error {
+	path := filepath.Join(root, folder.path)
+	if folder.path == "." && from.ID != (dirid.ID{}) {
+		f, err := b.FS.OpenFile(filepath.Join(path, layout.HomeFile(from.ID)), os.O_WRONLY|os.O_CREATE, 0o644)
+		if err == nil {
+			err = f.Close()
+		}
+		if err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	err := b.FS.SetAttributes(path, folder.info)
+	if err == nil && syncIt {
+		err = b.FS.SyncDir(path)
+	}
+	return errors.WithStack(err)
+}
+
+// renameAll returns the moves that need a copy after all, as they do between
+// two project quotas on one filesystem.
+func (b *broker) renameAll(from, to *logDir, moves []Move) ([]Move, error) {
+	err := b.fill(from.Path, len(moves), func(syncEach bool) error {
+		return b.each(len(moves), func(i int) error {
+			info, err := b.FS.Lstat(moves[i].source())
+			if err != nil {
+				return errors.WithStack(err)
+			}
+			return b.seal(from, moves[i].source(), item{".", info}, syncEach)
+		})
+	})
+	if err == nil {
+		err = b.carryOffsets(from, to, moves, true)
+	}
+	for ; err == nil && len(moves) > 0; moves = moves[1:] {
+		if err = b.FS.Rename(moves[0].source(), moves[0].target()); errors.Is(err, syscall.EXDEV) {
+			return moves, b.syncDirs(to.Path, from.Path)
+		}
+	}
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	return nil, b.syncDirs(to.Path, from.Path)
+}
+
+func (b *broker) copyAll(from, to *logDir, moves []Move) error {
+	staging := filepath.Join(to.Path, stagingFolder)
+	err := b.fill(to.Path, len(moves), func(syncEach bool) error { return b.stage(from, staging, moves, syncEach) })
+	if err == nil {
+		err = b.carryOffsets(from, to, moves, true)
+	}
+	if err != nil {
+		_ = disk.RemoveAll(b.FS, staging) // The target may be full. A rerun tries this again.
+		return err
+	}
+	for _, m := range moves {
+		if err := b.FS.Rename(filepath.Join(staging, m.Name), m.target()); err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	if err := b.syncDirs(to.Path, staging); err != nil {
+		return err
+	}
+	return b.retire(from, moves)
+}
+
+func (b *broker) stage(from *logDir, staging string, moves []Move, syncEach bool) error {
+	if err := disk.RemoveAll(b.FS, staging); err != nil {
+		return err
+	}
+	if err := b.FS.Mkdir(staging, 0o755); err != nil {
+		return errors.WithStack(err)
+	}
+	// Many replicas are copied side by side, or else the files of a few.
+	inner := b.Tool
+	if len(moves) > 4 {
+		inner.workers = 1
+	}
+	return b.each(len(moves), func(i int) error {
+		source, copied := moves[i].source(), filepath.Join(staging, moves[i].Name)
+		items, err := b.walk(source)
+		if err != nil {
+			return err
+		}
+		var files, folders tree
+		for _, it := range items {
+			if it.info.IsDir() {
+				folders = append(folders, it)
+			} else {
+				files = append(files, it)
+			}
+		}
+		for _, folder := range slices.Backward(folders) {
+			if err := b.FS.Mkdir(filepath.Join(copied, folder.path), 0o700); err != nil {
+				return errors.WithStack(err)
+			}
+		}
+		err = inner.each(len(files), func(i int) error {
+			return b.copyItem(filepath.Join(source, files[i].path), filepath.Join(copied, files[i].path), files[i].info, syncEach)
+		})
+		for _, folder := range folders {
+			if err == nil {
+				err = b.seal(from, copied, folder, syncEach)
+			}
+		}
+		return err
+	})
+}
+
+// retire takes the source copies out of service, then removes them.
+func (b *broker) retire(from *logDir, moves []Move) error {
+	// Like the staging folder, this one hides half-removed logs from Kafka.
+	bin := filepath.Join(from.Path, stagingFolder)
+	err := disk.RemoveAll(b.FS, bin)
+	if err == nil {
+		err = disk.MkdirAll(b.FS, bin)
+	}
+	for _, m := range moves {
+		if err != nil && !isFull(err) {
+			break
+		}
+		if err == nil {
+			err = b.FS.Rename(m.source(), filepath.Join(bin, m.Name))
+		}
+		if isFull(err) {
+			if err := b.removeInPlace(m.source()); err != nil {
+				return err
+			}
+		}
+	}
+	if err != nil && !isFull(err) {
+		return errors.WithStack(err)
+	}
+	if err := b.syncDirs(from.Path); err != nil {
+		return err
+	}
+	return b.each(len(moves), func(i int) error { return disk.RemoveAll(b.FS, filepath.Join(bin, moves[i].Name)) })
+}
+
+// removeInPlace serves where a disk has no room even for a rename. Without its
+// topic ID, what is left of the copy can never be taken for the replica.
+func (b *broker) removeInPlace(folder string) error {
+	err := b.FS.Remove(filepath.Join(folder, layout.PartitionMetadataFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return errors.WithStack(err)
+	}
+	if err := b.syncDirs(folder); err != nil {
+		return err
+	}
+	return disk.RemoveAll(b.FS, folder)
+}
+
+// finish clears away what the moved replicas left behind, the journal last.
+func (b *broker) finish(from, to *logDir, moves []Move) error {
+	for _, d := range []*logDir{from, to} {
+		if err := disk.RemoveAll(b.FS, filepath.Join(d.Path, stagingFolder)); err != nil {
+			return err
+		}
+	}
+	for i, c := range layout.Checkpoints() {
+		before := len(from.offsets[i])
+		for _, m := range moves {
+			delete(from.offsets[i], m.replica.TopicPartition())
+		}
+		if len(from.offsets[i]) == before {
+			continue
+		}
+		if err := layout.WriteOffsets(from.Dir, c, from.offsets[i]); isFull(err) {
+			b.notef("%s is still too full to rewrite %s; Kafka ignores the entries left in it", from.Path, c)
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := b.syncDirs(from.Path, to.Path); err != nil {
+		return err
+	}
+	if err := disk.RemoveAll(b.FS, filepath.Join(to.Path, journalFile)); err != nil {
+		return err
+	}
+	return b.syncDirs(to.Path)
+}

@@ -1,0 +1,207 @@
+package admin
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/layout"
+)
+
+// replicas inspects each folder of d, and fills in its topic ID and homes.
+func (v *verifier) replicas(d *verified) {
+	dir, replicas := v.layoutOf(d.Dir), d.list.Replicas
+	reports := make([]Report, len(replicas))
+	_ = v.each(len(replicas), func(i int) error {
+		replicas[i] = v.replica(&reports[i], dir, replicas[i])
+		return nil
+	})
+	for _, r := range reports {
+		v.Problems, v.Warnings = append(v.Problems, r.Problems...), append(v.Warnings, r.Warnings...)
+	}
+	v.Replicas += countState(replicas, layout.Current)
+}
+
+func (t Tool) replica(report *Report, dir layout.Dir, r layout.Replica) layout.Replica {
+	folder := filepath.Join(dir.Path, r.Name)
+	if r.State == layout.Stray {
+		size, _ := t.summarize(folder)
+		report.warn(folder, "set aside, and takes "+size, "remove it once the partition is healthy without it")
+		return r
+	}
+	found, flaws, err := kafka.Inspect(dir, r)
+	if err != nil {
+		// A running broker may have removed or renamed it.
+		if !errors.Is(err, fs.ErrNotExist) {
+			t.fileError(report, folder, err, nil)
+		}
+		return r
+	}
+	if len(flaws) > 0 {
+		report.flaws(filepath.Join(folder, layout.PartitionMetadataFile), flaws, func() string {
+			if found.TopicID == (dirid.ID{}) {
+				return t.repairCommand("topic-id", folder, "--topic-id", "ID") + " (kafka-topics --describe shows the ID)"
+			}
+			return t.repairCommand("topic-id", folder)
+		})
+	} else if found.TopicID == (dirid.ID{}) && r.State.Live() {
+		size, _ := t.summarize(folder)
+		report.warn(folder, "no "+layout.PartitionMetadataFile+", so the broker will set these "+size+" aside as a stray",
+			"to keep them in service: "+t.repairCommand("topic-id", folder, "--topic-id", "ID"))
+	}
+	if _, quirks, err := layout.ReadEpochs(dir, r); err != nil || len(quirks) > 0 {
+		t.checkpoint(report, filepath.Join(folder, layout.LeaderEpochFile), quirks, err)
+	}
+	return found
+}
+
+// summarize returns a folder's size and the name of its newest segment.
+func (t Tool) summarize(folder string) (size, newest string) {
+	items, err := t.walk(folder)
+	if err != nil {
+		return "an unknown size", "unknown"
+	}
+	for _, it := range items {
+		if filepath.Ext(it.path) == ".log" {
+			newest = max(newest, it.path)
+		}
+	}
+	if newest == "" {
+		newest = "none"
+	}
+	bytes, _ := items.size()
+	return Size(bytes), newest
+}
+
+// likelyID returns the one home that the replicas agree on. Copies that were
+// moved here by hand name their old directory, so it is only a hint.
+func likelyID(replicas []layout.Replica) (id dirid.ID, ok bool) {
+	for _, r := range replicas {
+		for _, home := range r.Homes {
+			if ok && home != id {
+				return dirid.ID{}, false
+			}
+			id, ok = home, true
+		}
+	}
+	return id, ok
+}
+
+// placed is a live copy and the directory that it is in.
+type placed struct {
+	dir *verified
+	*layout.Replica
+}
+
+func (p placed) path() string { return filepath.Join(p.dir.Path, p.Name) }
+
+func (v *verifier) duplicates() {
+	type key struct {
+		layout.TopicPartition
+		state layout.State
+	}
+	var (
+		first   = make(map[key]placed, v.Replicas)
+		doubled = map[key][]placed{}
+		order   []key
+	)
+	for _, d := range v.dirs {
+		for i, r := range d.list.Replicas {
+			k, p := key{r.TopicPartition(), r.State}, placed{d, &d.list.Replicas[i]}
+			switch other, seen := first[k]; {
+			case !r.State.Live():
+			case !seen:
+				first[k] = p
+			case doubled[k] == nil:
+				doubled[k], order = []placed{other, p}, append(order, k)
+			default:
+				doubled[k] = append(doubled[k], p)
+			}
+		}
+	}
+
+	blocking := map[*verified]int{}
+	for _, k := range order {
+		copies := doubled[k]
+		if to := v.movedInto(copies); to == nil {
+			v.duplicate(copies)
+		} else if !lacksTopicID(copies[0]) && !lacksTopicID(copies[1]) || copies[0].TopicID == copies[1].TopicID {
+			blocking[to]++
+		}
+	}
+	for _, d := range v.dirs {
+		if d.journal != nil {
+			v.interrupted(d, blocking[d])
+		}
+	}
+}
+
+func lacksTopicID(p placed) bool { return p.TopicID == dirid.ID{} }
+
+// movedInto returns the target of the interrupted move that explains two
+// copies, if one does.
+func (v *verifier) movedInto(copies []placed) *verified {
+	for i, p := range copies {
+		if j := p.dir.journal; j != nil && len(copies) == 2 && v.cameFrom(j, copies[1-i].dir.Dir) {
+			if topicID, listed := j.Replicas[p.Name]; listed && topicID == p.TopicID {
+				return p.dir
+			}
+		}
+	}
+	return nil
+}
+
+func (v *verifier) interrupted(to *verified, doubled int) {
+	from, path := to.journal.From, filepath.Join(to.Path, journalFile)
+	i := slices.IndexFunc(v.dirs, func(d *verified) bool { return d != to && v.cameFrom(to.journal, d.Dir) })
+	if i >= 0 {
+		from = v.dirs[i].Path
+	}
+	what := "a move from " + from + " was interrupted"
+	remedy := "run the same command again, or keep just what has arrived: " + finishCommand(from, to.Path)
+	switch {
+	case doubled > 0:
+		v.problem(path, fmt.Sprintf("%s and left a duplicate of %s: nothing is lost, but Kafka refuses to start", what, Count(doubled, "replica")), remedy)
+	case i < 0:
+		v.warn(path, what+"; verify both directories together to learn whether Kafka can start", remedy)
+	default:
+		v.warn(path, what+", but each replica is whole in one place: Kafka can start and serves every record", remedy)
+	}
+}
+
+func (v *verifier) duplicate(copies []placed) {
+	var (
+		lines    []string
+		topicIDs []dirid.ID
+	)
+	outcome := "Kafka sets aside each copy whose topic ID is not the current one"
+	for _, p := range copies {
+		topicID := "none"
+		if !lacksTopicID(p) {
+			topicID = p.TopicID.String()
+			if slices.Contains(topicIDs, p.TopicID) {
+				outcome = "Kafka refuses to start"
+			}
+			topicIDs = append(topicIDs, p.TopicID)
+		}
+		size, newest := v.summarize(p.path())
+		line := fmt.Sprintf("%s: topic ID %s, %s, newest segment %s", p.path(), topicID, size, newest)
+		if p.dir.Props.HasDirectoryID() {
+			line += ", directory ID " + p.dir.Props.DirectoryID.String()
+		}
+		lines = append(lines, line)
+	}
+	if len(topicIDs) == 0 {
+		outcome = "none has a topic ID to tell them apart"
+	}
+	v.Problems = append(v.Problems, Finding{
+		Path:    copies[0].path(),
+		Message: fmt.Sprintf("duplicate: %d %s copies of %s, and %s", len(copies), copies[0].State, copies[0].TopicPartition(), outcome),
+		Details: lines,
+		Remedy:  "keep the copy that the broker last used, and for each other run: " + v.repairCommand("set-aside", "FOLDER"),
+	})
+}
