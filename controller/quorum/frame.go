@@ -1,0 +1,128 @@
+package quorum
+
+import (
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
+)
+
+// A frame holds at most so many brokers and partitions, which keeps it well
+// below maxFrame bytes.
+const (
+	frameBrokers    = 128
+	framePartitions = 4096
+	maxFrame        = 64 << 20
+)
+
+// frame is a piece of an update, as a watch sends it in gob. An empty one keeps
+// the watch alive. Partitions go in columns, which gob codes many times faster
+// than it does structs and arrays.
+type frame struct {
+	// Last ends an update, and brings its Offset and Full.
+	Last, Full     bool
+	Offset         int64
+	Brokers        []assignment.Broker
+	RemovedBrokers []int32
+	Removed        []assignment.Key
+
+	// Topics has a name and 16 bytes of TopicIDs for each run of partitions.
+	Topics   []string
+	TopicIDs []byte
+	Rows     []int32 // rowSize numbers for each partition
+	Lists    []int32 // each partition's replicas, ISR, adding and removing
+	Dirs     []byte  // 16 bytes for each replica
+}
+
+// A row has the topic's position, the index, the leader, the two epochs and the
+// lengths of the four lists.
+const (
+	rowSize = 9
+	idSize  = len(dirid.ID{})
+)
+
+func cut[T any](list *[]T, most int) []T {
+	head := (*list)[:min(most, len(*list))]
+	*list = (*list)[len(head):]
+	return head
+}
+
+func sendUpdate(u assignment.Update, send func(*frame) error) error {
+	for f := new(frame); !f.Last; {
+		*f = frame{
+			Brokers: cut(&u.Brokers, frameBrokers), RemovedBrokers: cut(&u.RemovedBrokers, framePartitions), Removed: cut(&u.Removed, framePartitions),
+			Rows: f.Rows[:0], Lists: f.Lists[:0], Dirs: f.Dirs[:0],
+		}
+		f.pack(cut(&u.Partitions, framePartitions))
+		if len(u.Brokers)+len(u.RemovedBrokers)+len(u.Removed)+len(u.Partitions) == 0 {
+			f.Last, f.Full, f.Offset = true, u.Full, u.Offset
+		}
+		if err := send(f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *frame) pack(partitions []assignment.Partition) {
+	f.Rows = slices.Grow(f.Rows, rowSize*len(partitions))
+	f.Lists, f.Dirs = slices.Grow(f.Lists, 6*len(partitions)), slices.Grow(f.Dirs, 3*idSize*len(partitions))
+	for i := range partitions {
+		p := &partitions[i]
+		if i == 0 || p.TopicID != partitions[i-1].TopicID {
+			f.Topics, f.TopicIDs = append(f.Topics, p.Topic), append(f.TopicIDs, p.TopicID[:]...)
+		}
+		f.Rows = append(f.Rows, int32(len(f.Topics)-1), p.Index, p.Leader, p.LeaderEpoch, p.PartitionEpoch)
+		for _, list := range [...][]int32{p.Replicas, p.ISR, p.Adding, p.Removing} {
+			f.Rows, f.Lists = append(f.Rows, int32(len(list))), append(f.Lists, list...)
+		}
+		for _, dir := range p.Dirs {
+			f.Dirs = append(f.Dirs, dir[:]...)
+		}
+	}
+}
+
+var errBadFrame = errors.New("the controller sent a malformed update")
+
+// addTo adds the frame's content to an update.
+func (f *frame) addTo(u *assignment.Update) error {
+	if len(f.Rows)%rowSize != 0 || len(f.TopicIDs) != idSize*len(f.Topics) ||
+		len(u.Brokers)+len(u.RemovedBrokers)+len(u.Partitions)+len(u.Removed) > 3*controller.MaxPartitions {
+		return errBadFrame
+	}
+	u.Full, u.Offset = f.Full, f.Offset
+	u.Brokers = append(u.Brokers, f.Brokers...)
+	u.RemovedBrokers = append(u.RemovedBrokers, f.RemovedBrokers...)
+	u.Removed = append(u.Removed, f.Removed...)
+	if n := len(f.Rows) / rowSize; n > cap(u.Partitions)-len(u.Partitions) {
+		u.Partitions = slices.Grow(u.Partitions, max(n, len(u.Partitions)))
+	}
+	for row := range slices.Chunk(f.Rows, rowSize) {
+		topic, lengths := int(row[0]), row[5:]
+		total := int(lengths[0] + lengths[1] + lengths[2] + lengths[3])
+		if topic < 0 || topic >= len(f.Topics) || slices.Min(lengths) < 0 || slices.Max(lengths) > controller.MaxReplicas ||
+			total > len(f.Lists) || idSize*int(lengths[0]) > len(f.Dirs) {
+			return errBadFrame
+		}
+		p := assignment.Partition{
+			Key:   assignment.Key{TopicID: dirid.ID(f.TopicIDs[idSize*topic:]), Index: row[1]},
+			Topic: f.Topics[topic], Leader: row[2], LeaderEpoch: row[3], PartitionEpoch: row[4],
+			Dirs: make([]dirid.ID, lengths[0]),
+		}
+		// A copy, or a node that keeps one partition would keep the whole frame.
+		lists := slices.Clone(cut(&f.Lists, total))
+		for i, list := range [...]*[]int32{&p.Replicas, &p.ISR, &p.Adding, &p.Removing} {
+			if lengths[i] > 0 {
+				*list = slices.Clip(cut(&lists, int(lengths[i])))
+			}
+		}
+		for i := range p.Dirs {
+			p.Dirs[i] = dirid.ID(cut(&f.Dirs, idSize))
+		}
+		u.Partitions = append(u.Partitions, p)
+	}
+	return nil
+}

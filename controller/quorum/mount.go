@@ -1,0 +1,232 @@
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"github.com/pkg/errors"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/controller/internal/engine"
+)
+
+// StateMachine is the controller as a [raft.FSM], for a host with its own raft
+// group. The host's FSM hands it the controller's entries and returns what Apply
+// returns. It includes the snapshot in its own, and restores it likewise.
+type StateMachine struct {
+	machine *engine.Machine
+	logger  *slog.Logger
+	halted  context.Context
+	stop    context.CancelCauseFunc
+}
+
+// NewStateMachine returns an empty state machine. Every member of the group
+// needs the same cluster ID. A nil logger means [slog.Default].
+func NewStateMachine(cfg controller.Config, logger *slog.Logger) *StateMachine {
+	s := &StateMachine{machine: engine.NewMachine(cfg), logger: cmp.Or(logger, slog.Default())}
+	s.halted, s.stop = context.WithCancelCause(context.Background())
+	return s
+}
+
+// Err returns why the state machine halted, or nil. It halts on a record that
+// is damaged or too new, since skipping one would set it apart from the others.
+// The host should then shut its raft member down.
+func (s *StateMachine) Err() error { return context.Cause(s.halted) }
+
+func (s *StateMachine) halt(err error) {
+	s.logger.Error("the controller has halted", "error", err)
+	s.stop(err)
+}
+
+// Apply applies the record in entry.Data.
+func (s *StateMachine) Apply(entry *raft.Log) any {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	result, err := s.machine.Apply(entry.Data)
+	if err != nil {
+		s.halt(errors.WithMessagef(err, "raft entry %d", entry.Index))
+		return err
+	}
+	return result
+}
+
+// Snapshot captures the state. Persist writes it to the sink and leaves that open.
+func (s *StateMachine) Snapshot() (raft.FSMSnapshot, error) {
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	return snapshot{s.machine.Snapshot()}, nil
+}
+
+type snapshot struct{ state *controller.Snapshot }
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	_, err := sink.Write(s.state.Encode())
+	return errors.Wrap(err, "write the controller's snapshot")
+}
+
+func (snapshot) Release() {}
+
+// Restore replaces the state with a snapshot, which it reads to the end.
+func (s *StateMachine) Restore(source io.ReadCloser) error {
+	data, err := io.ReadAll(source)
+	if err != nil {
+		return errors.Wrap(err, "read the controller's snapshot")
+	}
+	return s.machine.Restore(data)
+}
+
+const (
+	// maxInFlight bounds the calls that wait for raft.
+	maxInFlight = 16384
+	// linger spares a large cluster one message to each node for every record.
+	linger = 100 * time.Millisecond
+)
+
+// errNotActive means that a call had no effect and belongs elsewhere.
+var errNotActive = errors.New("not the active controller")
+
+// Mount makes a state machine the active controller whenever its raft member
+// leads. It is the [net/http.Handler] that a [Client] talks to, for paths under
+// /logdirs/. It checks no credentials: that is the job of the host's server.
+type Mount struct {
+	machine *StateMachine
+	raft    *raft.Raft
+	wrap    func(record []byte) []byte
+	member  *Member // nil in a host's group
+
+	active   atomic.Pointer[engine.Active]
+	inFlight *semaphore.Weighted
+	stop     context.CancelFunc
+	stopped  chan struct{}
+}
+
+// Mount attaches the state machine to the raft member that feeds it. If wrap is
+// not nil, it turns each record into an entry that the host's FSM can tell from
+// its own. Close the mount before shutting raft down.
+func (s *StateMachine) Mount(r *raft.Raft, wrap func(record []byte) []byte) *Mount {
+	m := &Mount{machine: s, raft: r, wrap: wrap, inFlight: semaphore.NewWeighted(maxInFlight), stopped: make(chan struct{})}
+	var ctx context.Context
+	ctx, m.stop = context.WithCancel(s.halted)
+	go m.follow(ctx)
+	return m
+}
+
+// Close ends the watches, and waits for the calls that raft has.
+func (m *Mount) Close() {
+	m.stop()
+	<-m.stopped
+}
+
+// follow observes raft, which leaves its one leader channel to the host.
+func (m *Mount) follow(ctx context.Context) {
+	defer close(m.stopped)
+	changed := make(chan raft.Observation, 1)
+	observer := raft.NewObserver(changed, false, func(o *raft.Observation) bool {
+		_, ok := o.Data.(raft.RaftState)
+		return ok
+	})
+	m.raft.RegisterObserver(observer)
+	defer m.raft.DeregisterObserver(observer)
+	for ctx.Err() == nil {
+		if t := (term{m, m.raft.CurrentTerm()}); t.current() {
+			t.lead(ctx, changed)
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	// Raft may never answer a call that it has when it shuts down. Holding every
+	// permit also keeps new calls away.
+	_ = m.inFlight.Acquire(context.Background(), maxInFlight)
+}
+
+// term is the log during one spell of leadership.
+type term struct {
+	*Mount
+	number uint64
+}
+
+func (t term) current() bool {
+	return t.raft.State() == raft.Leader && t.raft.CurrentTerm() == t.number
+}
+
+func (t term) lead(ctx context.Context, changed <-chan raft.Observation) {
+	if t.await(ctx, func() raft.Future { return t.raft.Barrier(0) }) != nil {
+		select { // A transfer of leadership refuses barriers while it lasts.
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+		}
+		return
+	}
+	active := engine.Activate(t.machine.machine, t, t.machine.logger, linger)
+	t.active.Store(active)
+	t.machine.logger.Info("became the active controller", "term", t.number)
+	for ctx.Err() == nil && t.current() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	t.active.Store(nil)
+	active.Stop(errNotActive)
+}
+
+// await waits for a call to raft, which knows no contexts.
+func (m *Mount) await(ctx context.Context, call func() raft.Future) error {
+	if !m.inFlight.TryAcquire(1) {
+		return errors.WithMessage(errNotActive, "too many calls are waiting")
+	}
+	done := make(chan error, 1)
+	go func() {
+		defer m.inFlight.Release(1)
+		done <- call().Error()
+	}()
+	select {
+	case err := <-done:
+		if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress) {
+			return errNotActive
+		}
+		return errors.WithStack(err)
+	case <-ctx.Done():
+		return errors.WithStack(ctx.Err())
+	}
+}
+
+func (t term) Commit(ctx context.Context, record controller.Record) (controller.Result, error) {
+	if !t.current() {
+		return controller.Result{}, errNotActive
+	}
+	if t.wrap != nil {
+		record = t.wrap(record)
+	}
+	var future raft.ApplyFuture
+	if err := t.await(ctx, func() raft.Future {
+		future = t.raft.Apply(record, 0)
+		return future
+	}); err != nil {
+		return controller.Result{}, err
+	}
+	result, ok := future.Response().(controller.Result)
+	if !ok {
+		return result, errors.Errorf("the record was committed but not applied: %v", future.Response())
+	}
+	return result, nil
+}
+
+// Confirm asks a majority, since a deposed leader does not know that it is.
+func (t term) Confirm(ctx context.Context) error {
+	if t.await(ctx, t.raft.VerifyLeader) != nil || !t.current() {
+		return cmp.Or(ctx.Err(), errNotActive)
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package quorum
+
+import (
+	"context"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/controller/internal/engine"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/contracttest"
+)
+
+func withQuorum(t *testing.T, members int, run func(*testing.T, *testQuorum)) {
+	synctest.Test(t, func(t *testing.T) { run(t, newQuorum(t, members)) })
+}
+
+func TestContract(t *testing.T) {
+	contracttest.Run(t, func(t *testing.T, check func(*testing.T, contracttest.Backend)) {
+		withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
+			c := q.client()
+			check(t, contracttest.Backend{
+				Controller: c, ClusterID: "test", SessionTimeout: controller.DefaultSessionTimeout,
+				CreateTopic: c.CreateTopicOn, DeleteTopic: c.DeleteTopic,
+			})
+		})
+	})
+}
+
+func TestANewLeaderKeepsTheStateAndRestartsSessions(t *testing.T) {
+	withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
+		c := q.client()
+		q.join(c, 1)
+		_, err := c.CreateTopic(t.Context(), "orders", 3, 1)
+		require.NoError(t, err)
+		before := q.metadata(c)
+		ended := make(chan error, 1)
+		go func() { ended <- c.Watch(t.Context(), assignment.Scope{}, func(assignment.Update) {}) }()
+
+		time.Sleep(controller.DefaultSessionTimeout - time.Second)
+		assert.Empty(t, ended, "an idle watch stays open")
+		q.stop(q.leader())
+		require.Error(t, <-ended)
+		assert.Equal(t, before, q.metadata(c))
+		time.Sleep(controller.DefaultSessionTimeout - time.Second)
+		assert.False(t, q.metadata(c).Brokers[0].Fenced)
+		time.Sleep(2 * time.Second)
+		assert.True(t, q.metadata(c).Brokers[0].Fenced)
+	})
+}
+
+func TestALeaderThatIsCutOffGivesNoAnswer(t *testing.T) {
+	withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
+		c := q.client()
+		beat := q.join(c, 1)
+		old := q.leader()
+		q.network.setCut(q.configs[old].Self.RaftAddr, true)
+		require.True(t, q.members[old].Active(), "it does not know yet")
+
+		steady, write := make(chan error), make(chan error)
+		ask := func(req engine.Request, result chan error) {
+			result <- c.route.link.post(t.Context(), q.configs[old].Self.Addr, pathCall, req, new(engine.Reply))
+		}
+		go ask(engine.Request{Heartbeat: &beat}, steady)
+		go ask(engine.Request{Unregister: &beat.BrokerID}, write)
+		var p *problem
+		require.ErrorAs(t, <-steady, &p)
+		assert.True(t, p.Elsewhere)
+		require.ErrorAs(t, <-write, &p)
+		assert.Equal(t, problem{Message: p.Message}, *p, "a write whose fate is open is no refusal")
+
+		_, err := c.Heartbeat(t.Context(), beat)
+		require.NoError(t, err)
+		q.network.setCut(q.configs[old].Self.RaftAddr, false)
+		q.awaitSameState(old)
+		assert.Len(t, q.metadata(c).Brokers, 1)
+	})
+}
+
+func (q *testQuorum) awaitSameState(i int) {
+	q.Helper()
+	state := func(i int) string { return string(q.members[i].machine.machine.Snapshot().Encode()) }
+	q.await("the same state", func() bool { return q.leader() != i && state(i) == state(q.leader()) })
+}
+
+func TestWithoutAMajorityCallsFailInTime(t *testing.T) {
+	withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
+		c := q.client()
+		q.stop(0)
+		q.stop(1)
+		start := time.Now()
+		require.ErrorIs(t, c.DeleteTopic(t.Context(), "orders"), ErrUnavailable)
+		assert.Less(t, time.Since(start), 10*time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.ErrorIs(t, c.Unregister(ctx, 1), context.DeadlineExceeded)
+
+		q.start(0)
+		require.ErrorIs(t, c.DeleteTopic(t.Context(), "orders"), errcode.UnknownTopicOrPartition)
+		require.NoError(t, c.Close())
+		require.ErrorIs(t, c.DeleteTopic(t.Context(), "orders"), ErrClosed)
+	})
+}
+
+func TestTheClientPassesOverAMemberThatHangs(t *testing.T) {
+	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
+		const hung = "127.0.0.1:1"
+		l, _ := q.network.listen("", hung)
+		defer l.Close()
+		go func() {
+			for {
+				if _, err := l.Accept(); err != nil {
+					return
+				}
+			}
+		}()
+		for _, use := range []func(*Client){
+			func(c *Client) { q.join(c, 1) },
+			func(c *Client) { assert.Len(t, q.metadata(c).Brokers, 1) },
+			func(c *Client) { assert.NoError(t, c.Unregister(t.Context(), 1)) },
+		} {
+			c, err := NewClient(ClientConfig{Members: []string{hung, q.configs[0].Self.Addr}, Dial: q.network.dialer("client")})
+			require.NoError(t, err)
+			use(c)
+			require.NoError(t, c.Close())
+		}
+	})
+}
+
+func TestGrowingShrinkingAndRestarting(t *testing.T) {
+	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
+		c, ctx := q.client(), t.Context()
+		q.join(c, 1)
+		for i := range 300 { // More than a snapshot leaves in the log.
+			_, err := c.CreateTopic(ctx, "topic-"+strconv.Itoa(i), 20, 1)
+			require.NoError(t, err)
+		}
+		require.NoError(t, q.members[0].Snapshot())
+		require.ErrorContains(t, c.RemoveMember(ctx, q.configs[0].Self.Addr), "only 0 of 0 members")
+
+		for range 2 {
+			i := q.prepare()
+			require.ErrorContains(t, c.AddMember(ctx, q.configs[i].Self), "does not answer")
+			q.start(i)
+			require.ErrorContains(t, c.AddMember(ctx, Peer{q.configs[i].Self.Addr, "127.0.0.1:7"}), "calls itself")
+			require.NoError(t, c.AddMember(ctx, q.configs[i].Self))
+			q.awaitSameState(i)
+		}
+		q.stop(2)
+		members, err := c.Members(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, []MemberStatus{
+			{q.configs[0].Self, Leader, true, 302}, {q.configs[1].Self, Follower, true, 302}, {q.configs[2].Self, Follower, false, 0},
+		}, members)
+		require.ErrorContains(t, c.RemoveMember(ctx, q.configs[1].Self.Addr), "only 1 of 2 members")
+
+		q.start(2)
+		require.NoError(t, c.RemoveMember(ctx, q.configs[0].Self.Addr))
+		for i := range q.members {
+			q.stop(i)
+		}
+		q.start(1)
+		q.start(2)
+		assert.Len(t, q.metadata(q.client(2)).Partitions, 6000)
+	})
+}
+
+func TestOtherQuorumsStayOut(t *testing.T) {
+	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
+		c := q.client()
+		q.join(c, 1)
+		foreign, rival := q.prepare(), q.prepare()
+		q.configs[foreign].ClusterID = "other"
+		q.configs[foreign].Bootstrap = []Peer{q.configs[foreign].Self, q.configs[0].Self}
+		q.configs[rival].Bootstrap = []Peer{q.configs[rival].Self}
+		q.start(foreign)
+		q.start(rival)
+		require.ErrorIs(t, c.AddMember(t.Context(), q.configs[foreign].Self), errcode.InconsistentClusterID)
+		require.ErrorContains(t, c.AddMember(t.Context(), q.configs[rival].Self), "has a log already")
+
+		self := q.configs[foreign].Self
+		require.NoError(t, q.members[0].raft.AddNonvoter(raft.ServerID(self.Addr), raft.ServerAddress(self.RaftAddr), 0, 0).Error())
+		time.Sleep(5 * time.Second)
+		assert.Zero(t, q.members[foreign].machine.machine.Offset(), "raft does not connect across clusters")
+	})
+}
+
+func TestAMemberStopsAtARecordThatItCannotRead(t *testing.T) {
+	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
+		_ = q.members[0].raft.Apply([]byte("not a record"), 0)
+		<-q.members[0].Done()
+		require.ErrorIs(t, q.members[0].Close(), controller.ErrDamaged)
+		_, err := Open(q.dirs[0], q.configs[0])
+		require.ErrorIs(t, err, controller.ErrDamaged)
+	})
+}

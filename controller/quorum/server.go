@@ -1,0 +1,182 @@
+package quorum
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller/internal/engine"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// Every request is a POST of JSON.
+const (
+	pathCall     = "/logdirs/v1/call"
+	pathWatch    = "/logdirs/v1/watch"
+	pathMembers  = "/logdirs/v1/members"
+	pathProgress = "/logdirs/v1/progress"
+	jsonType     = "application/json"
+)
+
+const (
+	// maxBody bounds a request, and a reply other than a watch's.
+	maxBody = 16 << 20
+	// keepAlive is the longest that a watch is silent.
+	keepAlive = time.Second
+	// transferTimeout is how long a client gets to send a request or take a frame.
+	transferTimeout = 30 * time.Second
+)
+
+// problem is the body of every status but 200, and the client's error for it.
+type problem struct {
+	Message string
+	// Code is set for a refusal.
+	Code errcode.Code `json:",omitzero"`
+	// Elsewhere means that the call had no effect and is for the active member,
+	// which is Leader if this one knows.
+	Elsewhere bool   `json:",omitzero"`
+	Leader    string `json:",omitzero"`
+}
+
+func (p *problem) Error() string { return p.Message }
+func (p *problem) Unwrap() error { return p.Code.Err() }
+
+// handler guards a member without TLS from web pages, which can reach loopback
+// under a name of their own.
+func (m *Member) handler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if host, _, _ := net.SplitHostPort(r.Host); m.cfg.TLS == nil && !isLoopback(host) {
+			m.mount.answer(w, nil, errors.WithMessage(errcode.ClusterAuthorizationFailed, "without TLS, the host must be loopback"))
+			return
+		}
+		m.mount.ServeHTTP(w, r)
+	})
+}
+
+// ServeHTTP answers a [Client].
+func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch path := r.URL.Path; {
+	case path == pathCall:
+		serve(m, w, r, m.call)
+	case path == pathWatch:
+		m.watch(w, r)
+	case path == pathMembers && m.member != nil:
+		serve(m, w, r, m.member.members)
+	case path == pathProgress && m.member != nil:
+		serve(m, w, r, m.member.progress)
+	default:
+		m.answer(w, nil, errors.WithMessagef(errcode.UnsupportedVersion, "this controller does not serve %.100q", path))
+	}
+}
+
+func serve[Request, Reply any](m *Mount, w http.ResponseWriter, r *http.Request, call func(context.Context, Request) (Reply, error)) {
+	var reply Reply
+	req, err := read[Request](w, r)
+	if err == nil {
+		reply, err = call(r.Context(), req)
+	}
+	m.answer(w, reply, err)
+}
+
+func read[Request any](w http.ResponseWriter, r *http.Request) (req Request, err error) {
+	if r.Method != http.MethodPost || r.Header.Get("Content-Type") != jsonType {
+		return req, errors.WithMessage(errcode.InvalidRequest, "want a POST of "+jsonType)
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(transferTimeout))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return req, errTooLarge()
+	} else if err != nil {
+		return req, errors.Wrap(err, "read the request")
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields() // A newer client's call must not pass for done.
+	if err := decoder.Decode(&req); err != nil {
+		return req, errors.WithMessagef(errcode.InvalidRequest, "read the request: %.300v", err)
+	}
+	return req, nil
+}
+
+func errTooLarge() error {
+	return errors.WithMessagef(errcode.MessageTooLarge, "the request exceeds %d bytes", maxBody)
+}
+
+func (m *Mount) answer(w http.ResponseWriter, body any, err error) {
+	w.Header().Set("Content-Type", jsonType)
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
+	if err != nil {
+		p, status := &problem{Message: err.Error()}, http.StatusServiceUnavailable
+		if errors.Is(err, errNotActive) {
+			p.Elsewhere, status = true, http.StatusMisdirectedRequest
+			if _, leader := m.raft.LeaderWithID(); m.member != nil {
+				p.Leader = string(leader)
+			}
+		} else if errors.As(err, &p.Code) {
+			status = http.StatusUnprocessableEntity
+		}
+		w.WriteHeader(status)
+		body = p
+	}
+	_ = json.NewEncoder(w).Encode(body) // The client sees a broken reply.
+}
+
+func (m *Mount) call(ctx context.Context, req engine.Request) (engine.Reply, error) {
+	if active := m.active.Load(); active != nil {
+		return active.Call(ctx, req)
+	}
+	return engine.Reply{}, errNotActive
+}
+
+func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	scope, err := read[assignment.Scope](w, r)
+	active := m.active.Load()
+	if err == nil && active == nil {
+		err = errNotActive
+	} else if err == nil {
+		_, err = active.Call(ctx, engine.Request{})
+	}
+	if err != nil {
+		m.answer(w, nil, err)
+		return
+	}
+	updates := make(chan assignment.Update)
+	go func() {
+		defer close(updates)
+		_ = active.Watch(ctx, scope, func(update assignment.Update) {
+			select {
+			case updates <- update:
+			case <-ctx.Done():
+			}
+		})
+	}()
+
+	w.Header().Set("Content-Type", "application/x-gob")
+	control, encoder := http.NewResponseController(w), gob.NewEncoder(w)
+	send := func(f *frame) error {
+		_ = control.SetWriteDeadline(time.Now().Add(transferTimeout))
+		return encoder.Encode(f)
+	}
+	for err = send(&frame{}); err == nil && control.Flush() == nil; {
+		select {
+		case update, ok := <-updates:
+			if !ok {
+				return
+			}
+			err = sendUpdate(update, send)
+		case <-time.After(keepAlive):
+			err = send(&frame{})
+		}
+	}
+}
