@@ -86,7 +86,7 @@ func (r *replica) takeFolders(match func(folder) bool) (taken []folder) {
 func (c *Core) Busy() bool { return len(c.dirty) > 0 }
 
 func (c *Core) touch(r *replica) {
-	if !r.dirty {
+	if !r.dirty && r.index >= 0 {
 		r.dirty, c.dirty = true, append(c.dirty, r)
 	}
 }

@@ -97,3 +97,11 @@ func (c *Core) ClusterID() string {
 	}
 	return *c.identity.ClusterID
 }
+
+// OpenCopy returns a partition's open copy, or nil.
+func (c *Core) OpenCopy(key assignment.Key) *Copy {
+	if r := c.replicas[key]; r != nil {
+		return r.open
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// NewBroker starts this library's broker: the core of logdirs.Node, with default
+// settings. It is also an [Operator].
+func NewBroker(p *Process) Broker {
+	return &builtinBroker{p: p, moves: map[assignment.Key]*core.Move{}, core: core.New(core.Config{
+		Self:    heartbeat.Registration{BrokerID: p.ID, ClusterID: p.ClusterID, Incarnation: p.Incarnation},
+		LogDirs: p.LogDirs,
+		FS:      p.FS,
+		Random:  p.Random,
+		Notify:  p.Wake,
+		// A real reserve would be megabytes of memory for each fake disk.
+		Watermarks: space.Watermarks{ReserveBytes: 64},
+	}, p.Now())}
+}
+
+type builtinBroker struct {
+	p     *Process
+	core  *core.Core
+	moves map[assignment.Key]*core.Move
+}
+
+func (b *builtinBroker) Metadata(u assignment.Update) { b.core.Metadata(u) }
+
+func (b *builtinBroker) Step() time.Time {
+	for {
+		effects := b.core.Step(b.p.Now())
+		for _, call := range effects.Calls {
+			b.call(call)
+		}
+		for _, task := range effects.Tasks {
+			b.p.IO(task.Dir, task.Run, func() { b.core.Finish(task) })
+		}
+		if err := b.core.Err(); err != nil {
+			b.p.Exit(err)
+		}
+		if !b.core.Busy() {
+			return effects.Wake
+		}
+	}
+}
+
+func (b *builtinBroker) call(call *core.Call) {
+	b.p.Call(Request{Register: call.Registration, Heartbeat: call.Heartbeat, Assign: call.Assign}, func(resp Response) {
+		call.Epoch, call.Beat, call.Assigned.Codes, call.Err = resp.Epoch, resp.Heartbeat, resp.Codes, resp.Err
+		b.core.Answer(call)
+	})
+}
+
+func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, error) {
+	open := b.core.OpenCopy(key)
+	if open == nil {
+		return "", nil, assignment.Unrecorded
+	}
+	op, err := open.Handle.Begin(failure.Write)
+	if err != nil {
+		return "", nil, err
+	}
+	return open.Path, op.End, nil
+}
+
+func ignore(error) {}
+
+func (b *builtinBroker) ShutDown()                         { b.core.ShutDown() }
+func (b *builtinBroker) RestoreDir(path string)            { b.core.Restore(path, ignore) }
+func (b *builtinBroker) ReplaceDir(path string)            { b.core.Replace(path, ignore) }
+func (b *builtinBroker) RetireDir(path string) bool        { return b.core.Retire(path) == nil }
+func (b *builtinBroker) AcceptLoss(k assignment.Key) bool  { return b.core.AcceptLoss(k) == nil }
+func (b *builtinBroker) Cordon(path string, cordoned bool) { ignore(b.core.Cordon(path, cordoned)) }
+
+func (b *builtinBroker) Move(key assignment.Key, dir string) {
+	if m := b.core.Move(b.p.Now(), key, dir, core.Mover{Copy: b.copy, Done: ignore}); m != nil {
+		b.moves[key] = m
+	}
+}
+
+func (b *builtinBroker) copy(m *core.Move) {
+	var records []uint64
+	var err error
+	b.p.IO(m.From.Dir, func() {
+		err = m.From.Handle.Do(failure.Read, func() (err error) {
+			records, err = b.p.ReadRecords(m.From.Path)
+			return err
+		})
+	}, func() {
+		b.p.IO(m.To.Dir, func() {
+			if err == nil {
+				err = m.To.Handle.Do(failure.Write, func() error { return b.p.WriteRecords(m.To.Path, records) })
+			}
+		}, func() {
+			if err != nil {
+				b.core.CancelMove(m, err)
+			} else {
+				b.core.Copied(m)
+			}
+		})
+	})
+}
+
+func (b *builtinBroker) CancelMove(key assignment.Key) {
+	if m := b.moves[key]; m != nil {
+		b.core.CancelMove(m, errCancelled)
+	}
+}
+
+// NewController starts this library's controller, with default settings.
+func NewController(q *Quorum) Controller {
+	c := &builtinController{q: q, state: controller.New(controller.Config{ClusterID: q.ClusterID}, q.Now())}
+	for _, record := range q.Log {
+		c.apply(record)
+	}
+	c.state.Activate(q.Now())
+	return c
+}
+
+type builtinController struct {
+	q     *Quorum
+	state *controller.Controller
+}
+
+func (c *builtinController) Serve(req Request, reply func(Response)) {
+	var d controller.Decision
+	switch {
+	case req.Register != nil:
+		d = c.state.Register(c.q.Now(), *req.Register)
+	case req.Heartbeat != nil:
+		d = c.state.Heartbeat(c.q.Now(), *req.Heartbeat)
+	case req.Assign != nil:
+		d = c.state.AssignReplicasToDirs(*req.Assign)
+	case req.ISR != nil:
+		d = c.state.AlterPartition(*req.ISR)
+	case req.CreateTopic != nil:
+		d = c.state.CreateTopic(*req.CreateTopic)
+	case req.DeleteTopic != nil:
+		d = c.state.DeleteTopic(*req.DeleteTopic)
+	case req.Reassign != nil:
+		d = c.state.Reassign(req.Reassign.Key, req.Reassign.Replicas)
+	case req.Elect != nil:
+		d = c.state.Elect(*req.Elect)
+	}
+	c.commit(d, reply)
+}
+
+func (c *builtinController) commit(d controller.Decision, reply func(Response)) {
+	if d.Record == nil {
+		reply(d.Result)
+		return
+	}
+	c.q.Append(d.Record, func() {
+		result := c.apply(d.Record)
+		c.q.Publish(c.state.Update(assignment.Scope{All: true}, result.Changes))
+		reply(result)
+	})
+}
+
+func (c *builtinController) apply(record controller.Record) controller.Result {
+	result, err := c.state.Apply(record)
+	if err != nil {
+		c.q.cluster.fail(err)
+	}
+	return result
+}
+
+func (c *builtinController) Step() time.Time {
+	if wake := c.state.NextWake(); wake.IsZero() || c.q.Now().Before(wake) {
+		return wake
+	}
+	c.commit(c.state.Tick(c.q.Now()), func(Response) {})
+	return c.state.NextWake()
+}

@@ -1,0 +1,100 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+)
+
+// checkCopy checks G5: a copy that serves as an in-sync one has all that was
+// acknowledged.
+func (c *Checker) checkCopy(e *Event) {
+	p := c.partitions[e.Key]
+	if p == nil || p.acked == 0 || !p.InSync(e.Broker) {
+		return
+	}
+	switch length, last := e.Offset+int64(len(e.Log)), p.acked-1-e.Offset; {
+	case length < p.acked:
+		c.violate(G5, "b%d is in the ISR of %s with a copy that has %d of its %d acknowledged records", e.Broker, p.Name(), length, p.acked)
+	case last >= 0 && e.Log[last] != p.sum:
+		c.violate(G5, "b%d is in the ISR of %s with other records than the %d acknowledged", e.Broker, p.Name(), p.acked)
+	}
+}
+
+func (c *Checker) acknowledged(e *Event) {
+	p := c.partitions[e.Key]
+	if p == nil || len(e.Log) == 0 || e.LeaderEpoch < p.lossEpoch {
+		return
+	}
+	length := e.Offset + int64(len(e.Log))
+	if last := p.acked - 1 - e.Offset; last >= 0 && length >= p.acked && e.Log[last] != p.sum {
+		c.violate(G5, "an acknowledged record of %s, at offset %d, was replaced by another", p.Name(), p.acked-1)
+	}
+	if length > p.acked {
+		p.acked, p.sum = length, e.Log[len(e.Log)-1]
+	}
+}
+
+// Copy is a replica's folder, as found on a disk.
+type Copy struct {
+	Broker int32
+	Disk   string
+	Key    assignment.Key
+}
+
+// Converged checks G6, given every current copy on the running brokers' disks.
+// Call it once faults have stopped. Its *[Violation] is not remembered, so it can
+// be called until it returns nil or patience runs out.
+func (c *Checker) Converged(copies []Copy) error {
+	found := make(map[Copy]bool, len(copies))
+	for _, each := range copies {
+		found[each] = true
+	}
+	on := func(p *partitionTruth, broker int32, d *diskTruth) bool {
+		return d != nil && found[Copy{broker, d.name, p.Key}]
+	}
+	for _, p := range c.live() {
+		for i, id := range p.Replicas {
+			s := p.seats[i]
+			recorded, _ := p.Dir(id)
+			switch {
+			case !c.broker(id).running:
+			case p.Leader != assignment.NoLeader && !on(p, id, c.byID[recorded]):
+				return c.unconverged("the directory recorded for %s on b%d is %s, which does not hold it", p.Name(), id, c.dirName(recorded))
+			case p.Leader != assignment.NoLeader || !p.InSync(id):
+			case on(p, id, s.home), on(p, id, s.carried) && s.home != nil && !s.home.removed, recorded == dirid.Unknown:
+				return c.unconverged("%s has no leader, although b%d has an in-sync copy", p.Name(), id)
+			}
+		}
+	}
+	for _, each := range copies {
+		p := c.partitions[each.Key]
+		if p == nil || p.seat(each.Broker) == nil {
+			return c.unconverged("%s still holds a replica that b%d no longer has", each.Disk, each.Broker)
+		}
+		if recorded, _ := p.Dir(each.Broker); p.Leader != assignment.NoLeader && c.disk(each.Disk).id != recorded {
+			return c.unconverged("%s holds a second copy of %s", each.Disk, p.Name())
+		}
+	}
+	return nil
+}
+
+func (c *Checker) unconverged(format string, args ...any) error {
+	return &Violation{Guarantee: G6, At: c.now, Detail: fmt.Sprintf(format, args...)}
+}
+
+// dirName returns a recorded directory in a scenario's terms.
+func (c *Checker) dirName(id dirid.ID) string {
+	if i := slices.Index([]dirid.ID{dirid.Migrating, dirid.Unknown, dirid.Lost}, id); i >= 0 {
+		return []string{"migrating", "unassigned", "lost"}[i]
+	}
+	if d := c.byID[id]; d != nil {
+		return d.name
+	}
+	if d := c.byID[assignment.Shadow(id)]; d != nil {
+		return d.name + "(given-up)"
+	}
+	return id.String()
+}

@@ -1,0 +1,122 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+)
+
+// committed follows the controller's state, and checks G1 on what changed.
+func (c *Checker) committed(u *assignment.Update) {
+	c.offset = u.Offset
+	var redrawn []*brokerTruth
+	for _, next := range u.Brokers {
+		b := c.broker(next.ID)
+		last := b.registration
+		b.registration = &next
+		b.joined = b.joined || b.running && next.Incarnation == b.incarnation
+		if last == nil || !slices.Equal(last.Dirs, next.Dirs) {
+			redrawn = append(redrawn, b)
+		}
+		if last != nil && !last.Fenced && next.Fenced && last.Incarnation == b.incarnation {
+			c.fenced(b)
+		}
+	}
+	for _, id := range u.RemovedBrokers {
+		c.broker(id).registration = nil
+	}
+	for _, key := range u.Removed {
+		c.deletePartition(key)
+	}
+	if u.Full {
+		kept := map[assignment.Key]bool{}
+		for i := range u.Partitions {
+			kept[u.Partitions[i].Key] = true
+		}
+		for _, p := range c.live() {
+			if !kept[p.Key] {
+				c.deletePartition(p.Key)
+			}
+		}
+	}
+	for _, next := range u.Partitions {
+		c.checkDirs(c.record(&next))
+	}
+	for _, b := range redrawn {
+		for _, p := range b.held() {
+			c.checkDirs(p)
+		}
+	}
+}
+
+func (c *Checker) deletePartition(key assignment.Key) {
+	if p := c.partitions[key]; p != nil {
+		c.unseat(p, nil)
+		p.deleted = true
+		delete(c.partitions, key)
+	}
+}
+
+// unseat notes the leaders that stop being replicas of a partition.
+func (c *Checker) unseat(p *partitionTruth, kept []int32) {
+	for i, id := range p.Replicas {
+		if p.seats[i].knows && !slices.Contains(kept, id) {
+			c.broker(id).lostAt = c.offset
+		}
+	}
+}
+
+func (c *Checker) record(next *assignment.Partition) *partitionTruth {
+	p := c.partitions[next.Key]
+	if p == nil {
+		p = &partitionTruth{Partition: &assignment.Partition{}}
+		c.partitions[next.Key], c.ordered = p, append(c.ordered, p)
+	}
+	last, seats := p.Partition, p.seats
+	if !slices.Equal(last.Replicas, next.Replicas) {
+		c.unseat(p, next.Replicas)
+		seats = make([]seat, len(next.Replicas))
+		for i, id := range next.Replicas {
+			if old := p.seat(id); old != nil {
+				seats[i] = *old
+			} else {
+				b := c.broker(id)
+				b.partitions = append(b.partitions, p)
+			}
+		}
+	}
+	p.Partition, p.seats = next, seats
+	for i, id := range next.Replicas {
+		was, _ := last.Dir(id)
+		switch is, _ := next.Dir(id); {
+		case is == was:
+		case is == dirid.Unknown:
+			seats[i].home, seats[i].carried = nil, nil
+		case c.byID[is] != nil:
+			seats[i].home, seats[i].carried = c.byID[is], nil
+		}
+	}
+	return p
+}
+
+// offline reports whether the controller holds a broker's replica offline.
+func (c *Checker) offline(p *partitionTruth, broker int32) bool {
+	dir, _ := p.Dir(broker)
+	b := c.broker(broker).registration
+	return dir == dirid.Lost || b != nil && !dir.Reserved() && !slices.Contains(b.Dirs, dir)
+}
+
+func (c *Checker) checkDirs(p *partitionTruth) {
+	if c.EventualG1 {
+		return
+	}
+	if p.Leader != assignment.NoLeader && c.offline(p, p.Leader) {
+		c.violate(G1, "b%d leads %s from an offline directory", p.Leader, p.Name())
+	}
+	for _, id := range p.ISR {
+		if len(p.ISR) > 1 && c.offline(p, id) {
+			c.violate(G1, "b%d is in the ISR %v of %s, from an offline directory", id, p.ISR, p.Name())
+		}
+	}
+}

@@ -1,0 +1,244 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// Guarantee is one of the promises of docs/guarantees.md.
+type Guarantee string
+
+// The guarantees.
+const (
+	G1 Guarantee = "G1 (no leader on a dead directory)"
+	G2 Guarantee = "G2 (a failed directory takes nothing)"
+	G3 Guarantee = "G3 (leadership leaves in bounded time)"
+	G4 Guarantee = "G4 (healthy directories keep serving)"
+	G5 Guarantee = "G5 (no silent loss)"
+	G6 Guarantee = "G6 (convergence)"
+	G7 Guarantee = "G7 (identity is durable)"
+)
+
+// Violation is a broken guarantee.
+type Violation struct {
+	Guarantee Guarantee
+	At        time.Duration
+	Detail    string
+}
+
+func (v *Violation) Error() string {
+	return fmt.Sprintf("%s is broken at %s: %s", v.Guarantee, v.At, v.Detail)
+}
+
+// Checker judges a run by its events. Give it those that you can observe: a
+// guarantee whose events are missing goes unchecked. The zero value is ready to
+// use. It is not safe for concurrent use.
+type Checker struct {
+	// FailureTimeout and SessionTimeout are the cluster's settings, by default 30 s
+	// and 9 s.
+	FailureTimeout, SessionTimeout time.Duration
+	// Prompt is how long "at once" may take in G3, by default half a second.
+	Prompt time.Duration
+	// EventualG1 is for a controller that, like Kafka's, may elect a replica on an
+	// offline directory. G3 still bounds how long that lasts.
+	EventualG1 bool
+
+	now       time.Duration
+	violation *Violation
+
+	offset     int64
+	partitions map[assignment.Key]*partitionTruth
+	ordered    []*partitionTruth // may hold deleted ones
+	brokers    map[int32]*brokerTruth
+	disks      map[string]*diskTruth
+	byID       map[dirid.ID]*diskTruth
+	ops        map[uint64]opTruth
+
+	interrupted time.Duration
+	prompt      []handover // due soonest first
+	bounded     []handover
+}
+
+type partitionTruth struct {
+	*assignment.Partition
+	deleted bool
+	seats   []seat // parallel to Replicas
+
+	acked     int64 // how many records
+	sum       uint64
+	lossEpoch int32 // acknowledgements of earlier leaders were given up
+}
+
+// seat is what is known of one broker's replica.
+type seat struct {
+	// home is the last disk recorded, and carried where a hand has taken the copy
+	// since. using is the disk that the process last wrote to or reported.
+	home, carried, using *diskTruth
+	// leadEpoch is the leader epoch in which the process knows that it leads, if it
+	// knows of any.
+	leadEpoch int32
+	knows     bool
+}
+
+type brokerTruth struct {
+	id           int32
+	registration *assignment.Broker
+	partitions   []*partitionTruth // may hold former ones
+	disks        []*diskTruth
+
+	running, stopping bool
+	joined            bool // this process's registration was committed
+	incarnation       dirid.ID
+	started           time.Duration
+	seen              int64 // the offset of its metadata
+	lostAt            int64 // the offset at which it last lost a partition that it knew it led
+	impaired          bool
+	impairedUntil     time.Duration // -1 if it never was
+}
+
+type diskTruth struct {
+	name    string
+	owner   int32 // for which it was made
+	holder  *brokerTruth
+	id      dirid.ID
+	mayMint bool
+	removed bool
+	// The rest describes the running process of the broker that has the disk.
+	troubled   bool
+	troubledAt time.Duration
+	failed     bool
+	failures   int
+}
+
+type opTruth struct {
+	disk     *diskTruth
+	failures int
+}
+
+// Observe takes the next event, and returns the first *[Violation] so far.
+func (c *Checker) Observe(e Event) error {
+	c.observe(&e)
+	return c.Err()
+}
+
+// Err returns the first *[Violation], or nil.
+func (c *Checker) Err() error {
+	if c.violation == nil {
+		return nil
+	}
+	return c.violation
+}
+
+func (c *Checker) observe(e *Event) {
+	if c.partitions == nil {
+		c.init()
+	}
+	c.advance(e.At)
+	switch e.Kind {
+	case Admitted:
+		c.admitted(e)
+	case Vouched:
+		c.vouched(e)
+	case Refused:
+		delete(c.ops, e.Op)
+	case Acknowledged:
+		c.acknowledged(e)
+	case Abandoned:
+		if p := c.partitions[e.Key]; p != nil {
+			p.acked, p.lossEpoch = 0, p.LeaderEpoch
+		}
+	case Carried:
+		if s := c.seat(e.Broker, e.Key); s != nil {
+			s.carried = c.disk(e.Disk)
+		}
+	case Committed:
+		if e.Update != nil {
+			c.committed(e.Update)
+		}
+	case Delivered:
+		if e.Update != nil {
+			c.delivered(c.broker(e.Broker), e.Update)
+		}
+	case Sent:
+		c.sent(e)
+	case Formatted, Identified, Attached, Removed:
+		c.identity(e)
+	case Troubled, Failed, Returned:
+		c.health(e)
+	case Started, Stopping, Killed, Exited:
+		c.lifecycle(e)
+	case Impaired, Connected:
+		if b := c.broker(e.Broker); b.impaired || e.Kind == Impaired {
+			b.impaired, b.impairedUntil = e.Kind == Impaired, e.At
+		}
+	case Interrupted:
+		c.interrupted = e.At
+	case Scripted:
+	}
+}
+
+func (c *Checker) init() {
+	c.FailureTimeout = cmp.Or(c.FailureTimeout, failure.DefaultTimeout)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, core.DefaultSessionTimeout)
+	c.Prompt = cmp.Or(c.Prompt, 500*time.Millisecond)
+	c.partitions, c.brokers = map[assignment.Key]*partitionTruth{}, map[int32]*brokerTruth{}
+	c.disks, c.byID, c.ops = map[string]*diskTruth{}, map[dirid.ID]*diskTruth{}, map[uint64]opTruth{}
+	c.interrupted = -1
+}
+
+func (c *Checker) violate(g Guarantee, format string, args ...any) {
+	if c.violation == nil {
+		c.violation = &Violation{Guarantee: g, At: c.now, Detail: fmt.Sprintf(format, args...)}
+	}
+}
+
+func (c *Checker) broker(id int32) *brokerTruth {
+	if c.brokers[id] == nil {
+		c.brokers[id] = &brokerTruth{id: id, impairedUntil: -1}
+	}
+	return c.brokers[id]
+}
+
+func (c *Checker) disk(name string) *diskTruth {
+	d := c.disks[name]
+	if d == nil {
+		d = &diskTruth{name: name}
+		c.disks[name] = d
+	}
+	return d
+}
+
+func (c *Checker) seat(broker int32, key assignment.Key) *seat {
+	if p := c.partitions[key]; p != nil {
+		return p.seat(broker)
+	}
+	return nil
+}
+
+func (p *partitionTruth) seat(broker int32) *seat {
+	if i := slices.Index(p.Replicas, broker); i >= 0 && !p.deleted {
+		return &p.seats[i]
+	}
+	return nil
+}
+
+// live returns the partitions that exist, in the order of their creation.
+func (c *Checker) live() []*partitionTruth {
+	if len(c.ordered) != len(c.partitions) {
+		c.ordered = slices.DeleteFunc(c.ordered, func(p *partitionTruth) bool { return p.deleted })
+	}
+	return c.ordered
+}
+
+// held returns the partitions of which the broker is a replica.
+func (b *brokerTruth) held() []*partitionTruth {
+	b.partitions = slices.DeleteFunc(b.partitions, func(p *partitionTruth) bool { return p.seat(b.id) == nil })
+	return b.partitions
+}

@@ -1,0 +1,223 @@
+package sim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+)
+
+const clusterID = "simulated"
+
+// Limits on a cluster's shape.
+const (
+	MaxBrokers = 1000
+	MaxDirs    = 64
+)
+
+// Shape is a cluster before anything happens to it. Its brokers are b1, b2 and
+// so on, and the disks of b1 are b1/d0, b1/d1 and so on.
+type Shape struct {
+	Brokers, Dirs int
+	// Seed decides IDs, delays, and what a crash keeps.
+	Seed uint64
+	// NoIDs makes the disks date from before directories had IDs.
+	NoIDs bool
+}
+
+func (s Shape) validate() error {
+	if s.Brokers < 1 || s.Brokers > MaxBrokers || s.Dirs < 1 || s.Dirs > MaxDirs {
+		return errors.Errorf("a cluster has 1 to %d brokers with 1 to %d dirs each, not %d with %d", MaxBrokers, MaxDirs, s.Brokers, s.Dirs)
+	}
+	return nil
+}
+
+// Cluster is a running simulation. It is not safe for concurrent use, but
+// clusters share nothing.
+type Cluster struct {
+	clock
+	sys     System
+	script  Scenario
+	rand    *rand.Rand
+	checker Checker
+	err     error
+	fired   map[string]int
+	output  []string // of the step in progress
+
+	machines []*machine // b1 is at index 0
+	woken    []*Process
+	quorum   quorum
+	topics   map[string]dirid.ID
+	clients  clients
+	ops      uint64
+}
+
+// New starts a cluster's controller and brokers, and runs until they are up.
+// Close it when done.
+func New(shape Shape, sys System) (*Cluster, error) {
+	if err := shape.validate(); err != nil {
+		return nil, err
+	}
+	if sys.Broker == nil {
+		sys.Broker = NewBroker
+	}
+	if sys.Controller == nil {
+		sys.Controller = NewController
+	}
+	c := &Cluster{
+		sys: sys, script: Scenario{shape: shape}, rand: rand.New(rand.NewPCG(shape.Seed, 858)),
+		fired: map[string]int{}, topics: map[string]dirid.ID{},
+	}
+	c.checker.EventualG1 = sys.EventualG1
+	c.checker.init()
+	c.activateController()
+	for i := range shape.Brokers {
+		c.machines = append(c.machines, c.newMachine(int32(i+1), shape))
+	}
+	for _, m := range c.machines {
+		m.start()
+	}
+	c.run(time.Second)
+	return c, nil
+}
+
+// Do runs one step of a scenario, such as "fail b1/d0" or "run 5s", and returns
+// the lines that it prints. The step is formatted as by fmt.Sprintf.
+//
+// The error is a *[Violation] once a guarantee is broken, and from then on no
+// step runs. A step that is merely wrong leaves the cluster as it was.
+func (c *Cluster) Do(format string, args ...any) ([]string, error) {
+	s, err := parseStep(fmt.Sprintf(format, args...), c.script.shape)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(s)
+}
+
+func (c *Cluster) do(s step) ([]string, error) {
+	if c.Err() != nil {
+		return nil, c.Err()
+	}
+	c.output = nil
+	c.script.steps = append(c.script.steps, step{text: s.text, verb: s.verb, args: s.args})
+	c.emit(&Event{Kind: Scripted, Broker: s.broker, Text: s.text})
+	s.verb.run(c, &s.args)
+	c.settle()
+	return c.output, c.Err()
+}
+
+// Err returns the first *[Violation], or nil.
+func (c *Cluster) Err() error {
+	if c.err != nil {
+		return c.err
+	}
+	return c.checker.Err()
+}
+
+// Partition returns what the controller has committed about a partition.
+func (c *Cluster) Partition(topic string, index int32) (assignment.Partition, bool) {
+	if p := c.partition(partitionName{topic, index}); p != nil {
+		return *p.Partition, true
+	}
+	return assignment.Partition{Leader: assignment.NoLeader}, false
+}
+
+// Elapsed returns how much fake time has passed.
+func (c *Cluster) Elapsed() time.Duration { return c.now }
+
+// Scenario returns the steps so far, which replay to the same state.
+func (c *Cluster) Scenario() *Scenario {
+	return &Scenario{shape: c.script.shape, steps: c.script.steps[:len(c.script.steps):len(c.script.steps)]}
+}
+
+// Fired counts how often each of [Faults] has taken effect: not that a disk was
+// set to fail, say, but that an operation failed.
+func (c *Cluster) Fired() map[string]int { return maps.Clone(c.fired) }
+
+// Close ends what waits on a hung disk.
+func (c *Cluster) Close() {
+	c.sys.Trace = nil
+	for _, m := range c.machines {
+		if m.process != nil {
+			m.process.dead = true
+			m.releaseStuck()
+		}
+	}
+}
+
+func (c *Cluster) fail(err error) {
+	if c.Err() == nil {
+		c.err = err
+	}
+}
+
+func (c *Cluster) emit(e *Event) {
+	e.At = c.now
+	c.checker.observe(e)
+	if c.sys.Trace != nil {
+		c.sys.Trace(*e)
+	}
+}
+
+// run lets time pass, unless a guarantee breaks first.
+func (c *Cluster) run(d time.Duration) {
+	limit := c.now + d
+	for c.settle(); c.checker.violation == nil && c.err == nil; c.settle() {
+		due := c.next(limit)
+		if due == nil {
+			c.now = limit
+			c.checker.advance(limit)
+			return
+		}
+		due()
+	}
+}
+
+// settle steps every process that something has happened to.
+func (c *Cluster) settle() {
+	for i := 0; i < len(c.woken); i++ {
+		c.woken[i].step()
+	}
+	clear(c.woken)
+	c.woken = c.woken[:0]
+}
+
+// between draws a duration.
+func (c *Cluster) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(c.rand.Int64N(int64(high-low)+1))
+}
+
+func (c *Cluster) chance(percent int) bool { return percent > 0 && c.rand.IntN(100) < percent }
+
+// randomBytes reads from a cluster's random source.
+type randomBytes struct{ *rand.Rand }
+
+func (r randomBytes) Read(p []byte) (int, error) {
+	for i := 0; i < len(p); i += 8 {
+		copy(p[i:], binary.LittleEndian.AppendUint64(make([]byte, 0, 8), r.Uint64()))
+	}
+	return len(p), nil
+}
+
+func (c *Cluster) newID() dirid.ID {
+	id, err := dirid.NewV4(randomBytes{c.rand})
+	c.fail(err)
+	return id
+}
+
+func (c *Cluster) machine(id int32) *machine {
+	if id < 1 || int(id) > len(c.machines) {
+		return nil
+	}
+	return c.machines[id-1]
+}
+
+func (c *Cluster) partition(name partitionName) *partitionTruth {
+	return c.checker.partitions[assignment.Key{TopicID: c.topics[name.topic], Index: name.index}]
+}

@@ -1,0 +1,204 @@
+package sim
+
+import (
+	"path"
+	"syscall"
+	"time"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// How long a broker that probes may take to notice a fault, and a stuck
+// operation. Each has a little slack for the probe's own latency.
+const (
+	noticeFault = 2*time.Second + 50*time.Millisecond
+	noticeStuck = 11*time.Second + 50*time.Millisecond
+)
+
+type hang uint8
+
+const (
+	hangNone hang = iota
+	hangAll
+	hangWrites // as a frozen filesystem does
+	hangOne    // the next write of records, and nothing else
+)
+
+// drive is a physical disk and its faults.
+type drive struct {
+	name      string
+	mem       *memdisk.Disk
+	owner     *machine // for which it was made
+	slot      *slot    // where it is
+	id        dirid.ID // as last seen
+	formatted bool
+	clone     bool
+
+	dead, readOnly bool
+	full           bool
+	hang           hang
+	slow           time.Duration
+	errors         []injection
+	stuck          []*job
+
+	// What the running process has been shown.
+	knownBad, knownStuck bool
+}
+
+// injection fails the next few operations of a kind.
+type injection struct {
+	op    string
+	errno syscall.Errno
+	left  int
+}
+
+func (s *slot) newDrive(name string, mem *memdisk.Disk) *drive {
+	d := &drive{name: name, mem: mem, owner: s.machine}
+	mem.Hook = d.hook
+	return d
+}
+
+func (d *drive) format(withID bool) {
+	c, id := d.owner.cluster, d.owner.id
+	cluster := clusterID
+	props := metaprops.Properties{Version: 1, ClusterID: &cluster, NodeID: &id}
+	if withID {
+		props.DirectoryID = c.newID()
+	}
+	c.fail(disk.WriteFile(d.mem.Root(), "/"+metaprops.FileName, props.Marshal()))
+	d.formatted = true
+	c.emit(&Event{Kind: Formatted, Broker: id, Disk: d.name})
+}
+
+func (d *drive) healthy() bool {
+	return !d.dead && !d.readOnly && !d.full && d.hang == hangNone && d.slow == 0 && d.errors == nil && d.stuck == nil
+}
+
+func (d *drive) emit(kind Kind) {
+	m := d.slot.machine
+	m.cluster.emit(&Event{Kind: kind, Broker: m.id, Disk: d.name})
+}
+
+// trouble notes a fault. If it is one that a probe shows, the broker has only so
+// long to notice.
+func (d *drive) trouble() {
+	d.emit(Troubled)
+	s, c := d.slot, d.slot.machine.cluster
+	p := s.machine.process
+	if c.sys.NoProbes || d.slow > 0 || d.errors != nil || d.hang != hangNone {
+		return
+	}
+	changes := s.changes
+	c.after(noticeFault, func() {
+		if s.changes == changes && s.machine.process == p && s.machine.running() && (d.dead || d.readOnly || !s.mounted || s.disk != d) {
+			d.knownBad = true
+			d.emit(Failed)
+		}
+	})
+}
+
+// hook runs before each of the broker's operations on the disk.
+func (d *drive) hook(op memdisk.Op, name string) error {
+	m := d.slot.machine
+	p := m.process
+	if p == nil || p.dead {
+		return errDead
+	}
+	if p.crashIn > 0 && op.Mutates() {
+		if p.crashIn--; p.crashIn == 0 {
+			m.cluster.fired[faultCrashMidway]++
+			p.end(&Event{Kind: Killed, Broker: m.id}, true)
+			return errDead
+		}
+	}
+	if op == memdisk.OpClose || d.healthy() {
+		return nil
+	}
+	if d.hangs(op, name) {
+		if d.suspend(); p.dead {
+			return errDead
+		}
+	}
+	errno, fault := d.errno(op)
+	if errno == 0 {
+		return nil
+	}
+	m.cluster.fired[fault]++
+	sync := op == memdisk.OpSync || op == memdisk.OpSyncDir
+	if errno == syscall.EIO || errno == syscall.EROFS || sync && errno != syscall.ENOSPC && errno != syscall.EDQUOT {
+		d.knownBad = true
+		d.emit(Failed)
+	}
+	return errno
+}
+
+func (d *drive) errno(op memdisk.Op) (syscall.Errno, string) {
+	switch {
+	case d.dead:
+		return syscall.EIO, faultDead
+	case d.readOnly && op.Mutates():
+		return syscall.EROFS, faultReadOnly
+	}
+	for i := range d.errors {
+		if e := &d.errors[i]; e.left > 0 && (e.op == "" || e.op == op.String()) {
+			e.left--
+			return e.errno, faultError
+		}
+	}
+	return 0, ""
+}
+
+func (d *drive) hangs(op memdisk.Op, name string) bool {
+	switch {
+	case d.slot.machine.job == nil:
+		return false
+	case d.hang == hangOne && op == memdisk.OpWrite && path.Base(name) == recordsFile:
+		d.hang = hangNone
+		return true
+	}
+	return d.hang == hangAll || d.hang == hangWrites && op.Mutates()
+}
+
+// suspend stops the running job until the disk is repaired.
+func (d *drive) suspend() {
+	m := d.slot.machine
+	j, c := m.job, m.cluster
+	c.fired[faultHang]++
+	d.stuck = append(d.stuck, j)
+	waiting := true
+	if !c.sys.NoProbes {
+		c.after(noticeStuck, func() {
+			if waiting && m.running() {
+				d.knownStuck = true
+				d.emit(Failed)
+			}
+		})
+	}
+	j.yield(struct{}{})
+	waiting = false
+}
+
+func (d *drive) resumeStuck() {
+	stuck := d.stuck
+	d.stuck = nil
+	for _, j := range stuck {
+		j.resume()
+	}
+}
+
+// repair ends every fault of the disk. A stalled directory may now return, and a
+// failed one once the operator restores it.
+func (d *drive) repair() {
+	d.dead, d.readOnly, d.hang, d.slow, d.errors = false, false, hangNone, 0, nil
+	if d.full {
+		d.full = false
+		d.mem.SetCapacity(1<<40, 0)
+	}
+	if d.resumeStuck(); d.knownStuck && !d.knownBad {
+		d.emit(Returned)
+	}
+	d.knownStuck = false
+}

@@ -1,0 +1,142 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
+)
+
+// Kind says what an [Event] is about, and which of its fields are set.
+type Kind string
+
+// Events state what happened on disks and links, never what a broker believes.
+const (
+	// Scripted is a step of the scenario, in Text. The checker ignores it.
+	Scripted Kind = "step"
+
+	// Started: a process of Broker began.
+	Started Kind = "started"
+	// Stopping: Broker was asked to shut down.
+	Stopping Kind = "stopping"
+	// Killed: Broker's process was ended from outside.
+	Killed Kind = "killed"
+	// Exited: Broker's process ended by itself, for the reason in Text.
+	Exited Kind = "exited"
+
+	// Formatted: an operator prepared Disk for Broker, so it may get an ID.
+	Formatted Kind = "formatted"
+	// Identified: Disk, made for Broker, was seen to have ID.
+	Identified Kind = "identified"
+	// Attached: Disk was put into Broker's machine.
+	Attached Kind = "attached"
+	// Removed: Disk is gone for good.
+	Removed Kind = "removed"
+	// Troubled: Disk has a fault that Broker's process may notice, or is out of
+	// place.
+	Troubled Kind = "troubled"
+	// Failed: Broker's process knows that Disk has failed or stalled. It was given
+	// a fatal error, or has had the time to notice.
+	Failed Kind = "failed"
+	// Returned: Broker may use Disk again.
+	Returned Kind = "returned"
+
+	// Impaired: messages between Broker and the controller may be lost or late.
+	Impaired Kind = "impaired"
+	// Connected: they arrive promptly again.
+	Connected Kind = "connected"
+	// Interrupted: the active controller changed, or was paused until now.
+	Interrupted Kind = "interrupted"
+
+	// Sent: Broker sent Registration, Heartbeat or Assign.
+	Sent Kind = "sent"
+	// Committed: the controller applied a record. Update covers all partitions.
+	Committed Kind = "committed"
+	// Delivered: Broker's process was given Update.
+	Delivered Kind = "delivered"
+
+	// Admitted: Broker let the write numbered Op begin, on its copy of Key on Disk.
+	Admitted Kind = "admitted"
+	// Vouched: Broker let the write Op count as done. Text is set if its I/O had
+	// failed. Before the write, its copy of Key held Log.
+	Vouched Kind = "vouched"
+	// Refused: Broker did not let the write Op count as done.
+	Refused Kind = "refused"
+	// Acknowledged: a client was told that Key holds Log, by the leader of
+	// LeaderEpoch.
+	Acknowledged Kind = "acknowledged"
+	// Abandoned: an operator accepted the loss of what Key held.
+	Abandoned Kind = "abandoned"
+	// Carried: an operator moved Broker's copy of Key to Disk by hand.
+	Carried Kind = "carried"
+)
+
+// Event is something that happened. A trace is a run's events in order.
+type Event struct {
+	// At is the time since the run began.
+	At     time.Duration
+	Kind   Kind
+	Broker int32 `json:",omitzero"`
+	// Disk names a physical disk, whatever its path or ID.
+	Disk string         `json:",omitzero"`
+	ID   dirid.ID       `json:",omitzero"`
+	Key  assignment.Key `json:",omitzero"`
+	Op   uint64         `json:",omitzero"`
+	// Log is the end of a partition's log, from Offset on. Each value stands for a
+	// record and all before it, as a running checksum does.
+	Log         []uint64 `json:",omitzero"`
+	Offset      int64    `json:",omitzero"`
+	LeaderEpoch int32    `json:",omitzero"`
+	Text        string   `json:",omitzero"`
+
+	Update       *assignment.Update      `json:",omitzero"`
+	Registration *heartbeat.Registration `json:",omitzero"`
+	Heartbeat    *heartbeat.Request      `json:",omitzero"`
+	Assign       *assignment.Request     `json:",omitzero"`
+}
+
+// String returns the event as a line of a trace.
+func (e Event) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s %s", e.At, e.Kind)
+	add := func(set bool, format string, args ...any) {
+		if set {
+			fmt.Fprintf(&b, " "+format, args...)
+		}
+	}
+	add(e.Broker != 0, "b%d", e.Broker)
+	add(e.Disk != "", "disk=%s", e.Disk)
+	add(e.ID != dirid.ID{}, "id=%s", e.ID)
+	add(e.Key != assignment.Key{}, "partition=%s-%d", e.Key.TopicID, e.Key.Index)
+	add(e.Op != 0, "op=%d", e.Op)
+	add(len(e.Log) > 0, "records=%d", e.Offset+int64(len(e.Log)))
+	add(e.Text != "", "%q", e.Text)
+	if r := e.Registration; r != nil {
+		add(true, "register dirs=%v", r.Dirs)
+	}
+	if h := e.Heartbeat; h != nil {
+		add(true, "heartbeat offset=%d fence=%t shutdown=%t offline=%v", h.MetadataOffset, h.WantFence, h.WantShutDown, h.OfflineDirs)
+	}
+	if a := e.Assign; a != nil {
+		add(true, "assign")
+		for _, each := range a.Assignments {
+			add(true, "%s-%d:%s", each.TopicID, each.Index, each.Dir)
+		}
+	}
+	if u := e.Update; u != nil {
+		add(true, "offset=%d", u.Offset)
+		if e.Kind == Committed {
+			for _, broker := range u.Brokers {
+				add(true, "[b%d fenced=%t dirs=%v]", broker.ID, broker.Fenced, broker.Dirs)
+			}
+			for _, p := range u.Partitions {
+				add(true, "[%s leader=%d isr=%v replicas=%v dirs=%v]", p.Name(), p.Leader, p.ISR, p.Replicas, p.Dirs)
+			}
+			add(len(u.Removed) > 0, "removed=%d", len(u.Removed))
+		}
+	}
+	return b.String()
+}

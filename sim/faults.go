@@ -1,0 +1,54 @@
+package sim
+
+const (
+	faultDead        = "dead disk"
+	faultReadOnly    = "read-only disk"
+	faultError       = "one I/O error"
+	faultFull        = "full disk"
+	faultHang        = "hung disk"
+	faultSlow        = "slow disk"
+	faultUnmount     = "unmounted disk"
+	faultBlank       = "blank disk"
+	faultSwap        = "swapped disks"
+	faultClone       = "cloned disk"
+	faultRepath      = "new path"
+	faultUnlist      = "disk left out"
+	faultRetire      = "retired disk"
+	faultCarry       = "folder moved by hand"
+	faultErase       = "folder deleted by hand"
+	faultUntrack     = "untracked directories"
+	faultMove        = "move between disks"
+	faultCordon      = "cordon"
+	faultKill        = "killed process"
+	faultStop        = "controlled shutdown"
+	faultCrashMidway = "crash in mid-operation"
+	faultLostData    = "unsynced data lost"
+	faultLost        = "lost request"
+	faultLostKind    = "one kind of request lost"
+	faultLostReply   = "lost reply"
+	faultLate        = "late message"
+	faultRepeated    = "repeated request"
+	faultReordered   = "reordered requests"
+	faultStale       = "stale metadata"
+	faultFailover    = "controller change"
+	faultPause       = "paused controller"
+	faultOverload    = "overloaded controller"
+	faultSlowCommit  = "slow commit"
+	faultCreate      = "topic created"
+	faultDelete      = "topic deleted"
+	faultReassign    = "reassignment"
+	faultLoss        = "loss accepted"
+)
+
+// Faults returns the names under which [Cluster.Fired] counts.
+func Faults() []string {
+	return []string{
+		faultDead, faultReadOnly, faultError, faultFull, faultHang, faultSlow, faultUnmount,
+		faultBlank, faultSwap, faultClone, faultRepath, faultUnlist, faultRetire,
+		faultCarry, faultErase, faultUntrack, faultMove, faultCordon,
+		faultKill, faultStop, faultCrashMidway, faultLostData,
+		faultLost, faultLostKind, faultLostReply, faultLate, faultRepeated, faultReordered, faultStale,
+		faultFailover, faultPause, faultOverload, faultSlowCommit,
+		faultCreate, faultDelete, faultReassign, faultLoss,
+	}
+}

@@ -1,0 +1,110 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+)
+
+// patience is how long a cluster gets to converge. It outlasts the longest hold
+// of a directory that has stalled again and again.
+const patience = 10 * time.Minute
+
+// heal ends every fault, does what an operator would, and checks G6. Disks that
+// were thrown away, and folders that were deleted, stay gone.
+func (c *Cluster) heal() {
+	c.disturbController("resume")
+	for _, m := range c.machines {
+		m.reconnect()
+		m.relink()
+		for _, s := range m.slots {
+			for owner := s.disk.owner; owner != m; owner = s.disk.owner {
+				other := owner.slots[slices.IndexFunc(owner.slots, func(o *slot) bool { return o.disk.owner != owner })]
+				s.listed, other.listed = true, true
+				c.swap(s, other)
+			}
+		}
+	}
+	for _, m := range c.machines {
+		if m.running() {
+			m.process.crashIn = 0
+		}
+		for _, s := range m.slots {
+			c.repair(s, nil)
+			c.list(s, nil)
+		}
+	}
+	c.clients.unproven = map[assignment.Key]bool{}
+	for _, p := range c.checker.live() {
+		c.clients.unproven[p.Key] = true
+	}
+	var err error
+	for wait, deadline := time.Second, c.now+patience; c.now < deadline && c.Err() == nil; wait = min(2*wait, 30*time.Second) {
+		for _, m := range c.machines {
+			c.nurse(m)
+		}
+		c.run(wait)
+		for _, p := range c.checker.live() {
+			if c.clients.unproven[p.Key] {
+				c.writeTo(p.Leader, p.Key)
+			}
+		}
+		c.run(100 * time.Millisecond)
+		if err = c.converged(); err == nil {
+			break
+		}
+	}
+	c.clients.unproven = nil
+	c.fail(err)
+}
+
+// nurse starts a broker, and puts each of its disks that is out back into service.
+func (c *Cluster) nurse(m *machine) {
+	for _, s := range m.slots {
+		if !m.running() || s.disk.knownBad || !c.registered(s) {
+			c.replace(s, nil)
+			c.run(20 * time.Millisecond)
+		}
+		// Without the operator's calls, restoring means a restart, so a broker gets
+		// the time to register first.
+		b := c.checker.broker(m.id)
+		if s.disk.knownBad || !c.registered(s) && (m.operator() != nil || b.joined) {
+			c.restore(s, nil)
+		}
+	}
+	m.start()
+}
+
+func (c *Cluster) registered(s *slot) bool {
+	b := c.checker.broker(s.machine.id)
+	return b.joined && b.registration != nil && !s.disk.id.Reserved() && len(b.registration.Dirs) > 0 && s.disk.id.Online(b.registration.Dirs)
+}
+
+func (c *Cluster) converged() error {
+	var copies []Copy
+	for _, m := range c.machines {
+		m.identify()
+		if b := c.checker.broker(m.id); !b.joined || b.registration == nil || b.registration.Fenced {
+			return c.checker.unconverged("b%d is %s", m.id, c.brokerState(m))
+		}
+		for _, s := range m.slots {
+			if !c.registered(s) {
+				return c.checker.unconverged("%s is not back in service", s.disk.name)
+			}
+		}
+	}
+	for _, p := range c.checker.live() {
+		switch {
+		case p.Leader == assignment.NoLeader:
+		case c.clients.unproven[p.Key]:
+			return c.checker.unconverged("%s has a leader, b%d, but takes no write", p.Name(), p.Leader)
+		case len(p.ISR) < len(p.Replicas):
+			return c.checker.unconverged("%s has the replicas %v, but only %v are in sync", p.Name(), p.Replicas, p.ISR)
+		}
+	}
+	for _, m := range c.machines {
+		copies = append(copies, c.copies(m)...)
+	}
+	return c.checker.Converged(copies)
+}

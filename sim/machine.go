@@ -1,0 +1,214 @@
+package sim
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// machine is a broker's hardware and configuration, which outlast its processes.
+type machine struct {
+	cluster *Cluster
+	id      int32
+	fs      *memdisk.FS
+	slots   []*slot
+	process *Process // nil while none runs
+	job     *job     // the suspendable work that is running
+	link    link
+	blanks  int // disks thrown away
+}
+
+// slot is a place for a disk.
+type slot struct {
+	machine *machine
+	name    string
+	path    string
+	disk    *drive
+	mounted bool
+	listed  bool // it is in log.dirs
+	changes int // faults and repairs so far
+}
+
+func (c *Cluster) newMachine(id int32, shape Shape) *machine {
+	m := &machine{cluster: c, id: id, fs: memdisk.New()}
+	for i := range shape.Dirs {
+		s := &slot{machine: m, name: fmt.Sprintf("b%d/d%d", id, i), path: fmt.Sprintf("/d%d", i), listed: true}
+		m.slots = append(m.slots, s)
+		s.insert(s.newDrive(s.name, memdisk.NewDisk()))
+		s.disk.format(!shape.NoIDs)
+	}
+	return m
+}
+
+// insert puts a disk in a slot, in place of any other, and mounts it.
+func (s *slot) insert(d *drive) {
+	s.unmount()
+	s.disk, d.slot = d, s
+	s.mount()
+	d.emit(Attached)
+}
+
+func (s *slot) mount() {
+	if !s.mounted {
+		s.mounted = true
+		s.machine.fs.Mount(s.path, s.disk.mem)
+	}
+}
+
+func (s *slot) unmount() {
+	if s.mounted {
+		s.mounted = false
+		s.machine.fs.Unmount(s.path)
+	}
+}
+
+// slotAt returns the slot that holds a path, or nil.
+func (m *machine) slotAt(name string) *slot {
+	name = filepath.ToSlash(name)
+	for _, s := range m.slots {
+		if rest, ok := strings.CutPrefix(name, s.path); ok && (rest == "" || rest[0] == '/') {
+			return s
+		}
+	}
+	return nil
+}
+
+func (m *machine) running() bool { return m.process != nil && !m.process.dead }
+
+func (m *machine) start() {
+	c := m.cluster
+	if c.run(0); m.process != nil { // the last process may still be to bury
+		return
+	}
+	p := &Process{
+		ID: m.id, ClusterID: clusterID, Incarnation: c.newID(), FS: m.fs, Random: randomBytes{c.rand},
+		cluster: c, machine: m, replicas: map[assignment.Key]*replica{},
+	}
+	p.alarm.ring = p.Wake
+	m.process = p
+	c.emit(&Event{Kind: Started, Broker: m.id})
+	m.identify()
+	for _, s := range m.slots {
+		if s.listed {
+			p.LogDirs = append(p.LogDirs, s.path)
+		}
+		if s.disk.knownBad, s.disk.knownStuck = false, false; !s.listed || !s.sound() {
+			s.disk.trouble()
+		}
+	}
+	p.broker = c.sys.Broker(p)
+	p.Wake()
+	p.connect()
+}
+
+// sound reports whether a broker has no reason to refuse the slot's disk.
+func (s *slot) sound() bool {
+	d := s.disk
+	return s.mounted && d.formatted && d.owner == s.machine && !d.clone && d.healthy()
+}
+
+// kill ends the process, if one runs.
+func (m *machine) kill(powerLoss bool) {
+	if m.running() {
+		m.process.end(&Event{Kind: Killed, Broker: m.id}, powerLoss)
+	}
+	m.cluster.run(0)
+}
+
+func (m *machine) bury(p *Process, powerLoss bool) {
+	m.releaseStuck()
+	for _, s := range m.slots {
+		if powerLoss {
+			s.disk.mem.Crash(func(n int) int {
+				kept := m.cluster.rand.IntN(n + 1)
+				if kept < n {
+					m.cluster.fired[faultLostData]++
+				}
+				return kept
+			})
+		} else {
+			s.disk.mem.Release()
+		}
+	}
+	m.process, p.broker, p.replicas = nil, nil, nil
+	m.link.update(m)
+	m.identify()
+}
+
+// releaseStuck lets the stuck work of a dead process run into errors.
+func (m *machine) releaseStuck() {
+	for _, s := range m.slots {
+		s.disk.resumeStuck()
+	}
+}
+
+// identify tells the checker which IDs are on the machine's disks, and on any
+// bare mount point.
+func (m *machine) identify() {
+	for _, s := range m.slots {
+		d := s.disk
+		if meta := metaprops.Load(d.mem.Root(), "/"); meta.Props.DirectoryID != d.id {
+			d.id, d.formatted = meta.Props.DirectoryID, meta.State == metaprops.Formatted
+			m.cluster.emit(&Event{Kind: Identified, Broker: d.owner.id, Disk: d.name, ID: d.id})
+		}
+		if bare := metaprops.Load(m.fs.DiskAt("/").Root(), s.path); bare.State == metaprops.Formatted {
+			m.cluster.emit(&Event{Kind: Identified, Broker: m.id, Disk: "the mount point of " + s.name, ID: bare.Props.DirectoryID})
+		}
+	}
+}
+
+func (m *machine) operator() Operator {
+	if !m.running() {
+		return nil
+	}
+	m.process.Wake()
+	op, _ := m.process.broker.(Operator)
+	return op
+}
+
+// holder returns the slot of the disk on which a replica should be, if its
+// folder is there.
+func (m *machine) holder(p *partitionTruth) *slot {
+	if p == nil || p.seat(m.id) == nil {
+		return nil
+	}
+	seat := p.seat(m.id)
+	i := slices.IndexFunc(m.slots, func(s *slot) bool {
+		_, err := s.disk.mem.Root().Stat("/" + p.Name())
+		truth := m.cluster.checker.disk(s.disk.name)
+		return err == nil && (seat.carried == truth || seat.carried == nil && (seat.home == truth || seat.home == nil))
+	})
+	if i < 0 {
+		return nil
+	}
+	return m.slots[i]
+}
+
+// copyFolder copies a replica's folder between disks, as cp -a and sync would.
+func copyFolder(from, to disk.FS, name string) error {
+	entries, err := from.ReadDir(name)
+	if err != nil {
+		return err
+	}
+	if err := disk.MkdirAll(to, name); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		file := path.Join(name, entry.Name())
+		data, err := disk.ReadFile(from, file, 1<<30)
+		if err == nil {
+			err = disk.WriteFile(to, file, data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

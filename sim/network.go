@@ -1,0 +1,218 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/core"
+)
+
+// requestTimeout is how long a broker waits for an answer, as a Node does.
+const requestTimeout = core.DefaultSessionTimeout / 2
+
+var errTimeout = errors.Wrap(errcode.RequestTimedOut, "no answer from the controller")
+
+// traffic is a set of kinds of message.
+type traffic uint8
+
+const (
+	registrations traffic = 1 << iota
+	heartbeats
+	assignments
+	proposals
+	metadata
+	allTraffic = metadata<<1 - 1
+)
+
+func (r Request) traffic() traffic {
+	switch {
+	case r.Register != nil:
+		return registrations
+	case r.Heartbeat != nil:
+		return heartbeats
+	case r.Assign != nil:
+		return assignments
+	}
+	return proposals
+}
+
+// link is the network between one broker and the controller.
+type link struct {
+	dropped, muted, held traffic // muted loses the replies
+	loss, repeat         int     // in percent
+	delay                time.Duration
+
+	sent, arrived uint64 // serial numbers of requests
+
+	waiting  []*exchange // held back
+	late     int         // messages on their way that were delayed
+	impaired bool        // as the checker was last told
+}
+
+// update tells the checker whether the link can be relied on.
+func (l *link) update(m *machine) {
+	impaired := l.dropped|l.muted|l.held != 0 || l.loss > 0 || l.repeat > 0 || l.delay > 0 ||
+		l.waiting != nil || l.late > 0 || m.cluster.quorum.impaired()
+	if impaired == l.impaired {
+		return
+	}
+	kind := Connected
+	if l.impaired = impaired; impaired {
+		kind = Impaired
+	}
+	m.cluster.emit(&Event{Kind: kind, Broker: m.id})
+}
+
+func (m *machine) latency() time.Duration {
+	c := m.cluster
+	if m.link.delay > 0 && c.chance(30) {
+		c.fired[faultLate]++
+		return c.between(0, m.link.delay)
+	}
+	return c.between(100*time.Microsecond, time.Millisecond)
+}
+
+// travel runs arrive when a message has crossed the link.
+func (m *machine) travel(latency time.Duration, arrive func()) {
+	if latency <= time.Millisecond {
+		m.cluster.after(latency, arrive)
+		return
+	}
+	m.link.late++
+	m.link.update(m)
+	m.cluster.after(latency, func() {
+		arrive()
+		m.link.late--
+		m.link.update(m)
+	})
+}
+
+// exchange is a request on its way, and the wait for its answer.
+type exchange struct {
+	from     *Process
+	req      Request
+	serial   uint64
+	reply    func(Response)
+	answered bool
+}
+
+// Call sends a registration, heartbeat or assignment to the controller. It calls
+// reply once, with an error if no answer has come in 4.5 s. The request may
+// still arrive after that, or twice.
+func (p *Process) Call(req Request, reply func(Response)) {
+	if p.dead {
+		return
+	}
+	if req.Register != nil {
+		p.machine.identify()
+	}
+	p.cluster.emit(&Event{Kind: Sent, Broker: p.ID, Registration: req.Register, Heartbeat: req.Heartbeat, Assign: req.Assign})
+	x := p.send(req, reply)
+	p.cluster.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
+}
+
+func (p *Process) send(req Request, reply func(Response)) *exchange {
+	c, m, kind := p.cluster, p.machine, req.traffic()
+	m.link.sent++
+	x := &exchange{from: p, req: req, serial: m.link.sent, reply: reply}
+	switch l := &m.link; {
+	case l.dropped&kind != 0:
+		if c.fired[faultLost]++; l.dropped != allTraffic {
+			c.fired[faultLostKind]++
+		}
+		x.lost()
+	case c.chance(l.loss):
+		c.fired[faultLost]++
+		x.lost()
+	case l.held&kind != 0:
+		l.waiting = append(l.waiting, x)
+	default:
+		m.travel(m.latency(), x.arrive)
+		if kind != proposals && c.chance(l.repeat) {
+			c.fired[faultRepeated]++
+			m.travel(m.latency(), x.arrive)
+		}
+	}
+	return x
+}
+
+// lost ends the wait for an ISR proposal that will never be answered. Proposals
+// have no timeout: they model a connection on which a leader's repeat cannot
+// overtake the original.
+func (x *exchange) lost() {
+	if x.req.ISR != nil {
+		x.from.cluster.after(time.Second, func() { x.answer(Response{Err: errTimeout}) })
+	}
+}
+
+func (x *exchange) answer(resp Response) {
+	if !x.answered && !x.from.dead {
+		x.answered = true
+		x.reply(resp)
+		x.from.Wake()
+	}
+}
+
+// arrive hands a request to the controller, even if its sender has died.
+func (x *exchange) arrive() {
+	c, m := x.from.cluster, x.from.machine
+	q, req := c.quorum.active, x.req
+	if x.serial < m.link.arrived {
+		c.fired[faultReordered]++
+	}
+	m.link.arrived = max(m.link.arrived, x.serial)
+	switch {
+	case c.quorum.paused:
+		c.fired[faultPause]++
+		x.lost()
+		return
+	case c.quorum.overloaded:
+		c.fired[faultOverload]++
+		x.lost()
+		// The heartbeat keeps the session alive, and all that it says is dropped.
+		if b := c.checker.broker(m.id).registration; req.Heartbeat != nil && b != nil {
+			bare := *req.Heartbeat
+			bare.OfflineDirs, bare.CordonedDirs, bare.WantFence, bare.WantShutDown = nil, b.Cordoned, b.Fenced, false
+			c.administer(Request{Heartbeat: &bare}, func(Response) {})
+		}
+		return
+	case req.ISR != nil:
+		q.abort = append(q.abort, x)
+	}
+	c.administer(req, func(resp Response) {
+		if i := slices.Index(q.abort, x); i >= 0 {
+			q.abort = slices.Delete(q.abort, i, i+1)
+		}
+		if l := &m.link; (l.muted|l.dropped)&req.traffic() != 0 || c.chance(l.loss) {
+			c.fired[faultLostReply]++
+			x.lost()
+		} else if q.current() {
+			m.travel(m.latency(), func() { x.answer(resp) })
+		}
+	})
+}
+
+// release lets the held messages go, in their order or at random.
+func (m *machine) release(shuffle bool) {
+	waiting := m.link.waiting
+	m.link.waiting = nil
+	for i, x := range waiting {
+		m.cluster.fired[faultLate]++
+		latency := 2*time.Millisecond + time.Duration(i)*time.Microsecond
+		if shuffle {
+			latency = m.cluster.between(2*time.Millisecond, 50*time.Millisecond)
+		}
+		m.travel(latency, x.arrive)
+	}
+}
+
+// relink acts on a change to the link's faults.
+func (m *machine) relink() {
+	m.link.update(m)
+	if m.running() {
+		m.process.connect()
+	}
+}

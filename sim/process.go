@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"io"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
+)
+
+var (
+	errCancelled = errors.New("cancelled")
+	errDead      = errors.New("the process has ended")
+)
+
+// Process is the world as one run of a [Broker] sees it. Once the process has
+// ended, its calls do nothing and no callback comes.
+type Process struct {
+	ID          int32
+	ClusterID   string
+	Incarnation dirid.ID
+	// LogDirs are the configured directories, which an operator has formatted.
+	LogDirs []string
+	FS      disk.FS
+	Random  io.Reader
+
+	cluster *Cluster
+	machine *machine
+	broker  Broker
+	dead    bool
+	woken   bool
+	alarm   alarm
+	// crashIn counts down the disk changes until the power fails, if above zero.
+	crashIn int
+
+	stream   stream
+	epoch    int64
+	replicas map[assignment.Key]*replica
+	nudged   []*replica
+}
+
+// Now returns the fake time.
+func (p *Process) Now() time.Time { return epoch.Add(p.cluster.now) }
+
+// Wake asks for the broker's Step to be called before time moves on.
+func (p *Process) Wake() {
+	if !p.woken {
+		p.woken, p.cluster.woken = true, append(p.cluster.woken, p)
+	}
+}
+
+func (p *Process) step() {
+	if p.woken = false; p.dead {
+		return
+	}
+	p.alarm.reset(&p.cluster.clock, p.broker.Step())
+	p.replicate()
+}
+
+// Exit ends the process, as a broker does when it will not start or go on.
+func (p *Process) Exit(cause error) {
+	if !p.dead {
+		p.end(&Event{Kind: Exited, Broker: p.ID, Text: strings.ReplaceAll(errors.Wrap(cause, "exit").Error(), `\`, "/")}, false)
+	}
+}
+
+// end stops the process now, and cleans up after it once the code that is
+// running has returned.
+func (p *Process) end(e *Event, powerLoss bool) {
+	p.dead = true
+	p.cluster.emit(e)
+	p.cluster.after(0, func() { p.machine.bury(p, powerLoss) })
+}
+
+// IO runs work, which does I/O in the log directory dir, after the disk's
+// latency, and then done. If the disk hangs, work stops in the middle of an
+// operation while all else goes on. I/O outside of work never hangs.
+func (p *Process) IO(dir string, work, done func()) {
+	p.onDisk(p.machine.slotAt(dir), work, func() {
+		done()
+		p.Wake()
+	})
+}
+
+func (p *Process) onDisk(s *slot, work, done func()) {
+	latency := p.cluster.between(100*time.Microsecond, 2*time.Millisecond)
+	if s != nil && s.disk.slow > 0 {
+		latency = p.cluster.between(s.disk.slow/2, s.disk.slow)
+		p.cluster.fired[faultSlow]++
+	}
+	p.cluster.after(latency, func() {
+		switch {
+		case p.dead:
+		case s != nil && s.disk.hang != hangNone:
+			p.suspendable(work, done)
+		default:
+			if work(); !p.dead {
+				done()
+			}
+		}
+	})
+}
+
+// job is work that a hung disk can stop and resume. It runs as a coroutine, so
+// nothing runs beside it.
+type job struct {
+	machine *machine
+	next    func() (struct{}, bool)
+	yield   func(struct{}) bool
+	done    func()
+}
+
+func (p *Process) suspendable(work, done func()) {
+	j := &job{machine: p.machine, done: func() {
+		if !p.dead {
+			done()
+		}
+	}}
+	j.next, _ = iter.Pull(func(yield func(struct{}) bool) {
+		j.yield = yield
+		work()
+	})
+	j.resume()
+}
+
+func (j *job) resume() {
+	j.machine.job = j
+	_, stuck := j.next()
+	if j.machine.job = nil; !stuck {
+		j.done()
+	}
+}

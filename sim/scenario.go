@@ -1,0 +1,175 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+)
+
+// MaxScenarioSize is the longest text that [Parse] reads, in bytes.
+const MaxScenarioSize = 4 << 20
+
+// Scenario is a cluster's shape and the steps that happen to it. Its text has one
+// step a line:
+//
+//	# Leadership leaves a dead disk.
+//	cluster brokers=3 dirs=2
+//	create orders b1,b2,b3
+//	run 1s
+//	fail b1/orders-0
+//	run 2s
+//	show
+//	> orders-0 leader=b2 isr=b2,b3 acked=0 on b1/d0(offline) b2/d0 b3/d0
+//
+// Lines that start with > are what the step above them must print.
+type Scenario struct {
+	shape  Shape
+	header []string // comments above the cluster line
+	steps  []step
+}
+
+// LineError is a fault of a scenario's text, or of the run at one of its lines.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+
+// Unwrap returns e.Err.
+func (e *LineError) Unwrap() error { return e.Err }
+
+// Parse reads a scenario. The error is a *[LineError].
+func Parse(text string) (*Scenario, error) {
+	if len(text) > MaxScenarioSize {
+		return nil, &LineError{1, errors.Errorf("a scenario has at most %d bytes", MaxScenarioSize)}
+	}
+	s := &Scenario{}
+	var comments []string
+	number := 0
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		number++
+		line = strings.TrimSpace(line)
+		code, _, _ := strings.Cut(line, "#")
+		var err error
+		switch output, isOutput := strings.CutPrefix(line, ">"); {
+		case code == "":
+			comments = append(comments, line)
+		case s.shape.Brokers == 0:
+			s.shape, err = parseShape(code)
+			s.header, comments = comments, nil
+		case isOutput && len(s.steps) > 0:
+			last := &s.steps[len(s.steps)-1]
+			last.expect = append(last.expect, strings.Join(strings.Fields(output), " "))
+		default:
+			var next step
+			next, err = parseStep(code, s.shape)
+			next.line, next.before, comments = number, comments, nil
+			s.steps = append(s.steps, next)
+		}
+		if err != nil {
+			return nil, &LineError{number, err}
+		}
+	}
+	if s.shape.Brokers == 0 {
+		return nil, &LineError{max(number, 1), errNoCluster}
+	}
+	return s, nil
+}
+
+var errNoCluster = errors.New("a scenario starts with: cluster brokers=N dirs=N [seed=N] [no-ids]")
+
+func parseShape(line string) (Shape, error) {
+	words := strings.Fields(line)
+	if words[0] != "cluster" {
+		return Shape{}, errors.WithMessagef(errNoCluster, "found %.40q", words[0])
+	}
+	var shape Shape
+	for _, word := range words[1:] {
+		var err error
+		switch key, value, _ := strings.Cut(word, "="); {
+		case key == "brokers":
+			shape.Brokers, err = parseNumber(value, MaxBrokers)
+		case key == "dirs":
+			shape.Dirs, err = parseNumber(value, MaxDirs)
+		case key == "seed":
+			shape.Seed, err = strconv.ParseUint(value, 10, 64)
+		case word == "no-ids":
+			shape.NoIDs = true
+		default:
+			err = errNoCluster
+		}
+		if err != nil {
+			return Shape{}, errors.WithMessagef(err, "%.40q", word)
+		}
+	}
+	return shape, shape.validate()
+}
+
+// String returns the scenario's text.
+func (s *Scenario) String() string {
+	cluster := fmt.Sprintf("cluster brokers=%d dirs=%d", s.shape.Brokers, s.shape.Dirs)
+	if s.shape.Seed != 0 {
+		cluster += fmt.Sprintf(" seed=%d", s.shape.Seed)
+	}
+	if s.shape.NoIDs {
+		cluster += " no-ids"
+	}
+	lines := append(slices.Clone(s.header), cluster)
+	for _, each := range s.steps {
+		lines = append(append(lines, each.before...), each.text)
+		for _, output := range each.expect {
+			lines = append(lines, "> "+output)
+		}
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// Shape returns the scenario's cluster.
+func (s *Scenario) Shape() Shape { return s.shape }
+
+// Report is how a run went.
+type Report struct {
+	// Err is nil if all went well. It wraps a *[Violation] if a guarantee was broken,
+	// and otherwise says which step did not print what the scenario expects.
+	Err error
+	// Played is the scenario as far as it ran, with what each step printed.
+	Played *Scenario
+	// Elapsed and Fired are as a [Cluster] gives them.
+	Elapsed time.Duration
+	Fired   map[string]int
+}
+
+// Run plays the scenario on a new cluster. A step with no > lines may print
+// anything.
+func (s *Scenario) Run(sys System) Report {
+	c, err := New(s.shape, sys)
+	if err != nil {
+		return Report{Err: err, Played: s}
+	}
+	defer c.Close()
+	report := Report{Err: c.Err(), Played: &Scenario{shape: s.shape, header: s.header}}
+	for _, each := range s.steps {
+		if c.Err() != nil {
+			break
+		}
+		output, err := c.do(each)
+		if err == nil && report.Err == nil && each.expect != nil && !slices.Equal(output, each.expect) {
+			err = errors.Errorf("%s printed\n  %s\nand not\n  %s", each.text, strings.Join(output, "\n  "), strings.Join(each.expect, "\n  "))
+		}
+		if err != nil && each.line > 0 {
+			err = &LineError{each.line, err}
+		}
+		if err != nil {
+			report.Err = err
+		}
+		each.expect = output
+		report.Played.steps = append(report.Played.steps, each)
+	}
+	report.Elapsed, report.Fired = c.now, c.fired
+	return report
+}

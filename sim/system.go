@@ -1,0 +1,91 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
+)
+
+// System is what a run tests. The zero value is this library.
+type System struct {
+	// Broker starts a broker's process. Nil means [NewBroker].
+	Broker func(*Process) Broker
+	// Controller starts an active controller. Nil means [NewController].
+	Controller func(*Quorum) Controller
+	// NoProbes is for a broker that, like Kafka's, learns of a bad disk only from
+	// an error. Otherwise it must notice one within 2 s, and a hang within 12 s.
+	NoProbes bool
+	// EventualG1 is the [Checker]'s field of that name.
+	EventualG1 bool
+	// Trace, if set, gets every event. It must not change what the event points to.
+	Trace func(Event)
+}
+
+// Broker is the directory logic of one process. The simulator adds the rest of a
+// broker: it writes and replicates records, and manages ISRs.
+//
+// It keeps replicas in Kafka's layout, and meets the world only through its
+// [Process]. For runs to repeat, it starts no goroutine and lets no map's order
+// show.
+type Broker interface {
+	// Metadata takes an update about the broker's replicas. The first is full.
+	Metadata(u assignment.Update)
+	// Step is called first, after every other call or callback but Begin and its
+	// end, and at the time that it returned last, unless that was zero.
+	Step() (wake time.Time)
+	// Begin admits a write to a replica, as leader or follower, and returns its
+	// folder. The simulator does the I/O and passes the result to end. If that
+	// returns nil, the write counts as done.
+	Begin(key assignment.Key) (folder string, end func(error) error, err error)
+}
+
+// Operator is what a [Broker] may also offer. For one that does not, stopping is
+// killing, restoring or replacing a disk is a restart, and the other calls do
+// nothing. The methods are logdirs.Node's, and report no result.
+type Operator interface {
+	// ShutDown ends with [Process.Exit].
+	ShutDown()
+	RestoreDir(path string)
+	ReplaceDir(path string)
+	// RetireDir and AcceptLoss report whether the broker agreed.
+	RetireDir(path string) bool
+	AcceptLoss(key assignment.Key) bool
+	Cordon(path string, cordoned bool)
+	// Move copies with [Process.ReadRecords] and [Process.WriteRecords].
+	Move(key assignment.Key, dir string)
+	CancelMove(key assignment.Key)
+}
+
+// Controller is one active controller, which meets the world only through its
+// [Quorum].
+type Controller interface {
+	// Serve takes a request, and calls reply once, now or later.
+	Serve(req Request, reply func(Response))
+	// Step is called first, after every other call or callback, and at the time
+	// that it returned last, unless that was zero.
+	Step() (wake time.Time)
+}
+
+// Request is a broker's or an operator's request. One field is set.
+type Request struct {
+	Register    *heartbeat.Registration
+	Heartbeat   *heartbeat.Request
+	Assign      *assignment.Request
+	ISR         *assignment.ISRRequest
+	CreateTopic *controller.Topic
+	DeleteTopic *dirid.ID
+	Reassign    *Reassignment
+	Elect       *controller.Election
+}
+
+// Reassignment asks for a partition to have other replicas.
+type Reassignment struct {
+	Key      assignment.Key
+	Replicas []int32
+}
+
+// Response answers a [Request]. Its Changes are ignored.
+type Response = controller.Result
