@@ -5,7 +5,6 @@ package kraft_test
 import (
 	"context"
 	"crypto/rand"
-	"log/slog"
 	"sync"
 	"testing"
 	"time"
@@ -23,7 +22,7 @@ const patience = 30 * time.Second
 
 // startKafka starts a cluster whose sessions outlast the test, so that its
 // brokers need no heartbeat loop.
-func startKafka(t *testing.T, opts kafkatest.Options) *kafkatest.Cluster {
+func startKafka(t testing.TB, opts kafkatest.Options) *kafkatest.Cluster {
 	t.Helper()
 	if opts.Settings == nil {
 		opts.Settings = map[string]string{}
@@ -34,16 +33,7 @@ func startKafka(t *testing.T, opts kafkatest.Options) *kafkatest.Cluster {
 	return kafkatest.New(t, opts)
 }
 
-func connect(t *testing.T, cfg kraft.Config) *kraft.Client {
-	t.Helper()
-	cfg.Logger = slog.New(slog.DiscardHandler)
-	client, err := kraft.New(cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, client.Close()) })
-	return client
-}
-
-func newID(t *testing.T) dirid.ID {
+func newID(t testing.TB) dirid.ID {
 	id, err := dirid.New(rand.Reader)
 	require.NoError(t, err)
 	return id
@@ -60,7 +50,7 @@ type view struct {
 	partitions map[assignment.Key]assignment.Partition
 }
 
-func watch(t *testing.T, client *kraft.Client, scope assignment.Scope) *view {
+func watch(t testing.TB, client *kraft.Client, scope assignment.Scope) *view {
 	v := &view{news: make(chan struct{}, 1), offset: -1}
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -103,7 +93,7 @@ func (v *view) apply(u assignment.Update) {
 }
 
 // await waits until done, which runs under the view's lock, returns true.
-func (v *view) await(t *testing.T, what string, done func() bool) {
+func (v *view) await(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	deadline := time.After(patience)
 	for {
@@ -122,14 +112,14 @@ func (v *view) await(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func (v *view) broker(t *testing.T, id int32, done func(assignment.Broker) bool) (b assignment.Broker) {
+func (v *view) broker(t testing.TB, id int32, done func(assignment.Broker) bool) (b assignment.Broker) {
 	t.Helper()
 	v.await(t, "a registration", func() (ok bool) { b, ok = v.brokers[id]; return ok && done(b) })
 	return b
 }
 
 // partition waits for a partition to reach a partition epoch.
-func (v *view) partition(t *testing.T, key assignment.Key, epoch int32) (p assignment.Partition) {
+func (v *view) partition(t testing.TB, key assignment.Key, epoch int32) (p assignment.Partition) {
 	t.Helper()
 	v.await(t, "a partition", func() (ok bool) { p, ok = v.partitions[key]; return ok && p.PartitionEpoch >= epoch })
 	return p
@@ -142,7 +132,7 @@ type broker struct {
 	epoch  int64
 }
 
-func newBroker(t *testing.T, client *kraft.Client, cluster string, id int32) *broker {
+func newBroker(t testing.TB, client *kraft.Client, cluster string, id int32) *broker {
 	return &broker{client: client, Registration: heartbeat.Registration{
 		BrokerID: id, ClusterID: cluster, Incarnation: newID(t), Dirs: []dirid.ID{newID(t), newID(t)}, Rack: "east",
 		Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: "127.0.0.1", Port: 9092}},
@@ -155,7 +145,7 @@ func (b *broker) register(ctx context.Context) (err error) {
 }
 
 // join registers and unfences the broker.
-func (b *broker) join(t *testing.T) *broker {
+func (b *broker) join(t testing.TB) *broker {
 	t.Helper()
 	require.NoError(t, b.register(t.Context()))
 	require.Equal(t, heartbeat.Response{CaughtUp: true}, b.beat(t, heartbeat.Request{}))
@@ -168,21 +158,21 @@ func (b *broker) request(req heartbeat.Request) heartbeat.Request {
 	return req
 }
 
-func (b *broker) beat(t *testing.T, req heartbeat.Request) heartbeat.Response {
+func (b *broker) beat(t testing.TB, req heartbeat.Request) heartbeat.Response {
 	t.Helper()
 	resp, err := b.client.Heartbeat(t.Context(), b.request(req))
 	require.NoError(t, err)
 	return resp
 }
 
-func (b *broker) assign(t *testing.T, assignments ...assignment.Assignment) assignment.Response {
+func (b *broker) assign(t testing.TB, assignments ...assignment.Assignment) assignment.Response {
 	t.Helper()
 	resp, err := b.client.AssignReplicasToDirs(t.Context(), assignment.Request{BrokerID: b.BrokerID, BrokerEpoch: b.epoch, Assignments: assignments})
 	require.NoError(t, err)
 	return resp
 }
 
-func createTopic(t *testing.T, c *kafkatest.Cluster, name string, configs map[string]string, replicas ...[]int32) []assignment.Key {
+func createTopic(t testing.TB, c *kafkatest.Cluster, name string, configs map[string]string, replicas ...[]int32) []assignment.Key {
 	t.Helper()
 	id, err := c.CreateTopic(t.Context(), name, replicas, configs)
 	require.NoError(t, err)

@@ -1,0 +1,147 @@
+package kraft_test
+
+import (
+	"crypto/tls"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/kraft"
+)
+
+// with returns a plain broker's settings, changed.
+func with(changes ...settings) func(string) (string, bool) {
+	s := settings{"controller.quorum.voters": "1@a:9093, 2@[::1]:9093, ", "controller.listener.names": "Controller "}
+	for _, change := range changes {
+		maps.Copy(s, change)
+	}
+	return s.lookup
+}
+
+var (
+	overTLS  = settings{"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT, controller:ssl"}
+	overSASL = settings{"listener.security.protocol.map": "CONTROLLER:SASL_PLAINTEXT", "sasl.mechanism.controller.protocol": "PLAIN"}
+)
+
+func TestQuorumAddresses(t *testing.T) {
+	cfg, err := kraft.FromProperties(with())
+	require.NoError(t, err)
+	require.Equal(t, kraft.Config{Controllers: []string{"a:9093", "[::1]:9093"}}, cfg)
+	cfg, err = kraft.FromProperties(with(settings{"controller.quorum.bootstrap.servers": "b:1,c:2"}))
+	require.NoError(t, err)
+	require.Equal(t, []string{"b:1", "c:2"}, cfg.Controllers)
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	cert, _ := newCertificate(t, "127.0.0.1")
+	for want, lookup := range map[string]func(string) (string, bool){
+		"nor controller.quorum.voters":     with(settings{"controller.quorum.voters": ""}),
+		"is not id@host:port":              with(settings{"controller.quorum.voters": "a:1"}),
+		"controller.listener.names":        with(settings{"controller.listener.names": " "}),
+		"must map listener CONTROLLER":     with(settings{"listeners": "SSL://:9092"}),
+		"protocol is GSSAPI":               with(overSASL, settings{"sasl.mechanism.controller.protocol": ""}),
+		"controller.plain.sasl.jaas":       with(overSASL, settings{"sasl.jaas.config": `M required password="secret";`}),
+		"ssl.truststore.type is JKS":       with(overTLS, settings{"ssl.truststore.location": "trust.jks"}),
+		"ssl.keystore.location: open":      with(overTLS, settings{"ssl.keystore.location": filepath.Join(t.TempDir(), "none"), "ssl.keystore.type": "PEM"}),
+		"ssl.truststore holds no PEM":      with(overTLS, settings{"ssl.truststore.certificates": "secret"}),
+		"ssl.truststore holds no readable": with(overTLS, settings{"ssl.truststore.certificates": "-----BEGIN X-----secret-----END X-----"}),
+		"ssl.keystore: tls":                with(overTLS, settings{"ssl.keystore.certificate.chain": cert}),
+		"an encrypted key": with(overTLS, settings{
+			"ssl.keystore.key": "-----BEGIN ENCRYPTED PRIVATE KEY----- secret -----END ENCRYPTED PRIVATE KEY-----",
+		}),
+	} {
+		_, err := kraft.FromProperties(lookup)
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "secret")
+	}
+}
+
+func TestLoginOptions(t *testing.T) {
+	for options, password := range map[string]string{
+		`username="node" password="a b;c";`:                      "a b;c",
+		`password = 'it"s' username=node user_node="x";`:         `it"s`,
+		`username=node password="q\"\\\t" /* password="old" */;`: "q\"\\\t",
+		`username=node password="username=x // y";`:              "username=x // y",
+	} {
+		cfg, err := kraft.FromProperties(with(overSASL, settings{
+			"sasl.jaas.config": "M required username=other password=other;",
+			"listener.name.controller.plain.sasl.jaas.config": "M required " + options,
+		}))
+		require.NoError(t, err)
+		_, message, err := cfg.SASL.Authenticate(t.Context(), "")
+		require.NoError(t, err)
+		require.Equal(t, "\x00node\x00"+password, string(message))
+	}
+}
+
+func TestTLS(t *testing.T) {
+	cert, key := newCertificate(t, "127.0.0.1")
+	stranger, _ := newCertificate(t, "127.0.0.1")
+	file := filepath.Join(t.TempDir(), "saved on Windows.pem")
+	require.NoError(t, os.WriteFile(file, []byte("\ufeff"+strings.ReplaceAll(cert+key, "\n", "\r\n")), 0o600))
+	identity, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	require.NoError(t, err)
+	handshake := func(host string, changes ...settings) error {
+		cfg, err := kraft.FromProperties(with(append(changes, overTLS, settings{
+			"listener.name.controller.ssl.keystore.location": file, "ssl.keystore.type": "PEM",
+		})...))
+		require.NoError(t, err)
+		require.Equal(t, identity.Certificate, cfg.TLS.Certificates[0].Certificate)
+		l, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{identity}})
+		require.NoError(t, err)
+		defer l.Close()
+		go func() {
+			if conn, err := l.Accept(); err == nil {
+				defer conn.Close()
+				_ = conn.(*tls.Conn).Handshake()
+			}
+		}()
+		conn, err := net.Dial("tcp", l.Addr().String())
+		require.NoError(t, err)
+		defer conn.Close()
+		cfg.TLS.ServerName = host
+		return tls.Client(conn, cfg.TLS).Handshake()
+	}
+	trusted := settings{"ssl.truststore.certificates": strings.ReplaceAll(stranger+cert, "\n", " ")}
+	anyHost := settings{"ssl.endpoint.identification.algorithm": ""}
+	require.NoError(t, handshake("127.0.0.1", trusted))
+	require.ErrorContains(t, handshake("elsewhere", trusted), "elsewhere")
+	require.NoError(t, handshake("elsewhere", trusted, anyHost))
+	require.ErrorContains(t, handshake("elsewhere", settings{"ssl.truststore.certificates": stranger}, anyHost), "unknown authority")
+}
+
+func TestListeners(t *testing.T) {
+	host, err := os.Hostname()
+	require.NoError(t, err)
+	got, err := kraft.Listeners(with())
+	require.NoError(t, err)
+	require.Equal(t, []heartbeat.Listener{{Name: "PLAINTEXT", Host: host, Port: 9092}}, got)
+
+	got, err = kraft.Listeners(with(settings{
+		"listeners":                      "INSIDE://0.0.0.0:1",
+		"advertised.listeners":           "inside://[::1]:1, CONTROLLER://c:2, OUTSIDE://b:3",
+		"listener.security.protocol.map": "INSIDE:SSL,OUTSIDE:SASL_SSL",
+	}))
+	require.NoError(t, err)
+	require.Equal(t, []heartbeat.Listener{
+		{Name: "INSIDE", Host: "::1", Port: 1, Protocol: heartbeat.SSL}, {Name: "OUTSIDE", Host: "b", Port: 3, Protocol: heartbeat.SASLSSL},
+	}, got)
+
+	for listeners, want := range map[string]string{
+		"a:9092":                "is not NAME://host:port",
+		"SSL://0.0.0.0:1":       "set advertised.listeners",
+		"SSL://a:0":             "between 1 and 65535",
+		"SSL://a:1,ssl://a:2":   "names SSL twice",
+		"OTHER://a:1":           "must map listener OTHER",
+		"CONTROLLER://one:9093": "only controller listeners",
+	} {
+		_, err := kraft.Listeners(with(settings{"listeners": listeners}))
+		require.ErrorContains(t, err, want)
+	}
+}
