@@ -1,0 +1,76 @@
+//go:build faults && linux
+
+package faulttest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/pkg/errors"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// From linux/fs.h and linux/ext4.h.
+const (
+	ioctlFreeze        = 0xc0045877
+	ioctlThaw          = 0xc0045878
+	ioctlExt4Shutdown  = 0x8004587d
+	shutdownNoLogFlush = 2
+)
+
+// Ext4Mount is ext4 on a loop device.
+type Ext4Mount struct{ *Mount }
+
+// Ext4 formats and mounts an image of so many bytes, at least 8 MiB.
+func Ext4(t testing.TB, bytes int64) Ext4Mount {
+	t.Helper()
+	if _, err := exec.LookPath("mkfs.ext4"); err != nil {
+		t.Skipf("cannot format ext4: %v", err)
+	}
+	m := newMount(t)
+	image := m.site.store()
+	require.NoError(t, os.WriteFile(image, nil, 0o600))
+	require.NoError(t, os.Truncate(image, bytes))
+	out, err := exec.Command("mkfs.ext4", "-q", "-F", "-m", "0", image).CombinedOutput()
+	require.NoError(t, err, "mkfs.ext4: %s", out)
+	// A loop device that mount sets up frees itself on unmounting.
+	if out, err := exec.Command("mount", "-t", "ext4", "-o", "loop,errors=remount-ro", image, m.site.home()).CombinedOutput(); err != nil {
+		t.Skipf("cannot mount ext4 on a loop device: %v: %s", err, out)
+	}
+	require.NoError(t, os.Remove(filepath.Join(m.site.home(), "lost+found")))
+	m.Reattach()
+	return Ext4Mount{m}
+}
+
+// Shutdown kills the disk for good. Writes and syncs fail with EIO, while
+// statfs still succeeds.
+func (m Ext4Mount) Shutdown() {
+	m.t.Helper()
+	require.NoError(m.t, m.site.ioctl(ioctlExt4Shutdown, shutdownNoLogFlush))
+}
+
+// Abort turns the disk read-only for good, as ext4 does by itself after an
+// error, whatever files are open.
+func (m Ext4Mount) Abort() {
+	m.t.Helper()
+	m.remount(0, "abort")
+}
+
+// Freeze hangs every write until Thaw, or the end of the test. Reads go on.
+func (m Ext4Mount) Freeze() {
+	m.t.Helper()
+	// Clean-ups run last first, so earlier ones need not wait for the keeper.
+	m.t.Cleanup(m.Thaw)
+	require.NoError(m.t, m.site.ioctl(ioctlFreeze, 0))
+}
+
+// Thaw undoes Freeze. It does nothing if the disk is not frozen.
+func (m Ext4Mount) Thaw() {
+	m.t.Helper()
+	if err := m.site.ioctl(ioctlThaw, 0); !errors.Is(err, unix.EINVAL) {
+		require.NoError(m.t, err)
+	}
+}
