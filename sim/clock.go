@@ -16,16 +16,26 @@ type clock struct {
 type timer struct {
 	at     time.Duration
 	serial uint64
-	run    func()
+	due    runner
 }
+
+// runner is what a timer runs. The busiest ones are not closures, to spare an
+// allocation.
+type runner interface{ run() }
+
+type runFunc func()
+
+func (f runFunc) run() { f() }
 
 func (t *timer) before(other *timer) bool {
 	return t.at < other.at || t.at == other.at && t.serial < other.serial
 }
 
-func (c *clock) after(d time.Duration, run func()) {
+func (c *clock) after(d time.Duration, run func()) { c.schedule(d, runFunc(run)) }
+
+func (c *clock) schedule(d time.Duration, due runner) {
 	c.serial++
-	t := timer{c.now + max(d, 0), c.serial, run}
+	t := timer{c.now + max(d, 0), c.serial, due}
 	c.timers = append(c.timers, t)
 	i := len(c.timers) - 1
 	for ; i > 0 && t.before(&c.timers[(i-1)/2]); i = (i - 1) / 2 {
@@ -34,9 +44,9 @@ func (c *clock) after(d time.Duration, run func()) {
 	c.timers[i] = t
 }
 
-// next moves to the first timer that is due by limit and returns its function,
+// next moves to the first timer that is due by limit and returns its runner,
 // or returns nil.
-func (c *clock) next(limit time.Duration) func() {
+func (c *clock) next(limit time.Duration) runner {
 	if len(c.timers) == 0 || c.timers[0].at > limit {
 		return nil
 	}
@@ -55,7 +65,7 @@ func (c *clock) next(limit time.Duration) func() {
 		c.timers[i], i = c.timers[child], child
 	}
 	c.now = first.at
-	return first.run
+	return first.due
 }
 
 // alarm calls a function at the last time that it was set for.

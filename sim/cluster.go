@@ -175,7 +175,7 @@ func (c *Cluster) run(d time.Duration) {
 			c.checker.advance(limit)
 			return
 		}
-		due()
+		due.run()
 	}
 }
 

@@ -34,6 +34,7 @@ type drive struct {
 	owner     *machine // for which it was made
 	slot      *slot    // where it is
 	id        dirid.ID // as last seen
+	metaFile  []byte
 	formatted bool
 	clone     bool
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -33,7 +34,7 @@ type slot struct {
 	disk    *drive
 	mounted bool
 	listed  bool // it is in log.dirs
-	changes int // faults and repairs so far
+	changes int  // faults and repairs so far
 }
 
 func (c *Cluster) newMachine(id int32, shape Shape) *machine {
@@ -154,11 +155,13 @@ func (m *machine) releaseStuck() {
 func (m *machine) identify() {
 	for _, s := range m.slots {
 		d := s.disk
-		if meta := metaprops.Load(d.mem.Root(), "/"); meta.Props.DirectoryID != d.id {
-			d.id, d.formatted = meta.Props.DirectoryID, meta.State == metaprops.Formatted
+		if data, _ := disk.ReadFile(d.mem.Root(), "/"+metaprops.FileName, metaprops.MaxSize); !bytes.Equal(data, d.metaFile) {
+			props, err := metaprops.Parse(data)
+			d.metaFile, d.id, d.formatted = data, props.DirectoryID, err == nil
 			m.cluster.emit(&Event{Kind: Identified, Broker: d.owner.id, Disk: d.name, ID: d.id})
 		}
-		if bare := metaprops.Load(m.fs.DiskAt("/").Root(), s.path); bare.State == metaprops.Formatted {
+		if root := m.fs.DiskAt("/").Root(); exists(root, s.path+"/"+metaprops.FileName) {
+			bare := metaprops.Load(root, s.path)
 			m.cluster.emit(&Event{Kind: Identified, Broker: m.id, Disk: "the mount point of " + s.name, ID: bare.Props.DirectoryID})
 		}
 	}
@@ -181,14 +184,18 @@ func (m *machine) holder(p *partitionTruth) *slot {
 	}
 	seat := p.seat(m.id)
 	i := slices.IndexFunc(m.slots, func(s *slot) bool {
-		_, err := s.disk.mem.Root().Stat("/" + p.Name())
 		truth := m.cluster.checker.disk(s.disk.name)
-		return err == nil && (seat.carried == truth || seat.carried == nil && (seat.home == truth || seat.home == nil))
+		return exists(s.disk.mem.Root(), "/"+p.Name()) && (seat.carried == truth || seat.carried == nil && (seat.home == truth || seat.home == nil))
 	})
 	if i < 0 {
 		return nil
 	}
 	return m.slots[i]
+}
+
+func exists(fsys disk.FS, name string) bool {
+	_, err := fsys.Stat(name)
+	return err == nil
 }
 
 // copyFolder copies a replica's folder between disks, as cp -a and sync would.

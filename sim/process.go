@@ -81,29 +81,54 @@ func (p *Process) end(e *Event, powerLoss bool) {
 // latency, and then done. If the disk hangs, work stops in the middle of an
 // operation while all else goes on. I/O outside of work never hangs.
 func (p *Process) IO(dir string, work, done func()) {
-	p.onDisk(p.machine.slotAt(dir), work, func() {
-		done()
-		p.Wake()
-	})
+	t := &brokerIO{doWork: work, whenDone: done}
+	t.start(p, p.machine.slotAt(dir), t)
 }
 
-func (p *Process) onDisk(s *slot, work, done func()) {
+type brokerIO struct {
+	diskWork
+	doWork, whenDone func()
+}
+
+func (t *brokerIO) work() { t.doWork() }
+
+func (t *brokerIO) done() {
+	t.whenDone()
+	t.process.Wake()
+}
+
+// diskWork is I/O that waits for its disk.
+type diskWork struct {
+	process *Process
+	slot    *slot
+	task    diskTask
+}
+
+type diskTask interface {
+	work()
+	done()
+}
+
+func (w *diskWork) start(p *Process, s *slot, task diskTask) {
+	*w = diskWork{p, s, task}
 	latency := p.cluster.between(100*time.Microsecond, 2*time.Millisecond)
 	if s != nil && s.disk.slow > 0 {
 		latency = p.cluster.between(s.disk.slow/2, s.disk.slow)
 		p.cluster.fired[faultSlow]++
 	}
-	p.cluster.after(latency, func() {
-		switch {
-		case p.dead:
-		case s != nil && s.disk.hang != hangNone:
-			p.suspendable(work, done)
-		default:
-			if work(); !p.dead {
-				done()
-			}
+	p.cluster.schedule(latency, w)
+}
+
+func (w *diskWork) run() {
+	switch p := w.process; {
+	case p.dead:
+	case w.slot != nil && w.slot.disk.hang != hangNone:
+		p.suspendable(w.task.work, w.task.done)
+	default:
+		if w.task.work(); !p.dead {
+			w.task.done()
 		}
-	})
+	}
 }
 
 // job is work that a hung disk can stop and resume. It runs as a coroutine, so

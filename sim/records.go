@@ -32,7 +32,7 @@ func (p *Process) withLog(folder string, use func(*logFile) error) error {
 	if err != nil {
 		return err
 	}
-	log := logFile{File: f, length: int(info.Size() / recordSize)}
+	log := &logFile{File: f, length: int(info.Size() / recordSize)}
 	// The name must be durable before the first record is written, since a log
 	// that has records is taken to need no such sync.
 	if log.length == 0 {
@@ -40,7 +40,7 @@ func (p *Process) withLog(folder string, use func(*logFile) error) error {
 			return err
 		}
 	}
-	if err := use(&log); err != nil {
+	if err := use(log); err != nil {
 		return err
 	}
 	return f.Sync()

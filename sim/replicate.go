@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pkg/errors"
-
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -46,6 +44,8 @@ type leader struct {
 
 // round takes the leader's log to every follower.
 type round struct {
+	leader  *leader
+	replica *replica
 	of      *assignment.Partition
 	began   time.Duration
 	log     []uint64
@@ -105,44 +105,6 @@ func (r *replica) leads(l *leader) bool {
 	return r.leader == l && r.Leader == r.process.ID && !r.process.dead && r.process.replicas[r.Key] == r
 }
 
-// write does one write through the broker. io returns what the copy held before.
-// It reports whether the write began, and if so calls done with whether it counts.
-func (r *replica) write(io func(folder string) ([]uint64, error), done func(bool)) bool {
-	p, c := r.process, r.process.cluster
-	if r.busy {
-		return false
-	}
-	folder, end, err := p.broker.Begin(r.Key)
-	if err != nil {
-		return false
-	}
-	s := p.machine.slotAt(folder)
-	if s == nil {
-		c.fail(errors.Errorf("b%d admitted a write to %q, which is in none of its log directories", p.ID, folder))
-		return false
-	}
-	c.ops++
-	op := c.ops
-	c.emit(&Event{Kind: Admitted, Broker: p.ID, Disk: s.disk.name, Key: r.Key, Op: op})
-	r.busy = true
-	var before []uint64
-	p.onDisk(s, func() { before, err = io(folder) }, func() {
-		r.busy = false
-		e := Event{Kind: Vouched, Broker: p.ID, Key: r.Key, Op: op, Log: before}
-		if end(err) != nil {
-			e.Kind, e.Log = Refused, nil
-		} else if err != nil {
-			e.Text = errors.Cause(err).Error()
-		}
-		if err != nil || e.Kind == Refused {
-			p.Wake()
-		}
-		c.emit(&e)
-		done(e.Kind == Vouched)
-	})
-	return true
-}
-
 // lead starts a round, with a client's record or without. It does nothing if the
 // broker does not lead or the last round is still going.
 func (r *replica) lead(write bool) {
@@ -157,67 +119,48 @@ func (r *replica) lead(write bool) {
 	if c.tend(r); l.round != nil {
 		return
 	}
-	rd := &round{of: r.Partition, began: c.now, write: write, log: l.log}
+	rd := &round{leader: l, replica: r, of: r.Partition, began: c.now, write: write, log: l.log}
 	if !write && l.log != nil {
 		l.round = rd
-		r.spread(l, rd)
-		return
-	}
-	record := c.rand.Uint64()
-	if r.write(func(folder string) (before []uint64, err error) {
-		err = p.withLog(folder, func(f *logFile) error {
-			if kept, err := f.common(rd.log); err != nil {
-				return err
-			} else if kept != f.length || kept != len(rd.log) || rd.log == nil {
-				if rd.log, err = f.read(); err != nil {
-					return err
-				}
-			}
-			if before = rd.log; write {
-				rd.log = append(rd.log, record)
-			}
-			return f.match(rd.log, len(before))
-		})
-		return before, err
-	}, func(ok bool) {
-		if l.log = rd.log; ok && l.round == rd && r.leads(l) {
-			r.spread(l, rd)
-		} else if l.log = nil; l.round == rd {
-			l.round = nil
-		}
-	}) {
+		rd.spread()
+	} else if r.write(rd) {
 		l.round, l.log = rd, nil
 	}
 }
 
-func (r *replica) spread(l *leader, rd *round) {
-	rd.level, rd.pending = append(rd.buf[:0], r.Leader), 1
+// current reports whether the round is still the one of a broker that leads.
+func (rd *round) current() bool { return rd.leader.round == rd && rd.replica.leads(rd.leader) }
+
+// appended takes the outcome of the leader's own write.
+func (rd *round) appended(ok bool) {
+	if l := rd.leader; ok && rd.current() {
+		l.log = rd.log
+		rd.spread()
+	} else if l.round == rd {
+		l.round = nil
+	}
+}
+
+func (rd *round) spread() {
+	rd.level, rd.pending = append(rd.buf[:0], rd.of.Leader), 1
 	for _, id := range rd.of.Replicas {
-		f := r.process.cluster.replica(id, r.Key)
-		follows := func() bool { return f.Leader == rd.of.Leader && f.LeaderEpoch == rd.of.LeaderEpoch }
-		if f == nil || f == r || !follows() {
-			continue
-		}
-		if f.write(func(folder string) ([]uint64, error) {
-			kept, err := f.process.matchRecords(folder, rd.log)
-			return rd.log[:kept], err
-		}, func(ok bool) {
-			if ok && follows() {
-				rd.level = append(rd.level, id)
-			}
-			r.progress(l, rd)
-		}) {
+		if f := rd.replica.process.cluster.replica(id, rd.of.Key); f != nil && f != rd.replica && f.follows(rd) && f.write(rd) {
 			rd.pending++
 		}
 	}
-	r.progress(l, rd)
+	rd.progress()
+}
+
+func (r *replica) follows(rd *round) bool {
+	return r.Leader == rd.of.Leader && r.LeaderEpoch == rd.of.LeaderEpoch
 }
 
 // progress takes one replica's answer to a round.
-func (r *replica) progress(l *leader, rd *round) {
-	if l.round != rd || !r.leads(l) {
+func (rd *round) progress() {
+	if !rd.current() {
 		return
 	}
+	r, l := rd.replica, rd.leader
 	if rd.write && !slices.ContainsFunc(r.Replicas, func(id int32) bool { return r.awaits(l, id) && !slices.Contains(rd.level, id) }) {
 		rd.write = false
 		r.process.cluster.emit(&Event{Kind: Acknowledged, Broker: r.Leader, Key: r.Key, Log: rd.log, LeaderEpoch: r.LeaderEpoch})

@@ -97,6 +97,9 @@ func (c *Cluster) blank(s *slot, _ *args) {
 	old.trouble()
 	old.emit(Removed)
 	s.disk.emit(Troubled)
+	if !old.formatted && c.checker.disk(old.name).mayMint { // the operator's call may still be under way
+		s.disk.emit(Formatted)
+	}
 }
 
 // replace has the operator put a blank disk into service.
@@ -212,7 +215,7 @@ func (c *Cluster) carry(from *slot, a *args) {
 	m, p := from.machine, c.partition(a.disks[0].holding)
 	m.kill(false)
 	to, name := m.slots[a.target], "/"+p.Name()
-	if _, err := to.disk.mem.Root().Stat(name); err == nil || m.holder(p) != from ||
+	if exists(to.disk.mem.Root(), name) || m.holder(p) != from ||
 		!to.listed || to.disk.full || !to.disk.formatted || to.disk.owner != m || to.disk.id.Reserved() {
 		return
 	}

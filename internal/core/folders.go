@@ -189,9 +189,9 @@ func (c *Core) tendFolders(d *dir) {
 // has made sure that the path still leads there.
 func (c *Core) each(d *dir, n int, io func(layout.Dir, int) error, done func([]error)) {
 	errs := make([]error, n)
-	gate := d.gate
+	gate, known := d.gate, d.metaFile
 	c.run(d, func(gated layout.Dir) {
-		err := checkID(gated, gate.Classify)
+		err := checkID(gated, known)
 		for i := range errs {
 			if state, refusal := gate.State(); state.Offline() {
 				err = refusal

@@ -23,8 +23,8 @@ type health struct {
 	stalled   bool // it has stalled since it last served
 	lagging   bool // an operation has been running for a whole tick
 	probing   bool
-	prober    *gatedFS // reused, as a probe runs every second
-	metaFile  []byte   // meta.properties as the last probe read it
+	prober    *prober
+	metaFile  []byte // meta.properties as the last probe read it
 	usage     disk.Usage
 
 	reserving  bool // a task on the reserve file is running
@@ -78,28 +78,42 @@ func (c *Core) recover(d *dir) {
 	}
 }
 
-func (c *Core) probe(d *dir) {
-	if d.prober == nil || d.prober.gate != d.gate || d.prober.handle.Err() != nil {
-		d.prober = &gatedFS{c.cfg.FS, d.gate.Open(), d.gate}
-	}
-	op, err := d.prober.handle.Begin(failure.Read)
-	if err != nil {
-		return
-	}
-	p := &probe{known: d.metaFile, write: !d.gate.Wrote(), classify: c.cfg.Classify}
-	gated := layout.Dir{FS: d.prober, Path: d.path, ID: d.id}
-	d.probing = true
-	c.runTask(d, func() {
+// prober is a directory's probe task, which is reused as it runs every second.
+type prober struct {
+	probe
+	fs   *gatedFS
+	op   failure.Op
+	task Task
+}
+
+func (c *Core) newProber(d *dir) *prober {
+	p := &prober{probe: probe{classify: c.cfg.Classify, known: d.metaFile}, fs: &gatedFS{c.cfg.FS, d.gate.Open(), d.gate}}
+	gated := layout.Dir{FS: p.fs, Path: d.path, ID: d.id}
+	p.task = Task{Dir: d.path, dir: d, gate: d.gate, Run: func() {
 		p.run(gated)
-		_ = op.End(nil) // a shut gate is news to nobody
-	}, func() {
+		_ = p.op.End(nil) // a shut gate is news to nobody
+	}, done: func() {
 		d.probing = false
-		c.probed(d, *p, d.state == failure.Full)
-	})
+		c.probed(d, &p.probe, d.state == failure.Full)
+	}}
+	return p
+}
+
+// probe starts a probe, the whole of which counts as one operation.
+func (c *Core) probe(d *dir) {
+	if d.prober == nil || d.prober.fs.gate != d.gate {
+		d.prober = c.newProber(d)
+	}
+	p := d.prober
+	var err error
+	if p.op, err = p.fs.handle.Begin(failure.Read); err == nil {
+		p.write, p.measured, d.probing = !d.gate.Wrote(), false, true
+		c.startTask(&p.task)
+	}
 }
 
 // probed acts on a probe's findings.
-func (c *Core) probed(d *dir, p probe, wasFull bool) {
+func (c *Core) probed(d *dir, p *probe, wasFull bool) {
 	if p.measured {
 		d.metaFile, d.usage = p.known, p.usage
 		if c.cfg.Watermarks.Full(d.usage, false) && !wasFull {
@@ -157,9 +171,10 @@ func (c *Core) tendReserve(d *dir, probeDue bool) {
 		return
 	}
 	var err error
+	known := d.metaFile
 	d.reserving = true
 	c.run(d, func(gated layout.Dir) {
-		if err = checkID(gated, c.cfg.Classify); err == nil {
+		if err = checkID(gated, known); err == nil {
 			err = io(gated)
 		}
 	}, func() {

@@ -87,7 +87,8 @@ func (c *Core) mount(d *dir) {
 			return
 		}
 		d.phase, d.cause, d.stalled = serving, nil, false
-		c.probed(d, m.probe, false)
+		d.prober = nil // the ID may be new
+		c.probed(d, &m.probe, false)
 		d.state, _ = d.gate.State()
 		if d.state == failure.Full {
 			c.wentFull(d)
