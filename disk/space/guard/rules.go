@@ -1,0 +1,138 @@
+package guard
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+)
+
+// Rules choose the requests to refuse while space is short: those that match a
+// pattern in Refuse and none in Allow.
+//
+// A pattern is a path, after an optional list of methods:
+//
+//	POST,PUT /logs/*/_bulk
+//	/solr/*/update/**
+//
+// It matches the whole path, bar a trailing slash. "*" stands for one segment,
+// and a final "**" for any number, none included. Refuse ignores case and Allow
+// does not.
+//
+// Servers disagree on what a path means if it has an empty, "." or ".."
+// segment, a backslash, a semicolon, a control character, or an encoded slash
+// or percent sign. Such a path counts as matching every path in Refuse and none
+// in Allow, so only its method can let it through.
+type Rules struct {
+	// Refuse defaults to that of [DefaultRules].
+	Refuse []string
+	Allow  []string
+}
+
+// DefaultRules refuse every POST, PUT and PATCH.
+func DefaultRules() Rules { return Rules{Refuse: []string{"POST,PUT,PATCH /**"}} }
+
+// ElasticsearchRules refuse every POST, PUT and PATCH but searches and the
+// calls that an operator needs to make room.
+func ElasticsearchRules() Rules {
+	rules := Rules{Refuse: DefaultRules().Refuse, Allow: []string{
+		"POST /_search/scroll/**", "POST /_sql", "POST /_sql/close", "POST /_sql/translate", "POST /_query", "POST /_query/async",
+		"POST /*/_explain/*", "POST /*/_termvectors/*", "POST /*/_eql/search", "POST /*/_pit", "POST /*/_terms_enum",
+		"POST /_security/user/_has_privileges",
+		"POST /*/_delete_by_query", "PUT /_settings", "PUT /*/_settings", "PUT /_ilm/policy/*",
+		"PUT /_cluster/settings", "POST /_cluster/reroute", "POST /_cluster/allocation/explain",
+	}}
+	for _, read := range []string{
+		"_search", "_search/template", "_msearch", "_msearch/template", "_count", "_mget", "_field_caps",
+		"_validate/query", "_analyze", "_mtermvectors", "_search_shards",
+	} {
+		rules.Allow = append(rules.Allow, "POST /"+read, "POST /*/"+read)
+	}
+	return rules
+}
+
+// SolrRules refuse the update handlers of both of Solr's APIs, whatever the
+// method, since Solr takes updates by GET too.
+func SolrRules() Rules {
+	return Rules{Refuse: []string{
+		"/solr/*/update/**", "/api/*/*/update/**", "/v2/*/*/update/**", "/solr/____v2/*/*/update/**",
+	}}
+}
+
+type pattern struct {
+	methods  []string // empty for any
+	segments []string
+	open     bool // it ended in **
+}
+
+func (g *Guard) compile(rules Rules) (err error) {
+	if len(rules.Refuse) == 0 {
+		rules.Refuse = DefaultRules().Refuse
+	}
+	if g.refuse, err = parsePatterns(rules.Refuse); err == nil {
+		g.allow, err = parsePatterns(rules.Allow)
+	}
+	return err
+}
+
+func parsePatterns(texts []string) ([]pattern, error) {
+	patterns := make([]pattern, len(texts))
+	for i, text := range texts {
+		p := &patterns[i]
+		methods, path, found := strings.Cut(strings.TrimSpace(text), "/")
+		p.methods = strings.Fields(strings.ReplaceAll(strings.ToUpper(methods), ",", " "))
+		if !found || methods != "" && !strings.HasSuffix(methods, " ") || slices.ContainsFunc(p.methods, notMethod) {
+			return nil, errors.Errorf(`pattern %q must be a path from "/", after any methods, such as "POST,PUT /logs/**"`, text)
+		}
+		p.segments = split(path)
+		if last := len(p.segments) - 1; last >= 0 && p.segments[last] == "**" {
+			p.segments, p.open = p.segments[:last], true
+		}
+		for _, s := range p.segments {
+			if ambiguous(s) || s != "*" && strings.ContainsAny(s, "*?{}") {
+				return nil, errors.Errorf(`pattern %q cannot match: the segment %q must be a plain name, "*" or a final "**"`, text, s)
+			}
+		}
+	}
+	return patterns, nil
+}
+
+func notMethod(s string) bool { return strings.Trim(s, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" }
+
+// split takes a path without its leading slash.
+func split(path string) []string {
+	if path == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(path, "/"), "/")
+}
+
+func ambiguous(segment string) bool {
+	return segment == "" || segment == "." || segment == ".." ||
+		strings.ContainsFunc(segment, func(r rune) bool { return r < ' ' || r == '\\' || r == ';' || r == '%' })
+}
+
+func (p pattern) hasMethod(method string) bool {
+	return len(p.methods) == 0 || slices.Contains(p.methods, method)
+}
+
+func (p pattern) hasPath(segments []string, same func(a, b string) bool) bool {
+	if p.open && len(segments) > len(p.segments) {
+		segments = segments[:len(p.segments)]
+	}
+	return slices.EqualFunc(p.segments, segments, func(want, got string) bool { return want == "*" || same(want, got) })
+}
+
+func (g *Guard) refuses(r *http.Request) bool {
+	path, rooted := strings.CutPrefix(r.URL.Path, "/")
+	segments := split(path)
+	unclear := !rooted || slices.ContainsFunc(segments, ambiguous) || strings.Contains(strings.ToUpper(r.URL.RawPath), "%2F")
+	method := strings.ToUpper(r.Method)
+	refused := slices.ContainsFunc(g.refuse, func(p pattern) bool {
+		return p.hasMethod(method) && (unclear || p.hasPath(segments, strings.EqualFold))
+	})
+	return refused && (unclear || !slices.ContainsFunc(g.allow, func(p pattern) bool {
+		return p.hasMethod(r.Method) && p.hasPath(segments, func(a, b string) bool { return a == b })
+	}))
+}

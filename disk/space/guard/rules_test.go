@@ -1,0 +1,85 @@
+package guard_test
+
+import (
+	"net/url"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/logdirs/logdirs/disk/space/guard"
+	_ "github.com/logdirs/logdirs/internal/rapidtest"
+)
+
+func TestRules(t *testing.T) {
+	for name, c := range map[string]struct {
+		rules           guard.Rules
+		refused, passed []string
+	}{
+		"default": {
+			refused: []string{"POST /", "PUT /a/b", "PATCH /a", "post /a", "POST http://host"},
+			passed:  []string{"GET /a", "HEAD /", "DELETE /a", "OPTIONS *", "GET //a/../b%2Fc"},
+		},
+		"own": {
+			rules: guard.Rules{Refuse: []string{"post, PUT /logs/**", "/ingest/"}, Allow: []string{"/logs/*/find"}},
+			refused: []string{
+				"POST /logs", "PUT /logs/", "POST /logs/a/b", "GET /ingest", "GET /ingest/?a=b", "POST /logs/a/find/more", "POST /logs/a/FIND",
+				"POST //logs", "POST /x/../logs", "POST /x/%2e%2e/logs", "POST /%6cogs", "POST /logs%2fa", "POST /%256cogs",
+				"POST /LOGS", "POST /logs;v=1/a", "POST /logs%5Ca", "POST /logs%00", "POST /logs/../find", "POST /logs/a%2Ffind",
+			},
+			passed: []string{"GET /logs/a", "POST /logs2", "POST /", "POST /logs/a/find", "POST /logs/a/find/", "POST /ingest/a"},
+		},
+		"elasticsearch": {
+			rules: guard.ElasticsearchRules(),
+			refused: []string{
+				"POST /_bulk", "PUT /logs/_bulk", "POST /logs/_doc", "PUT /logs", "POST /logs/_update/1", "POST /_reindex",
+				"POST /logs/_update_by_query", "POST /logs/_doc/_search", "POST /logs/_doc?x=/_search", "POST /logs/_forcemerge",
+			},
+			passed: []string{
+				"POST /_search", "POST /logs-*,other/_search?size=1", "POST /_search/scroll", "POST /_msearch", "POST /logs/_count",
+				"GET /logs/_doc/a%2Fb", "DELETE /logs", "POST /logs/_delete_by_query", "PUT /_all/_settings", "PUT /_cluster/settings",
+			},
+		},
+		"solr": {
+			rules: guard.SolrRules(),
+			refused: []string{
+				"POST /solr/films/update?commit=true", "POST /solr/films/update/json/docs", "GET /solr/films/update?stream.body=%3Cadd/%3E",
+				"POST /api/collections/films/update", "POST /api/c/films/update/csv", "POST /solr/____v2/cores/films/update",
+			},
+			passed: []string{"POST /solr/films/select", "POST /solr/films/query", "GET /solr/admin/collections?action=DELETE&name=films"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			short := start(t, guard.Config{Sources: only(fixed(free(0), nil)), Rules: c.rules}).Wrap(upstream)
+			roomy := start(t, guard.Config{Sources: only(fixed(free(500), nil)), Rules: c.rules}).Wrap(upstream)
+			for _, line := range c.refused {
+				assert.Equal(t, 503, send(short, line).Code, line)
+				assert.Equal(t, 202, send(roomy, line).Code, line)
+			}
+			for _, line := range c.passed {
+				assert.Equal(t, 202, send(short, line).Code, line)
+			}
+		})
+	}
+}
+
+func TestNoSpellingOfAPathSlipsPast(t *testing.T) {
+	h := start(t, guard.Config{Sources: only(fixed(free(0), nil)), Rules: guard.Rules{
+		Refuse: []string{"POST /a/*/write"}, Allow: []string{"/*/*/read", "/read/**"},
+	}}).Wrap(upstream)
+	slash := rapid.SampledFrom([]string{"/", "//", "/./", "/read/../", "%2f", "%2F", "/x/%2E%2E/", "/x/y/..%2f../"})
+	rapid.Check(t, func(t *rapid.T) {
+		target := "/"
+		for _, spellings := range [][]string{{"a", "%61"}, {"b", "read", "%62"}, {"write", "w%72ite"}} {
+			target += slash.Draw(t, "slash") + rapid.SampledFrom(spellings).Draw(t, "name")
+		}
+		target = strings.Replace(target, "//", "/", 1) + rapid.SampledFrom([]string{"", "/", "/.", "/read/.."}).Draw(t, "end")
+		decoded, err := url.PathUnescape(target)
+		require.NoError(t, err)
+		require.Regexp(t, `^/a/\w+/write$`, path.Clean(decoded))
+		require.Equal(t, 503, send(h, "POST "+target).Code, target)
+	})
+}
