@@ -16,7 +16,7 @@ const (
 	blockSize         = 4096
 )
 
-// NoReserve, as [Watermarks.ReserveBytes], turns the reserve file off.
+// NoReserve is the value of [Watermarks.ReserveBytes] that turns the reserve off.
 const NoReserve = -1
 
 // Watermarks decide when a disk is full. It becomes full when its free bytes

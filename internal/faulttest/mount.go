@@ -44,7 +44,7 @@ func (s site) ioctl(request uint, arg int) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer unix.Close(fd) //nolint:errcheck // only read
+	defer unix.Close(fd)
 	var inner, outer unix.Stat_t
 	if unix.Fstat(fd, &inner) != nil || unix.Stat(string(s), &outer) != nil || inner.Dev == outer.Dev {
 		return errors.Errorf("nothing is mounted at %s", s.home())
