@@ -152,12 +152,12 @@ func TestWatchThroughSnapshotsAndDivergence(t *testing.T) {
 		fill  func(*reply)
 	}{
 		{0, true, func(r *reply) { r.SnapshotID.EndOffset = 5 }}, // gone when asked for
-		{0, true, func(r *reply) { r.SnapshotID.EndOffset, r.SnapshotID.Epoch = 10, 1 }},
-		{10, true, func(r *reply) { r.HighWatermark = 10 }},
-		{10, false, func(r *reply) { r.HighWatermark, r.RecordBatches = 10, logtest.Batch(10, 1, register(2)) }},
-		{11, true, func(r *reply) { r.HighWatermark, r.DivergingEpoch.EndOffset = 11, 10 }},
-		{10, true, func(r *reply) { r.HighWatermark, r.RecordBatches = 11, logtest.Batch(10, 2, register(3)) }},
-		{11, false, func(r *reply) { r.HighWatermark, r.RecordBatches = 12, logtest.Batch(11, 2, logtest.Record(0, 9)) }},
+		{0, true, func(r *reply) { r.HighWatermark, r.SnapshotID.EndOffset, r.SnapshotID.Epoch = 10, 10, 1 }},
+		{10, true, func(r *reply) { r.HighWatermark, r.RecordBatches = 11, logtest.ControlBatch(10, 1) }},
+		{11, false, func(r *reply) { r.HighWatermark, r.RecordBatches = 11, logtest.Batch(11, 1, register(2)) }},
+		{12, true, func(r *reply) { r.HighWatermark, r.DivergingEpoch.EndOffset = 12, 11 }},
+		{11, true, func(r *reply) { r.HighWatermark, r.RecordBatches = 12, logtest.Batch(11, 2, register(3)) }},
+		{12, false, func(r *reply) { r.HighWatermark, r.RecordBatches = 13, logtest.Batch(12, 2, logtest.Record(0, 9)) }},
 	}
 	var step atomic.Int32
 	client := connectTo(t, fake{epoch: leads(2), serve: func(req kmsg.Request, resp kmsg.Response) {
@@ -183,6 +183,7 @@ func TestWatchThroughSnapshotsAndDivergence(t *testing.T) {
 	require.ErrorIs(t, err, errcode.UnsupportedVersion)
 	require.Equal(t, []assignment.Update{
 		{Offset: 9, Full: true, Brokers: []assignment.Broker{{ID: 1}}},
-		{Offset: 10, Brokers: []assignment.Broker{{ID: 3}}},
+		{Offset: 10},
+		{Offset: 11, Brokers: []assignment.Broker{{ID: 3}}},
 	}, updates)
 }

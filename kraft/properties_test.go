@@ -39,7 +39,7 @@ func TestQuorumAddresses(t *testing.T) {
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
-	cert, _ := newCertificate(t, "127.0.0.1")
+	cert, _ := newCertificate(t)
 	for want, lookup := range map[string]func(string) (string, bool){
 		"nor controller.quorum.voters":     with(settings{"controller.quorum.voters": ""}),
 		"is not id@host:port":              with(settings{"controller.quorum.voters": "a:1"}),
@@ -81,8 +81,8 @@ func TestLoginOptions(t *testing.T) {
 }
 
 func TestTLS(t *testing.T) {
-	cert, key := newCertificate(t, "127.0.0.1")
-	stranger, _ := newCertificate(t, "127.0.0.1")
+	cert, key := newCertificate(t)
+	stranger, _ := newCertificate(t)
 	file := filepath.Join(t.TempDir(), "saved on Windows.pem")
 	require.NoError(t, os.WriteFile(file, []byte("\ufeff"+strings.ReplaceAll(cert+key, "\n", "\r\n")), 0o600))
 	identity, err := tls.X509KeyPair([]byte(cert), []byte(key))

@@ -20,7 +20,7 @@ func TestSecuredListeners(t *testing.T) {
 		plainModule = "org.apache.kafka.common.security.plain.PlainLoginModule required "
 		scramModule = "org.apache.kafka.common.security.scram.ScramLoginModule required "
 	)
-	cert, key := newCertificate(t, "127.0.0.1")
+	cert, key := newCertificate(t)
 	oneLine := strings.NewReplacer("\n", " ").Replace
 	server := settings{
 		"listener.security.protocol.map":     "CONTROLLER:PLAINTEXT,TLS:SSL,LOGIN:SASL_PLAINTEXT,BOTH:SASL_SSL",
@@ -89,7 +89,7 @@ func TestSecuredListeners(t *testing.T) {
 		requireRefused(t, cfg, errcode.SASLAuthenticationFailed)
 	})
 	t.Run("untrusted certificate", func(t *testing.T) {
-		other, _ := newCertificate(t, "127.0.0.1")
+		other, _ := newCertificate(t)
 		client := connect(t, config("TLS", settings{"ssl.truststore.certificates": other}))
 		require.ErrorContains(t, newBroker(t, client, c.ID, 9).register(t.Context()), "certificate")
 	})

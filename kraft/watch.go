@@ -80,6 +80,8 @@ func (w *watch) step(ctx context.Context, l *leader) error {
 	}
 	switch {
 	case reply.SnapshotID.EndOffset >= 0:
+		// What happens during the download must not merge into the first update.
+		w.log.Aim(reply.HighWatermark)
 		w.wait = 0
 		return w.loadSnapshot(ctx, l, metalog.Position{Offset: reply.SnapshotID.EndOffset, Epoch: reply.SnapshotID.Epoch})
 	case reply.DivergingEpoch.EndOffset >= 0:

@@ -160,6 +160,8 @@ var differences = []difference{
 	},
 	{
 		name: "A directory fails whose ID another broker gave for its replica",
+		opening: append(joining(0, 1), create{"topic0", [][]int32{{0, 1}}},
+			assign{sender{broker: 1}, []ref{{"topic0", 0}}, []dirid.ID{dirOf(0, 0)}}),
 		risk: on(func(tr trial, st beat) bool {
 			return tr.before.some(func(p assignment.Partition) bool {
 				own, _ := p.Dir(st.broker)
@@ -274,6 +276,8 @@ var differences = []difference{
 	},
 	{
 		name: "An unchanged ISR after an unclean election",
+		opening: append(joining(0, 1), create{"topic0", [][]int32{{0, 1}}}, beat{sender: sender{broker: 1}, fence: true},
+			beat{sender: sender{broker: 0}, fence: true}, beat{sender: sender{broker: 1}}, elect{ref{"topic0", 0}, true}),
 		risk: on(func(tr trial, st alter) bool {
 			return slices.ContainsFunc(st.proposals, func(p proposal) bool { return tr.recovering[p.ref] && len(p.isr) == 1 })
 		}),

@@ -143,7 +143,7 @@ func (tr *trial) draw(g generator, due *difference) bool {
 		switch {
 		case due != nil && slices.Equal(risks, []string{due.name}):
 			return true
-		case risks == nil && (due == nil || tries >= 100):
+		case risks == nil && (due == nil || tries >= 300):
 			return false
 		}
 	}

@@ -63,6 +63,13 @@ func (f *Follower) Diverged() error {
 	return nil
 }
 
+// Aim notes a high watermark. The first update waits for the first one known.
+func (f *Follower) Aim(highWatermark int64) {
+	if f.goal == 0 && highWatermark > 0 {
+		f.goal = highWatermark
+	}
+}
+
 // Append takes the reply to a fetch from [Follower.Next], and delivers what has
 // been committed. It keeps data, which may end in part of a batch.
 func (f *Follower) Append(data []byte, highWatermark int64) error {
@@ -76,9 +83,7 @@ func (f *Follower) Append(data []byte, highWatermark int64) error {
 		}
 		f.uncommitted = append(f.uncommitted, b)
 	}
-	if f.goal == 0 && highWatermark > 0 {
-		f.goal = highWatermark
-	}
+	f.Aim(highWatermark)
 	for f.Waiting() && f.uncommitted[0].end() <= highWatermark {
 		b := &f.uncommitted[0]
 		if err := b.each(f.apply); err != nil {
@@ -176,8 +181,8 @@ func (s *Snapshot) Add(chunk []byte) error {
 	return nil
 }
 
-// Restore replaces everything with a whole snapshot that ends at end. A reader
-// that has had an update gets a full one now, and any other after catching up.
+// Restore replaces everything with a whole snapshot that ends at end. The next
+// update is a full one.
 func (f *Follower) Restore(s *Snapshot, end Position) error {
 	if len(s.rest) > 0 {
 		return errors.Wrap(ErrCorrupt, "the snapshot ends inside a batch")
