@@ -1,0 +1,51 @@
+package disk_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/logdirs/logdirs/disk"
+)
+
+func TestLockAndTheJVMsExcludeEachOther(t *testing.T) {
+	name := filepath.Join(t.TempDir(), disk.LockFile)
+	jvm, err := os.Create(name)
+	require.NoError(t, err)
+	jvmLock := func() error { return unix.FcntlFlock(jvm.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}) }
+	defer jvm.Close()
+
+	lock, err := disk.OS{}.Lock(name)
+	require.NoError(t, err)
+	require.ErrorIs(t, jvmLock(), unix.EAGAIN)
+	require.NoError(t, lock.Close())
+
+	require.NoError(t, jvmLock())
+	_, err = disk.OS{}.Lock(name)
+	require.ErrorIs(t, err, disk.ErrLocked)
+}
+
+func TestLockOutlivesItsFile(t *testing.T) {
+	name := filepath.Join(t.TempDir(), disk.LockFile)
+	lock, err := disk.OS{}.Lock(name)
+	require.NoError(t, err)
+	defer lock.Close()
+	require.NoError(t, os.Remove(name))
+	_, err = disk.OS{}.Lock(name)
+	require.ErrorIs(t, err, disk.ErrLocked)
+
+	other, err := disk.OS{}.Lock(name + "2")
+	require.NoError(t, err)
+	require.NoError(t, other.Close())
+}
+
+func TestReadFileDoesNotHangOnAPipe(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "pipe")
+	require.NoError(t, unix.Mkfifo(name, 0o644))
+	data, err := disk.ReadFile(disk.OS{}, name, 100)
+	require.NoError(t, err)
+	require.Empty(t, data)
+}
