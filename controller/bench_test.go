@@ -76,18 +76,23 @@ func liveHeap() float64 {
 }
 
 // benchmarkReport times broker 0's heartbeat, from deciding to the list of
-// changed partitions. Each round starts with all in sync.
+// changed partitions. Each round starts with all in sync, and with other
+// data in the processor's caches.
 func benchmarkReport(b *testing.B, s shape, req heartbeat.Request, want int) {
 	empty := liveHeap()
 	c := s.build(b)
 	perPartition := (liveHeap() - empty) / float64(s.partitions)
-	healthy := c.Snapshot()
+	healthy, evictor := c.Snapshot(), make([]byte, min(256*s.partitions, 256<<20))
 	for b.Loop() {
-		require.InDelta(b, want, len(c.beat(0, req).Changes.Partitions), float64(want)/100+2)
+		changed := c.beat(0, req).Changes.Partitions
 		b.StopTimer()
+		require.InDelta(b, want, len(changed), float64(want)/100+2)
 		c.start(0, "")
 		copy(c.partitions, healthy.partitions)
 		copy(c.replicas, healthy.replicas)
+		for i := 0; i < len(evictor); i += 64 {
+			evictor[i]++
+		}
 		b.StartTimer()
 	}
 	b.ReportMetric(perPartition, "B/partition")

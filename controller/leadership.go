@@ -20,20 +20,31 @@ func (c *Controller) eligible(pl place) bool {
 func (c *Controller) review(brokers ...int32) {
 	c.changes.Brokers = append(c.changes.Brokers, brokers...)
 	var flipped []int32
+	affected := 0
 	for _, id := range brokers {
 		for _, at := range c.brokerSites[id] {
 			if s := &c.sites[at]; s.eligible != c.eligible(s.place) {
 				s.eligible = !s.eligible
-				flipped = append(flipped, at)
+				flipped, affected = append(flipped, at), affected+int(s.live)
 			}
 		}
 	}
+	// Settling a partition again changes nothing, so none is listed twice.
+	changed := slices.Grow(c.changes.Partitions, affected)
 	for _, at := range flipped {
-		for _, slot := range c.sites[at].members {
-			if evicted, elected := c.settle(&c.partitions[slot]); evicted || elected {
-				c.bump(slot, elected)
+		for slots := range slices.Chunk(c.sites[at].members, warmBatch) {
+			c.warm(slots)
+			for _, slot := range slots {
+				p := &c.partitions[slot]
+				if evicted, elected := c.settle(p); evicted || elected {
+					p.raiseEpochs(elected)
+					changed = append(changed, c.keyOf(p))
+				}
 			}
 		}
+	}
+	if len(changed) > 0 {
+		c.changes.Partitions = changed
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller/internal/wire"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -45,20 +46,16 @@ func (s *Snapshot) Full() assignment.Update {
 
 // Encode returns the snapshot for [Restore]. Equal states give equal bytes.
 func (s *Snapshot) Encode() []byte {
-	var topics []*topic
-	for i := range s.topics {
-		if t := &s.topics[i]; t.slots != nil {
-			topics = append(topics, t)
-		}
-	}
-	slices.SortFunc(topics, func(a, b *topic) int { return a.id.Compare(b.id) })
+	topics := slices.DeleteFunc(slices.Clone(s.topics), func(t topic) bool { return t.slots == nil })
+	slices.SortFunc(topics, func(a, b topic) int { return a.id.Compare(b.id) })
 	return seal(kindSnapshot, 6*len(s.partitions)+3*len(s.replicas)+32*len(topics), func(w *wire.Codec) {
 		s.codeHead(w)
 		// Sites are numbered from 1 as they are met, and 0 introduces a new one.
 		numbers, met := make([]int32, len(s.sites)), int32(0)
 		replicas := make([]replica, 0, MaxReplicas)
 		w.Len(len(topics), 1)
-		for _, t := range topics {
+		for i := range topics {
+			t := &topics[i]
 			w.ID(&t.id)
 			w.String(&t.name)
 			w.Len(len(t.slots), 1)
@@ -147,7 +144,9 @@ func (c *Controller) readTopics(r *wire.Codec) {
 	const minPartition = 7 // bytes
 	var sites []int32
 	replicas := make([]replica, 0, MaxReplicas)
-	for range r.Len(0, wire.KeySize+minPartition) {
+	topics := r.Len(0, wire.KeySize+minPartition)
+	c.topics, c.topicByID, c.topicByName = make([]topic, 0, topics), make(map[dirid.ID]int32, topics), make(map[string]int32, topics)
+	for range topics {
 		var t topic
 		r.ID(&t.id)
 		r.String(&t.name)

@@ -131,15 +131,26 @@ func (t *table) partitionCount() int { return len(t.partitions) - len(t.freePart
 
 // find returns a partition's slot, or Kafka's code for its absence.
 func (t *table) find(key assignment.Key) (int32, errcode.Code) {
-	at, ok := t.topicByID[key.TopicID]
-	if !ok {
+	return t.slotOf(t.topicAt(key.TopicID), key.Index)
+}
+
+// topicAt returns a topic's position, or -1.
+func (t *table) topicAt(id dirid.ID) int32 {
+	if at, ok := t.topicByID[id]; ok {
+		return at
+	}
+	return -1
+}
+
+func (t *table) slotOf(topicAt, index int32) (int32, errcode.Code) {
+	if topicAt < 0 {
 		return 0, errcode.UnknownTopicID
 	}
-	slots := t.topics[at].slots
-	if key.Index < 0 || int(key.Index) >= len(slots) {
+	slots := t.topics[topicAt].slots
+	if index < 0 || int(index) >= len(slots) {
 		return 0, errcode.UnknownTopicOrPartition
 	}
-	return slots[key.Index], errcode.None
+	return slots[index], errcode.None
 }
 
 // addTopic makes a topic whose partitions have no replicas yet.
@@ -234,9 +245,12 @@ func (t *table) leave(at int32) {
 		t.freeSite(at)
 	} else if len(s.members) > 3*int(s.live)+16 {
 		kept := make([]int32, 0, s.live)
-		for _, slot := range s.members {
-			if onSite(t.replicasOf(&t.partitions[slot]), at) {
-				kept = append(kept, slot)
+		for slots := range slices.Chunk(s.members, warmBatch) {
+			t.warm(slots)
+			for _, slot := range slots {
+				if onSite(t.replicasOf(&t.partitions[slot]), at) {
+					kept = append(kept, slot)
+				}
 			}
 		}
 		slices.Sort(kept)
@@ -278,12 +292,34 @@ func (t *table) touch(slot int32) {
 
 // bump ends one change to a partition.
 func (t *table) bump(slot int32, newLeaderEpoch bool) {
-	p := &t.partitions[slot]
+	t.partitions[slot].raiseEpochs(newLeaderEpoch)
+	t.touch(slot)
+}
+
+func (p *partition) raiseEpochs(leaderToo bool) {
 	p.epoch++
-	if newLeaderEpoch {
+	if leaderToo {
 		p.leaderEpoch++
 	}
-	t.touch(slot)
+}
+
+// warmBatch is how many partitions are fetched into the cache at a time.
+const warmBatch = 128
+
+// warm reads partitions and their replicas in loops without branches, so that
+// the processor waits for many cache misses at once instead of one by one. The
+// result only keeps the reads from being optimised away.
+//
+//go:noinline
+func (r *rows) warm(slots []int32) (sum int32) {
+	for _, slot := range slots {
+		sum += r.partitions[slot].first + r.partitions[slot].topic
+	}
+	for _, slot := range slots {
+		p := &r.partitions[slot]
+		sum += r.replicas[p.first].site + r.replicas[p.first+max(int32(p.count), 1)-1].site
+	}
+	return sum
 }
 
 func (t *table) takeChanges() Changes {

@@ -50,22 +50,28 @@ func (a *Active) Stop(cause error) {
 	<-a.stopped
 }
 
+// tick does what is due, and says when to call it again.
+func (a *Active) tick(due time.Time) (decision controller.Decision, next time.Time) {
+	timeout := a.machine.cfg.SessionTimeout
+	a.machine.decide(func(c *controller.Controller, now time.Time) {
+		// Heartbeats could not be heard while the process stood still. Waking
+		// often is what makes such a pause show.
+		if now.Sub(due) > timeout/2 {
+			c.Activate(now)
+		}
+		decision, next = c.Tick(now), now.Add(timeout/8)
+		if wake := c.NextWake(); !wake.IsZero() && wake.Before(next) {
+			next = wake
+		}
+	})
+	return decision, next
+}
+
 func (a *Active) keepTime() {
 	defer close(a.stopped)
-	timeout := a.machine.cfg.SessionTimeout
 	for due := time.Now(); ; {
 		var decision controller.Decision
-		a.machine.decide(func(c *controller.Controller, now time.Time) {
-			// Heartbeats could not be heard while the process stood still.
-			// Waking often is what makes such a pause show.
-			if now.Sub(due) > timeout/2 {
-				c.Activate(now)
-			}
-			decision, due = c.Tick(now), now.Add(timeout/8)
-			if wake := c.NextWake(); !wake.IsZero() && wake.Before(due) {
-				due = wake
-			}
-		})
+		decision, due = a.tick(due)
 		if decision.Record != nil {
 			result, err := a.log.Commit(a.ctx, decision.Record)
 			if err != nil && a.ctx.Err() == nil {

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
+)
+
+type noLog struct{ *Machine }
+
+func (noLog) Confirm(context.Context) error { return nil }
+
+func (l noLog) Commit(_ context.Context, record controller.Record) (controller.Result, error) {
+	return l.Apply(record)
+}
+
+// start returns an active controller with brokers 1 and 2.
+func start(t *testing.T) (*Active, controller.Service) {
+	m := NewMachine(controller.Config{ClusterID: "test"})
+	active := Activate(m, noLog{m}, slog.New(slog.DiscardHandler), time.Second)
+	t.Cleanup(func() { active.Stop(context.Canceled) })
+	s := API(active)
+	for id := range int32(2) {
+		epoch, err := s.Register(t.Context(), heartbeat.Registration{BrokerID: id + 1, ClusterID: "test", Incarnation: dirid.ID{1}, Dirs: []dirid.ID{{1, byte(id)}}})
+		require.NoError(t, err)
+		_, err = s.Heartbeat(t.Context(), heartbeat.Request{BrokerID: id + 1, BrokerEpoch: epoch, MetadataOffset: epoch})
+		require.NoError(t, err)
+	}
+	return active, s
+}
+
+// watch returns once the watcher is stuck on handing over its first update.
+func watch(t *testing.T, s controller.Service, scope assignment.Scope) <-chan assignment.Update {
+	updates := make(chan assignment.Update)
+	go func() {
+		_ = s.Watch(t.Context(), scope, func(u assignment.Update) {
+			select {
+			case updates <- u:
+			case <-t.Context().Done():
+			}
+		})
+	}()
+	synctest.Wait()
+	return updates
+}
+
+func TestAStuckWatcherCostsBoundedMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		active, s := start(t)
+		scopes := []assignment.Scope{{Broker: 1}, {All: true}}
+		watches := []<-chan assignment.Update{watch(t, s, scopes[0]), watch(t, s, scopes[1])}
+		for i := range 100 {
+			_, err := s.CreateTopic(t.Context(), strconv.Itoa(i), 100, 2)
+			require.NoError(t, err)
+			if i > 0 {
+				require.NoError(t, s.DeleteTopic(t.Context(), strconv.Itoa(i-1)))
+			}
+			for _, scope := range scopes {
+				pending := active.machine.watchers[scope][0].pending
+				require.LessOrEqual(t, len(pending.Partitions)+len(pending.Dropped), minBacklog)
+			}
+		}
+		for _, updates := range watches {
+			<-updates
+			u := <-updates
+			assert.True(t, u.Full)
+			assert.Len(t, u.Partitions, 100)
+		}
+	})
+}
+
+func TestAReplicaThatLeavesAndReturnsIsNotRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, s := start(t)
+		id, err := s.CreateTopicOn(t.Context(), "orders", [][]int32{{1, 2}, {1, 2}})
+		require.NoError(t, err)
+		back, gone := assignment.Key{TopicID: id}, assignment.Key{TopicID: id, Index: 1}
+		updates := watch(t, s, assignment.Scope{Broker: 2})
+		require.NoError(t, s.Reassign(t.Context(), gone, []int32{2, 1}))
+		require.NoError(t, s.Reassign(t.Context(), gone, []int32{1}))
+		require.NoError(t, s.Reassign(t.Context(), back, []int32{1}))
+		require.NoError(t, s.Reassign(t.Context(), back, []int32{1, 2}))
+		<-updates
+		u := <-updates
+		assert.Equal(t, []assignment.Key{gone}, u.Removed)
+		require.Len(t, u.Partitions, 1)
+		assert.Equal(t, []dirid.ID{dirid.Unknown, dirid.Unknown}, u.Partitions[0].Dirs)
+	})
+}
+
+func TestOnlyBareProgressLingers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, s := start(t)
+		updates := watch(t, s, assignment.Scope{Broker: 1})
+		offset := (<-updates).Offset
+		for broker, wait := range []time.Duration{0, time.Second} {
+			synctest.Wait()
+			since := time.Now()
+			_, err := s.CreateTopicOn(t.Context(), strconv.Itoa(broker), [][]int32{{int32(broker + 1)}})
+			require.NoError(t, err)
+			offset++
+			assert.Equal(t, offset, (<-updates).Offset)
+			assert.Equal(t, wait, time.Since(since))
+		}
+	})
+}
+
+func TestAPausedControllerDoesNotBlameItsBrokers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		active, s := start(t)
+		const timeout = controller.DefaultSessionTimeout
+		active.Stop(context.Canceled)
+		due := time.Now()
+		time.Sleep(2 * timeout)
+		decision, due := active.tick(due)
+		assert.Nil(t, decision.Record)
+
+		since := time.Now()
+		for decision.Record == nil {
+			time.Sleep(time.Until(due))
+			decision, due = active.tick(due)
+		}
+		assert.Equal(t, timeout, time.Since(since), "they get one whole session")
+		assert.ErrorIs(t, s.Unregister(t.Context(), 1), context.Canceled)
+	})
+}
