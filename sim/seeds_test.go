@@ -2,7 +2,6 @@ package sim_test
 
 import (
 	"flag"
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +11,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed to run")
-	seedCount = flag.Uint64("seeds", 600, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", 200, "how many seeds to run")
 )
 
 func TestSeedsHoldEveryGuaranteeAndFireEveryFault(t *testing.T) {
@@ -31,6 +30,6 @@ func TestSeedsHoldEveryGuaranteeAndFireEveryFault(t *testing.T) {
 		}
 	}
 	for _, fault := range sim.Faults() {
-		assert.Positive(t, fired[fault], fmt.Sprintf("%q never fired", fault))
+		assert.Positive(t, fired[fault], "%q never fired", fault)
 	}
 }

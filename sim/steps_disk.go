@@ -97,7 +97,7 @@ func (c *Cluster) blank(s *slot, _ *args) {
 	old.trouble()
 	old.emit(Removed)
 	s.disk.emit(Troubled)
-	if !old.formatted && c.checker.disk(old.name).mayMint { // the operator's call may still be under way
+	if s.replacing != nil && s.replacing == s.machine.process { // the operator's call may still be under way
 		s.disk.emit(Formatted)
 	}
 }
@@ -114,6 +114,7 @@ func (c *Cluster) replace(s *slot, _ *args) {
 	case op != nil:
 		s.forgive()
 		d.emit(Formatted)
+		s.replacing = m.process
 		op.ReplaceDir(s.path)
 	case !d.formatted:
 		wasRunning := m.running()
