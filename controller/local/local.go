@@ -71,7 +71,7 @@ func open(dir string, cfg Config) (*Controller, error) {
 	if err != nil {
 		return nil, stderrors.Join(err, lock.Close())
 	}
-	active := engine.Activate(machine, log, logger, 0)
+	active := engine.Activate(machine, log, logger, false)
 	// A log that stops for good ends the watches too.
 	context.AfterFunc(log.ctx, func() { active.Stop(context.Cause(log.ctx)) })
 	return &Controller{Service: engine.API(active), close: closer(active, log, lock)}, nil

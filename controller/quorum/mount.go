@@ -83,12 +83,8 @@ func (s *StateMachine) Restore(source io.ReadCloser) error {
 	return s.machine.Restore(data)
 }
 
-const (
-	// maxInFlight bounds the calls that wait for raft.
-	maxInFlight = 16384
-	// linger spares a large cluster one message to each node for every record.
-	linger = 100 * time.Millisecond
-)
+// maxInFlight bounds the calls that wait for raft.
+const maxInFlight = 16384
 
 // errNotActive means that a call had no effect and belongs elsewhere.
 var errNotActive = errors.New("not the active controller")
@@ -168,7 +164,7 @@ func (t term) lead(ctx context.Context, changed <-chan raft.Observation) {
 		}
 		return
 	}
-	active := engine.Activate(t.machine.machine, t, t.machine.logger, linger)
+	active := engine.Activate(t.machine.machine, t, t.machine.logger, true)
 	t.active.Store(active)
 	t.machine.logger.Info("became the active controller", "term", t.number)
 	for ctx.Err() == nil && t.current() {

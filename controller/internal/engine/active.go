@@ -26,7 +26,7 @@ type Active struct {
 	machine *Machine
 	log     Log
 	logger  *slog.Logger
-	linger  time.Duration
+	paced   bool
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -34,10 +34,10 @@ type Active struct {
 }
 
 // Activate starts fresh sessions and the timer that ends them. The machine must
-// have applied every committed record. Watchers get an update that only advances
-// the offset at most once per linger.
-func Activate(m *Machine, log Log, logger *slog.Logger, linger time.Duration) *Active {
-	a := &Active{machine: m, log: log, logger: logger, linger: linger, stopped: make(chan struct{})}
+// have applied every committed record. Watchers are paced if each update costs a
+// message on the network.
+func Activate(m *Machine, log Log, logger *slog.Logger, paced bool) *Active {
+	a := &Active{machine: m, log: log, logger: logger, paced: paced, stopped: make(chan struct{})}
 	a.ctx, a.cancel = context.WithCancelCause(context.Background())
 	m.decide((*controller.Controller).Activate)
 	go a.keepTime()
@@ -167,5 +167,5 @@ func (a *Active) Watch(ctx context.Context, scope assignment.Scope, apply func(a
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(a.ctx, func() { cancel(context.Cause(a.ctx)) })()
-	return a.machine.watch(ctx, scope, a.linger, apply)
+	return a.machine.watch(ctx, scope, a.paced, apply)
 }

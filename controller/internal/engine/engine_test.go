@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,7 +29,7 @@ func (l noLog) Commit(_ context.Context, record controller.Record) (controller.R
 // start returns an active controller with brokers 1 and 2.
 func start(t *testing.T) (*Active, controller.Service) {
 	m := NewMachine(controller.Config{ClusterID: "test"})
-	active := Activate(m, noLog{m}, slog.New(slog.DiscardHandler), time.Second)
+	active := Activate(m, noLog{m}, slog.New(slog.DiscardHandler), true)
 	t.Cleanup(func() { active.Stop(context.Canceled) })
 	s := API(active)
 	for id := range int32(2) {
@@ -104,7 +105,7 @@ func TestOnlyBareProgressLingers(t *testing.T) {
 		_, s := start(t)
 		updates := watch(t, s, assignment.Scope{Broker: 1})
 		offset := (<-updates).Offset
-		for broker, wait := range []time.Duration{0, time.Second} {
+		for broker, wait := range []time.Duration{0, minLinger} {
 			synctest.Wait()
 			since := time.Now()
 			_, err := s.CreateTopicOn(t.Context(), strconv.Itoa(broker), [][]int32{{int32(broker + 1)}})
@@ -113,6 +114,28 @@ func TestOnlyBareProgressLingers(t *testing.T) {
 			assert.Equal(t, offset, (<-updates).Offset)
 			assert.Equal(t, wait, time.Since(since))
 		}
+	})
+}
+
+func TestAStormOfRecordsIsMerged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, s := start(t)
+		var updates, partitions atomic.Int64
+		go func() {
+			_ = s.Watch(t.Context(), assignment.Scope{Broker: 1}, func(u assignment.Update) {
+				updates.Add(1)
+				partitions.Add(int64(len(u.Partitions)))
+			})
+		}()
+		for i := range 100 {
+			synctest.Wait()
+			_, err := s.CreateTopic(t.Context(), strconv.Itoa(i), 1, 2)
+			require.NoError(t, err)
+		}
+		time.Sleep(turn)
+		synctest.Wait()
+		assert.EqualValues(t, 1+burst+1, updates.Load(), "the full update, a burst and the rest")
+		assert.EqualValues(t, 100, partitions.Load())
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -26,6 +27,7 @@ type Machine struct {
 	mu       sync.RWMutex
 	state    *controller.Controller
 	watchers map[assignment.Scope][]*watcher
+	watching atomic.Int64
 }
 
 // NewMachine returns a machine with no brokers or topics.
@@ -187,39 +189,68 @@ func unique[T comparable](items []T) []T {
 	})
 }
 
-// watch feeds apply until ctx ends. An update that would only advance the
-// offset first waits linger for company.
-func (m *Machine) watch(ctx context.Context, scope assignment.Scope, linger time.Duration, apply func(assignment.Update)) error {
+// A paced watcher gets a burst of updates at once, and from then on one for each
+// turn that all watchers could take. That caps what a storm of records costs,
+// such as a thousand nodes starting, each of which concerns every other.
+const (
+	burst = 8
+	turn  = 500 * time.Microsecond
+	// minLinger is the least that a paced update waits if it only advances the offset.
+	minLinger = 100 * time.Millisecond
+)
+
+// watch feeds apply until ctx ends.
+func (m *Machine) watch(ctx context.Context, scope assignment.Scope, paced bool, apply func(assignment.Update)) error {
 	if scope.All {
 		scope.Broker = 0
 	}
 	w := &watcher{scope: scope, full: true, news: make(chan struct{}, 1), progress: make(chan struct{}, 1)}
-	m.mu.Lock()
-	m.watchers[scope] = append(m.watchers[scope], w)
-	m.mu.Unlock()
-	defer func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.watchers[scope] = slices.DeleteFunc(m.watchers[scope], func(other *watcher) bool { return other == w })
-		if len(m.watchers[scope]) == 0 {
-			delete(m.watchers, scope)
-		}
-	}()
+	defer m.subscribe(w)()
+	var spentUntil time.Time // when the whole burst is available again
 	for offset := int64(-1); ctx.Err() == nil; {
 		if update := m.next(w); update.Full || update.Offset != offset {
 			offset = update.Offset
 			apply(update)
 		}
+		var linger time.Duration
+		if paced {
+			round := time.Duration(m.watching.Load()) * turn
+			spent := max(time.Until(spentUntil), 0) + round
+			spentUntil, linger = time.Now().Add(spent), max(minLinger, 4*round)
+			pause(ctx, spent-burst*round, nil)
+		}
 		select {
 		case <-ctx.Done():
 		case <-w.news:
 		case <-w.progress:
-			select {
-			case <-ctx.Done():
-			case <-w.news:
-			case <-time.After(linger):
-			}
+			pause(ctx, linger, w.news)
 		}
 	}
 	return context.Cause(ctx)
+}
+
+func pause(ctx context.Context, d time.Duration, interrupt <-chan struct{}) {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-interrupt:
+		case <-time.After(d):
+		}
+	}
+}
+
+func (m *Machine) subscribe(w *watcher) (unsubscribe func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watchers[w.scope] = append(m.watchers[w.scope], w)
+	m.watching.Add(1)
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.watching.Add(-1)
+		m.watchers[w.scope] = slices.DeleteFunc(m.watchers[w.scope], func(other *watcher) bool { return other == w })
+		if len(m.watchers[w.scope]) == 0 {
+			delete(m.watchers, w.scope)
+		}
+	}
 }
