@@ -32,7 +32,7 @@ func (k Kafka) Rehome(d Dir, r Replica) error {
 	if err := checkFolder(r); err != nil {
 		return err
 	}
-	found, err := k.find(d, r, r.Name)
+	found, _, err := k.Inspect(d, r)
 	if err != nil || len(found.Homes) == 0 {
 		return err
 	}

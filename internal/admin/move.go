@@ -26,6 +26,12 @@ func (p *Plan) Run(progress func(bytes int64), done func([]Move)) error {
 	}
 	b := p.broker
 	b.Progress = progress
+	// An earlier run may have done everything but its last sync.
+	for _, d := range b.dirs {
+		if err := b.syncDirs(d.Path); err != nil {
+			return err
+		}
+	}
 	// Batches bound what an interruption wastes, and free the source early.
 	limit := cmp.Or(b.batchBytes, 1<<30)
 	for rest := p.Moves; len(rest) > 0; {
