@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/logdirs/logdirs/dirid"
 )
 
 // View is a reader's copy of the metadata. The zero value is empty.
@@ -11,12 +13,12 @@ type View struct {
 	next       int64 // the offset after the last one applied
 	brokers    map[int32]Broker
 	partitions map[Key]*Partition
-	byName     map[name]*Partition
+	topics     map[string]topic
 }
 
-type name struct {
-	topic string
-	index int32
+type topic struct {
+	id         dirid.ID
+	partitions int
 }
 
 // Apply takes an update and returns the partitions that it removed, followed by
@@ -30,7 +32,7 @@ func (v *View) Apply(u Update) []Key {
 	if v.partitions == nil {
 		v.brokers = map[int32]Broker{}
 		v.partitions = make(map[Key]*Partition, len(u.Partitions))
-		v.byName = make(map[name]*Partition, len(u.Partitions))
+		v.topics = map[string]topic{}
 	}
 	removed := u.Removed
 	if u.Full {
@@ -48,7 +50,7 @@ func (v *View) Apply(u Update) []Key {
 	for _, key := range removed {
 		if p := v.partitions[key]; p != nil {
 			delete(v.partitions, key)
-			delete(v.byName, name{p.Topic, p.Index})
+			v.count(p, -1)
 			changed = append(changed, key)
 		}
 	}
@@ -57,12 +59,22 @@ func (v *View) Apply(u Update) []Key {
 		p := v.partitions[next.Key]
 		if p == nil {
 			p = new(Partition)
-			v.partitions[next.Key], v.byName[name{next.Topic, next.Index}] = p, p
+			v.partitions[next.Key] = p
+			v.count(next, +1)
 		}
 		*p = *next
 		changed = append(changed, next.Key)
 	}
 	return changed
+}
+
+// count keeps a topic's name for as long as the view has a partition of it.
+func (v *View) count(p *Partition, delta int) {
+	if n := v.topics[p.Topic].partitions + delta; n > 0 {
+		v.topics[p.Topic] = topic{p.TopicID, n}
+	} else {
+		delete(v.topics, p.Topic)
+	}
 }
 
 func (v *View) absentFrom(partitions []Partition) []Key {
@@ -92,8 +104,13 @@ func (v *View) Partition(key Key) (Partition, bool) { return found(v.partitions[
 
 // Lookup returns a partition by name.
 func (v *View) Lookup(topic string, index int32) (Partition, bool) {
-	return found(v.byName[name{topic, index}])
+	return v.Partition(Key{v.topics[topic].id, index})
 }
+
+// Follow returns the view's own copy of a partition, or nil, for a reader that
+// would otherwise keep a second. Apply changes it in place, and leaves it as it
+// was once the partition is removed.
+func (v *View) Follow(key Key) *Partition { return v.partitions[key] }
 
 func found(p *Partition) (Partition, bool) {
 	if p == nil {

@@ -62,14 +62,15 @@ func (c *Cluster) heal() {
 // nurse starts a broker, and puts each of its disks that is out back into service.
 func (c *Cluster) nurse(m *machine) {
 	for _, s := range m.slots {
-		if !m.running() || s.disk.knownBad || !c.registered(s) {
+		bad := s.disk.knownBad
+		if !m.running() || bad || !c.registered(s) {
 			c.replace(s, nil)
 			c.run(20 * time.Millisecond)
 		}
 		// Without the operator's calls, restoring means a restart, so a broker gets
 		// the time to register first.
 		b := c.checker.broker(m.id)
-		if s.disk.knownBad || !c.registered(s) && (m.operator() != nil || b.joined) {
+		if bad || m.operator() != nil || !c.registered(s) && b.joined {
 			c.restore(s, nil)
 		}
 	}

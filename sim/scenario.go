@@ -30,6 +30,7 @@ type Scenario struct {
 	shape  Shape
 	header []string // comments above the cluster line
 	steps  []step
+	footer []string // comments below the last step
 }
 
 // LineError is a fault of a scenario's text, or of the run at one of its lines.
@@ -78,6 +79,7 @@ func Parse(text string) (*Scenario, error) {
 	if s.shape.Brokers == 0 {
 		return nil, &LineError{max(number, 1), errNoCluster}
 	}
+	s.footer = comments
 	return s, nil
 }
 
@@ -126,7 +128,7 @@ func (s *Scenario) String() string {
 			lines = append(lines, "> "+output)
 		}
 	}
-	return strings.Join(lines, "\n") + "\n"
+	return strings.Join(append(lines, s.footer...), "\n") + "\n"
 }
 
 // Shape returns the scenario's cluster.
@@ -152,7 +154,7 @@ func (s *Scenario) Run(sys System) Report {
 		return Report{Err: err, Played: s}
 	}
 	defer c.Close()
-	report := Report{Err: c.Err(), Played: &Scenario{shape: s.shape, header: s.header}}
+	report := Report{Err: c.Err(), Played: &Scenario{shape: s.shape, header: s.header, footer: s.footer}}
 	for _, each := range s.steps {
 		if c.Err() != nil {
 			break

@@ -151,7 +151,7 @@ func (c *Core) Held(path string) []assignment.Partition {
 	d := c.dirAt(path)
 	for _, r := range c.all {
 		if f := r.folderIn(r.Dir); f != nil && f.dir == d || r.open != nil && d != nil && r.open.DirID == d.id {
-			held = append(held, r.partition)
+			held = append(held, *r.partition)
 		}
 	}
 	return held

@@ -209,9 +209,14 @@ func (c *Core) effects() *Effects {
 	return &c.out
 }
 
+// maxKept bounds the room that a burst leaves behind in a reused slice.
+const maxKept = 256
+
 // reset empties a slice for reuse, without keeping alive what it pointed to.
 func reset[T any](s []T) []T {
-	clear(s)
+	if clear(s); cap(s) > maxKept {
+		return nil
+	}
 	return s[:0]
 }
 

@@ -108,7 +108,7 @@ func (c *Core) sortFolders(d *dir) {
 		case f.State == layout.Future || r == nil || f.Topic != r.partition.Topic || r.folderIn(d.id) != nil:
 			c.discard(d, f, layout.Stray)
 		default:
-			r.Copies, r.folders = append(r.Copies, assignment.Copy{Dir: d.id, Homes: f.Homes}), append(r.folders, folder{Replica: f, dir: d})
+			r.Copies = append(r.Copies, r.addFolder(d, f))
 			c.touch(r)
 		}
 	}
@@ -173,8 +173,8 @@ func (c *Core) tendFolders(d *dir) {
 	for d.running == nil && len(d.queued) < maxMarks && len(d.unmarked) > 0 {
 		r := d.unmarked[0]
 		d.unmarked[0], d.unmarked = nil, d.unmarked[1:]
-		if f := r.folderIn(d.id); r.index >= 0 && f != nil && r.move == nil {
-			c.claim(r, d, f.Replica)
+		if r.folderIn(d.id) != nil && r.move == nil {
+			c.claim(r, r.placedIn(d.id))
 		}
 	}
 	if len(d.queued) > 0 && d.running == nil {

@@ -29,9 +29,9 @@ type replicaSet struct {
 
 type replica struct {
 	assignment.Replica
-	folders   []folder // parallel to Copies
-	partition assignment.Partition
-	index     int // in all, or -1 once removed
+	folders   []folder              // parallel to Copies
+	partition *assignment.Partition // the view's
+	index     int                   // in all, or -1 once removed
 
 	open *Copy
 	// closed is the last copy that was open, until its operations have ended.
@@ -42,11 +42,11 @@ type replica struct {
 	known       bool // the host has heard of the replica
 
 	wait     error // why it does not serve
-	changing bool  // its folder is being made or claimed
+	move     *Move
+	changing bool // its folder is being made or claimed
 	// unsettled means that a report of another directory may still land, until
 	// the controller accepts a later one.
 	unsettled bool
-	move      *Move
 
 	givingUp   bool
 	exposedOn  dirid.ID
@@ -56,10 +56,34 @@ type replica struct {
 	dirty, parked, draining bool
 }
 
+// folder is where one of a replica's copies lies.
 type folder struct {
-	layout.Replica
+	name  string
 	dir   *dir
 	fresh bool // made by this process and not opened yet
+}
+
+// addFolder returns the copy to add with the folder.
+func (r *replica) addFolder(d *dir, f layout.Replica) assignment.Copy {
+	r.folders = append(r.folders, folder{name: f.Name, dir: d})
+	return assignment.Copy{Dir: d.id, Homes: f.Homes}
+}
+
+// placed is a copy as its directory's layout knows it.
+type placed struct {
+	layout.Replica
+	dir *dir
+}
+
+func (r *replica) placed(i int) placed {
+	p := r.partition
+	return placed{layout.Replica{
+		Topic: p.Topic, Partition: p.Index, TopicID: p.TopicID, Name: r.folders[i].name, Homes: r.Copies[i].Homes,
+	}, r.folders[i].dir}
+}
+
+func (r *replica) placedIn(id dirid.ID) placed {
+	return r.placed(slices.IndexFunc(r.Copies, func(c assignment.Copy) bool { return c.Dir == id }))
 }
 
 func (r *replica) folderIn(id dirid.ID) *folder {
@@ -72,15 +96,17 @@ func (r *replica) folderIn(id dirid.ID) *folder {
 }
 
 // takeFolders removes the folders that match, and returns them.
-func (r *replica) takeFolders(match func(folder) bool) (taken []folder) {
+func (r *replica) takeFolders(match func(folder) bool) (taken []placed) {
 	for i := len(r.folders) - 1; i >= 0; i-- {
 		if match(r.folders[i]) {
-			taken = append(taken, r.folders[i])
+			taken = append(taken, r.placed(i))
 			r.folders, r.Copies = slices.Delete(r.folders, i, i+1), slices.Delete(r.Copies, i, i+1)
 		}
 	}
 	return taken
 }
+
+func everyFolder(folder) bool { return true }
 
 // Busy reports whether replicas are waiting to be reconciled.
 func (c *Core) Busy() bool { return len(c.dirty) > 0 }
@@ -146,7 +172,7 @@ func (c *Core) loadReplicas() {
 	c.replicas, c.exposed = map[assignment.Key]*replica{}, map[dirid.ID]map[*replica]bool{}
 	for _, p := range c.view.Partitions() {
 		if _, member := p.Dir(c.disks.Broker); member {
-			c.addReplica(p)
+			c.addReplica(c.view.Follow(p.Key))
 		}
 	}
 	for _, d := range c.dirs {
@@ -154,7 +180,7 @@ func (c *Core) loadReplicas() {
 	}
 }
 
-func (c *Core) addReplica(p assignment.Partition) *replica {
+func (c *Core) addReplica(p *assignment.Partition) *replica {
 	r := &replica{partition: p, index: len(c.all), told: -1}
 	c.replicas[p.Key], c.all = r, append(c.all, r)
 	c.touch(r)
@@ -164,8 +190,8 @@ func (c *Core) addReplica(p assignment.Partition) *replica {
 var errRemoved = errors.Wrap(errcode.NotLeaderOrFollower, "the replica was removed from this node")
 
 func (c *Core) partitionChanged(key assignment.Key) {
-	p, _ := c.view.Partition(key)
-	_, member := p.Dir(c.disks.Broker)
+	p := c.view.Follow(key)
+	member := p != nil && slices.Contains(p.Replicas, c.disks.Broker)
 	switch r := c.replicas[key]; {
 	case member && r == nil:
 		c.addReplica(p).New = true
@@ -176,9 +202,9 @@ func (c *Core) partitionChanged(key assignment.Key) {
 		open := r.open
 		c.removeReplica(r, errRemoved)
 		if r.known {
-			c.emit(Event{Kind: Removed, Partition: r.partition, Copy: open})
+			c.emit(Event{Kind: Removed, Partition: *r.partition, Copy: open})
 		}
-		for _, f := range r.folders {
+		for _, f := range r.takeFolders(everyFolder) {
 			c.discard(f.dir, f.Replica, layout.Deleted)
 		}
 	}
@@ -204,7 +230,7 @@ func (c *Core) forgetReplicas(cause error) {
 	for _, r := range slices.Clone(c.all) {
 		c.closeCopy(r, cause)
 		c.removeReplica(r, cause)
-		for _, f := range r.folders {
+		for _, f := range r.takeFolders(everyFolder) {
 			f.dir.unsorted = append(f.dir.unsorted, f.Replica)
 		}
 	}

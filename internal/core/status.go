@@ -68,7 +68,7 @@ func (c *Core) Dirs() []DirStatus {
 func (c *Core) Replicas() []ReplicaStatus {
 	replicas := make([]ReplicaStatus, len(c.all))
 	for i, r := range c.all {
-		s := ReplicaStatus{Partition: r.partition}
+		s := ReplicaStatus{Partition: *r.partition}
 		if f := r.folderIn(r.Dir); f != nil {
 			s.Dir = f.dir.path
 		}
