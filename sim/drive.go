@@ -83,13 +83,13 @@ func (d *drive) emit(kind Kind) {
 	m.cluster.emit(&Event{Kind: kind, Broker: m.id, Disk: d.name})
 }
 
-// trouble notes a fault. If it is one that a probe shows, the broker has only so
-// long to notice.
+// trouble notes a fault. If it is one that a probe shows, and the disk is in
+// service, the broker has only so long to notice.
 func (d *drive) trouble() {
 	d.emit(Troubled)
 	s, c := d.slot, d.slot.machine.cluster
 	p := s.machine.process
-	if c.sys.NoProbes || d.slow > 0 || d.errors != nil || d.hang != hangNone {
+	if c.sys.NoProbes || d.slow > 0 || d.errors != nil || d.hang != hangNone || d.stuck != nil || !c.inService(d) {
 		return
 	}
 	changes := s.changes

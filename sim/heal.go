@@ -63,23 +63,24 @@ func (c *Cluster) heal() {
 func (c *Cluster) nurse(m *machine) {
 	for _, s := range m.slots {
 		bad := s.disk.knownBad
-		if !m.running() || bad || !c.registered(s) {
+		if !m.running() || bad || !c.inService(s.disk) {
 			c.replace(s, nil)
 			c.run(20 * time.Millisecond)
 		}
 		// Without the operator's calls, restoring means a restart, so a broker gets
 		// the time to register first.
 		b := c.checker.broker(m.id)
-		if bad || m.operator() != nil || !c.registered(s) && b.joined {
+		if bad || m.operator() != nil || !c.inService(s.disk) && b.joined {
 			c.restore(s, nil)
 		}
 	}
 	m.start()
 }
 
-func (c *Cluster) registered(s *slot) bool {
-	b := c.checker.broker(s.machine.id)
-	return b.joined && b.registration != nil && !s.disk.id.Reserved() && len(b.registration.Dirs) > 0 && s.disk.id.Online(b.registration.Dirs)
+// inService reports whether the running process has the disk registered.
+func (c *Cluster) inService(d *drive) bool {
+	b := c.checker.broker(d.slot.machine.id)
+	return b.joined && b.registration != nil && slices.Contains(b.registration.Dirs, d.id)
 }
 
 func (c *Cluster) converged() error {
@@ -90,7 +91,7 @@ func (c *Cluster) converged() error {
 			return c.checker.unconverged("b%d is %s", m.id, c.brokerState(m))
 		}
 		for _, s := range m.slots {
-			if !c.registered(s) {
+			if !c.inService(s.disk) {
 				return c.checker.unconverged("%s is not back in service", s.disk.name)
 			}
 		}
