@@ -166,7 +166,7 @@ func TestABrokerWithNoDirectoryStaysFenced(t *testing.T) {
 func TestAnElectionIsTiedToItsPreview(t *testing.T) {
 	c := newCluster(t, 3, 2)
 	key := c.placed(0, 1, 2)
-	c.proposeISR(key, 0)
+	require.Equal(t, errcode.None, c.proposeISR(key, 0))
 	c.fail(0, dirOf(0, 0))
 	c.beat(1, heartbeat.Request{WantFence: true})
 	_, err := c.Preview(Election{Key: key, Kind: Empty})

@@ -127,7 +127,7 @@ func (op *electOp) apply(c *Controller) Result {
 			next[winner].seat = 1
 			c.rewrite(slot, next)
 		case Empty:
-			c.assign(slot, place{dirid.Unknown, c.brokerOf(c.replicasOf(p)[winner])})
+			codes[i] = c.assign(slot, place{dirid.Unknown, c.brokerOf(c.replicasOf(p)[winner])})
 		}
 	}
 	return Result{Codes: codes}

@@ -284,7 +284,7 @@ func (w *world) tick() {
 	w.submit(w.c.Tick(w.now), func() answer {
 		for key := range w.m.partitions {
 			if rebalance {
-				w.m.elect(Election{Key: key})
+				_ = w.m.elect(Election{Key: key}) // Most need none.
 			}
 		}
 		return w.m.fence(due)

@@ -311,7 +311,7 @@ const warmBatch = 128
 // result only keeps the reads from being optimised away.
 //
 //go:noinline
-func (r *rows) warm(slots []int32) (sum int32) {
+func (r *rows) warm(slots []int32) (sum int32) { //nolint:unparam // See above.
 	for _, slot := range slots {
 		sum += r.partitions[slot].first + r.partitions[slot].topic
 	}

@@ -169,11 +169,15 @@ func (r *route) reach(ctx context.Context, repeatable bool, try func(addr string
 }
 
 func (r *route) post(ctx context.Context, repeatable bool, timeout time.Duration, path string, request, reply any) error {
+	body, err := marshal(request)
+	if err != nil {
+		return err
+	}
 	return r.reach(ctx, repeatable, func(addr string) error {
 		ctx, cancel := within(ctx, r.closed)
 		defer cancel(nil)
 		defer time.AfterFunc(timeout, func() { cancel(errSilent) }).Stop()
-		return r.link.post(ctx, addr, path, request, reply)
+		return r.link.post(ctx, addr, path, body, reply)
 	})
 }
 
@@ -197,13 +201,17 @@ func (r *route) Call(ctx context.Context, req engine.Request) (reply engine.Repl
 }
 
 func (r *route) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
+	body, err := marshal(scope)
+	if err != nil {
+		return err
+	}
 	var s *stream
-	err := r.reach(ctx, true, func(addr string) (err error) {
+	err = r.reach(ctx, true, func(addr string) (err error) {
 		s = &stream{addr: addr, patience: r.cfg.Timeout + keepAlive}
 		s.ctx, s.cancel = within(ctx, r.closed)
 		cancel := s.cancel
 		s.silence = time.AfterFunc(r.cfg.Timeout, func() { cancel(errSilent) })
-		if s.body, err = r.link.open(s.ctx, addr, pathWatch, scope); err != nil {
+		if s.body, err = r.link.open(s.ctx, addr, pathWatch, body); err != nil {
 			s.cancel(nil)
 		}
 		s.silence.Stop()

@@ -18,7 +18,7 @@ func sampleUpdate(partitions int) assignment.Update {
 			u.Brokers = append(u.Brokers, assignment.Broker{ID: i, Fenced: true, Dirs: []dirid.ID{dirOf(i, 0)}})
 		}
 		p := assignment.Partition{
-			Key: assignment.Key{TopicID: dirid.ID{byte(i / 100)}, Index: i % 100}, Topic: string(rune('A' + i/100)),
+			Key: assignment.Key{TopicID: dirid.ID{byte(i / 100)}, Index: i % 100}, Topic: string('A' + i/100),
 			Replicas: []int32{i, 1}, Dirs: []dirid.ID{dirOf(i, 1), dirid.Lost}, ISR: []int32{1}, Leader: -1, LeaderEpoch: 2, PartitionEpoch: i,
 		}
 		if i%3 == 0 {

@@ -36,16 +36,17 @@ func newLink(config *tls.Config, dial dialer) *link {
 
 func (l *link) close() { l.transport.CloseIdleConnections() }
 
-// open returns the body of a reply of 200. A member's other answers, and a
-// failure to connect, are a *problem.
-func (l *link) open(ctx context.Context, addr, path string, request any) (io.ReadCloser, error) {
+func marshal(request any) ([]byte, error) {
 	body, err := json.Marshal(request)
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
 	if len(body) > maxBody {
 		return nil, errTooLarge()
 	}
+	return body, errors.WithStack(err)
+}
+
+// open returns the body of a reply of 200. A member's other answers, and a
+// failure to connect, are a *problem.
+func (l *link) open(ctx context.Context, addr, path string, body []byte) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, (&url.URL{Scheme: "http", Host: addr, Path: path}).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.WithStack(err)
@@ -65,7 +66,7 @@ func (l *link) open(ctx context.Context, addr, path string, request any) (io.Rea
 	return nil, &p
 }
 
-func (l *link) post(ctx context.Context, addr, path string, request, reply any) error {
+func (l *link) post(ctx context.Context, addr, path string, request []byte, reply any) error {
 	body, err := l.open(ctx, addr, path, request)
 	if err == nil {
 		_, err = decode(body, reply)

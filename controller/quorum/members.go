@@ -80,7 +80,7 @@ func (m *Member) progress(context.Context, struct{}) (progress, error) {
 func (m *Member) probe(ctx context.Context, addr string) (p progress, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err = m.peers.post(ctx, addr, pathProgress, struct{}{}, &p)
+	err = m.peers.post(ctx, addr, pathProgress, []byte("{}"), &p)
 	return p, err
 }
 

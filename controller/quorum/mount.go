@@ -86,8 +86,11 @@ func (s *StateMachine) Restore(source io.ReadCloser) error {
 // maxInFlight bounds the calls that wait for raft.
 const maxInFlight = 16384
 
-// errNotActive means that a call had no effect and belongs elsewhere.
-var errNotActive = errors.New("not the active controller")
+// These mean that a call had no effect, and can be sent again.
+var (
+	errNotActive = errors.New("not the active controller")
+	errBusy      = errors.New("the controller is busy")
+)
 
 // Mount makes a state machine the active controller whenever its raft member
 // leads. It is the [net/http.Handler] that a [Client] talks to, for paths under
@@ -100,6 +103,7 @@ type Mount struct {
 
 	active   atomic.Pointer[engine.Active]
 	inFlight *semaphore.Weighted
+	bulky    chan struct{}
 	stop     context.CancelFunc
 	stopped  chan struct{}
 }
@@ -108,7 +112,8 @@ type Mount struct {
 // not nil, it turns each record into an entry that the host's FSM can tell from
 // its own. Close the mount before shutting raft down.
 func (s *StateMachine) Mount(r *raft.Raft, wrap func(record []byte) []byte) *Mount {
-	m := &Mount{machine: s, raft: r, wrap: wrap, inFlight: semaphore.NewWeighted(maxInFlight), stopped: make(chan struct{})}
+	m := &Mount{machine: s, raft: r, wrap: wrap, stopped: make(chan struct{})}
+	m.inFlight, m.bulky = semaphore.NewWeighted(maxInFlight), make(chan struct{}, maxBulky)
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(s.halted)
 	go m.follow(ctx)
@@ -180,7 +185,7 @@ func (t term) lead(ctx context.Context, changed <-chan raft.Observation) {
 // await waits for a call to raft, which knows no contexts.
 func (m *Mount) await(ctx context.Context, call func() raft.Future) error {
 	if !m.inFlight.TryAcquire(1) {
-		return errors.WithMessage(errNotActive, "too many calls are waiting")
+		return errBusy
 	}
 	done := make(chan error, 1)
 	go func() {

@@ -66,7 +66,8 @@ func TestALeaderThatIsCutOffGivesNoAnswer(t *testing.T) {
 
 		steady, write := make(chan error), make(chan error)
 		ask := func(req engine.Request, result chan error) {
-			result <- c.route.link.post(t.Context(), q.configs[old].Self.Addr, pathCall, req, new(engine.Reply))
+			body, _ := marshal(req)
+			result <- c.route.link.post(t.Context(), q.configs[old].Self.Addr, pathCall, body, new(engine.Reply))
 		}
 		go ask(engine.Request{Heartbeat: &beat}, steady)
 		go ask(engine.Request{Unregister: &beat.BrokerID}, write)
@@ -131,6 +132,30 @@ func TestTheClientPassesOverAMemberThatHangs(t *testing.T) {
 			use(c)
 			require.NoError(t, c.Close())
 		}
+	})
+}
+
+func TestBulkyCallsWaitTheirTurnAndHeartbeatsDoNot(t *testing.T) {
+	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
+		c := q.client()
+		beat := q.join(c, 1)
+		turns := q.members[0].mount.bulky
+		for range maxBulky {
+			turns <- struct{}{}
+		}
+		done := make(chan error, 1)
+		go func() {
+			_, err := c.AssignReplicasToDirs(t.Context(), assignment.Request{
+				BrokerID: 1, BrokerEpoch: beat.BrokerEpoch, Sequence: 1, Assignments: make([]assignment.Assignment, 1000),
+			})
+			done <- err
+		}()
+		time.Sleep(5 * time.Second)
+		_, err := c.Heartbeat(t.Context(), beat)
+		require.NoError(t, err)
+		assert.Empty(t, done)
+		<-turns
+		assert.NoError(t, <-done, "it is applied once, after more than one member's timeout")
 	})
 }
 

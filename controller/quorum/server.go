@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/gob"
 	"encoding/json"
-	"io"
 	"net"
 	"net/http"
 	"time"
@@ -33,6 +32,11 @@ const (
 	keepAlive = time.Second
 	// transferTimeout is how long a client gets to send a request or take a frame.
 	transferTimeout = 30 * time.Second
+
+	// A request above bulkySize bytes waits at most bulkyWait to be one of maxBulky.
+	bulkySize = 8 << 10
+	bulkyWait = time.Second
+	maxBulky  = 32
 )
 
 // problem is the body of every status but 200, and the client's error for it.
@@ -79,32 +83,58 @@ func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func serve[Request, Reply any](m *Mount, w http.ResponseWriter, r *http.Request, call func(context.Context, Request) (Reply, error)) {
 	var reply Reply
-	req, err := read[Request](w, r)
-	if err == nil {
+	err := receive(m, w, r, func(req Request) (err error) {
 		reply, err = call(r.Context(), req)
-	}
+		return err
+	})
 	m.answer(w, reply, err)
 }
 
-func read[Request any](w http.ResponseWriter, r *http.Request) (req Request, err error) {
-	if r.Method != http.MethodPost || r.Header.Get("Content-Type") != jsonType {
-		return req, errors.WithMessage(errcode.InvalidRequest, "want a POST of "+jsonType)
+// receive passes a request to handle. Only a few bulky ones are worked on at a
+// time. Otherwise a thousand nodes that report at once would all time out and
+// repeat themselves, with the heartbeats queued behind them.
+func receive[Request any](m *Mount, w http.ResponseWriter, r *http.Request, handle func(Request) error) error {
+	body, err := readBody(w, r)
+	if err != nil {
+		return err
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(transferTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return req, errTooLarge()
-	} else if err != nil {
-		return req, errors.Wrap(err, "read the request")
+	if len(body) > bulkySize {
+		if m.active.Load() == nil {
+			return errNotActive
+		}
+		select {
+		case m.bulky <- struct{}{}:
+			defer func() { <-m.bulky }()
+		case <-time.After(bulkyWait):
+			return errBusy
+		case <-r.Context().Done():
+			return errBusy
+		}
 	}
-	_ = control.SetReadDeadline(time.Time{})
+	var req Request
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields() // A newer client's call must not pass for done.
 	if err := decoder.Decode(&req); err != nil {
-		return req, errors.WithMessagef(errcode.InvalidRequest, "read the request: %.300v", err)
+		return errors.WithMessagef(errcode.InvalidRequest, "read the request: %.300v", err)
 	}
-	return req, nil
+	return handle(req)
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	if r.Method != http.MethodPost || r.Header.Get("Content-Type") != jsonType {
+		return nil, errors.WithMessage(errcode.InvalidRequest, "want a POST of "+jsonType)
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(transferTimeout))
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return nil, errTooLarge()
+	} else if err != nil {
+		return nil, errors.Wrap(err, "read the request")
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return body.Bytes(), nil
 }
 
 func errTooLarge() error {
@@ -116,7 +146,7 @@ func (m *Mount) answer(w http.ResponseWriter, body any, err error) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
 	if err != nil {
 		p, status := &problem{Message: err.Error()}, http.StatusServiceUnavailable
-		if errors.Is(err, errNotActive) {
+		if errors.Is(err, errNotActive) || errors.Is(err, errBusy) {
 			p.Elsewhere, status = true, http.StatusMisdirectedRequest
 			if _, leader := m.raft.LeaderWithID(); m.member != nil {
 				p.Leader = string(leader)
@@ -140,13 +170,15 @@ func (m *Mount) call(ctx context.Context, req engine.Request) (engine.Reply, err
 func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	scope, err := read[assignment.Scope](w, r)
+	var scope assignment.Scope
 	active := m.active.Load()
-	if err == nil && active == nil {
-		err = errNotActive
-	} else if err == nil {
-		_, err = active.Call(ctx, engine.Request{})
-	}
+	err := receive(m, w, r, func(wanted assignment.Scope) error {
+		if scope = wanted; active == nil {
+			return errNotActive
+		}
+		_, err := active.Call(ctx, engine.Request{})
+		return err
+	})
 	if err != nil {
 		m.answer(w, nil, err)
 		return
