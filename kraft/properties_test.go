@@ -45,7 +45,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"is not id@host:port":              with(settings{"controller.quorum.voters": "a:1"}),
 		"controller.listener.names":        with(settings{"controller.listener.names": " "}),
 		"must map listener CONTROLLER":     with(settings{"listeners": "SSL://:9092"}),
-		"protocol is GSSAPI":               with(overSASL, settings{"sasl.mechanism.controller.protocol": ""}),
+		`protocol is "GSSAPI"`:             with(overSASL, settings{"sasl.mechanism.controller.protocol": ""}),
 		"controller.plain.sasl.jaas":       with(overSASL, settings{"sasl.jaas.config": `M required password="secret";`}),
 		"ssl.truststore.type is JKS":       with(overTLS, settings{"ssl.truststore.location": "trust.jks"}),
 		"ssl.keystore.location: open":      with(overTLS, settings{"ssl.keystore.location": filepath.Join(t.TempDir(), "none"), "ssl.keystore.type": "PEM"}),

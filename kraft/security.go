@@ -40,7 +40,7 @@ func (p properties) sasl() (sasl.Mechanism, error) {
 	case "SCRAM-SHA-512":
 		login = scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
 	default:
-		return nil, errors.Errorf("%s is %s: only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 can be read from properties, so fill in kraft.Config yourself", key, mechanism)
+		return nil, errors.Errorf("%s is %q: only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 can be read from properties, so fill in kraft.Config yourself", key, mechanism)
 	}
 	if user == "" || password == "" {
 		return nil, errors.Errorf("listener.name.%s.%s.sasl.jaas.config needs a username and a password",
