@@ -125,9 +125,10 @@ func ReadConfig(path string) (Config, error) {
 }
 
 // FormatOnce formats the directories of cfg for its ClusterID and NodeID, if
-// the node is new. A program may call it at every start: once any directory is
-// formatted it leaves all alone, since a blank one may then be a volume that
-// failed to mount. [Node.AddDir] and [Node.ReplaceDir] format later disks.
+// the node is new. A program may call it at every start: once any directory
+// has a meta.properties it leaves all alone, since a blank one may then be a
+// volume that failed to mount. [Node.AddDir] and [Node.ReplaceDir] format later
+// disks.
 func FormatOnce(cfg Config) error {
 	cfg, err := cfg.resolve()
 	if err != nil {
@@ -140,7 +141,10 @@ func FormatOnce(cfg Config) error {
 	// Each is read apart, so that a hung disk does not hide a formatted one.
 	formatted := make(chan bool, len(paths))
 	for _, path := range paths {
-		go func() { formatted <- metaprops.Load(cfg.FS, path).State == metaprops.Formatted }()
+		go func() {
+			state := metaprops.Load(cfg.FS, path).State
+			formatted <- state == metaprops.Formatted || state == metaprops.Damaged
+		}()
 	}
 	for range paths {
 		if <-formatted {

@@ -54,6 +54,7 @@ func (n *Node) record(e core.Event) Event {
 	case Removed:
 		delete(n.replicas, key)
 	case DirChanged:
+		n.revise = true
 		if e.Dir.State.Offline() {
 			n.budget(e.Dir.ID).Shut(e.Err)
 			delete(n.budgets, e.Dir.ID) // its replicas have ended for good
@@ -65,6 +66,26 @@ func (n *Node) record(e core.Event) Event {
 		n.stop(e.Err)
 	}
 	return event
+}
+
+// reviseReasons updates why replicas are offline, which no event tells: once a
+// directory is retired, say, restoring it is no longer the remedy.
+func (n *Node) reviseReasons() {
+	if !n.revise {
+		return
+	}
+	n.revise = false
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for key, held := range n.replicas {
+		if held.replica != nil {
+			continue
+		}
+		// For an offline directory, the event had the disk's own error.
+		if err := n.core.Unavailable(key); !errors.Is(err, assignment.DirOffline) {
+			n.replicas[key] = holding{err: err}
+		}
+	}
 }
 
 func (n *Node) newReplica(open *core.Copy, p assignment.Partition) *Replica {

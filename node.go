@@ -25,9 +25,12 @@ type Node struct {
 	cfg Config
 	log *slog.Logger
 
-	// One goroutine owns the core and the budgets. Others reach them by the inbox.
+	// One goroutine owns the core and the three fields after it. Others reach them
+	// by the inbox.
 	core    *core.Core
 	budgets map[dirid.ID]*space.Budget
+	replies []func()
+	revise  bool // a directory has changed since reviseReasons last ran
 	inbox   chan func()
 	updates chan assignment.Update
 	nudged  chan struct{}
@@ -126,6 +129,13 @@ func (n *Node) run() {
 			}()
 		}
 		n.publish(effects.Events)
+		if !n.core.Busy() {
+			n.reviseReasons()
+			for _, reply := range n.replies {
+				reply()
+			}
+			n.replies = nil
+		}
 		if !running && n.core.Phase() == heartbeat.Running && !n.core.Busy() {
 			running = true
 			close(n.running)
@@ -161,13 +171,18 @@ func (n *Node) send(f func()) bool {
 	}
 }
 
+// reply has f run once the replicas and lookups show all that has happened so
+// far, so that a caller sees the effect of its call when that returns.
+func (n *Node) reply(f func()) { n.replies = append(n.replies, f) }
+
 // await starts an operation in the core and waits for it to call done.
 func (n *Node) await(ctx context.Context, start func(done func(error))) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	result := make(chan error, 1)
-	if !n.send(func() { start(func(err error) { result <- err }) }) {
+	done := func(err error) { n.reply(func() { result <- err }) }
+	if !n.send(func() { start(done) }) {
 		return n.Err()
 	}
 	select {
@@ -178,9 +193,16 @@ func (n *Node) await(ctx context.Context, start func(done func(error))) error {
 	}
 }
 
-// do runs f on the core's goroutine and returns its error.
+// do runs f on the core's goroutine and returns its error, unless the node has
+// stopped.
 func (n *Node) do(f func() error) error {
-	return n.await(context.Background(), func(done func(error)) { done(f()) })
+	return n.await(context.Background(), func(done func(error)) {
+		err := n.core.Err()
+		if err == nil {
+			err = f()
+		}
+		done(err)
+	})
 }
 
 // Done is closed when the node has stopped: it was closed, its watchdog fired,

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pkg/errors"
+
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -88,11 +90,12 @@ func (g *Gate) State() (State, error) {
 }
 
 // Degrade moves the gate to a worse state. It does nothing if the gate is
-// there or beyond, so the first cause is kept.
+// there or beyond, so the first cause is kept. Nor is a stalled gate's own
+// refusal a reason to fail it.
 func (g *Gate) Degrade(state State, cause error) {
 	for {
 		old := g.trouble.Load()
-		if state == Online || old != nil && old.state >= state {
+		if state == Online || old != nil && (old.state >= state || old.state == Stalled && errors.Is(cause, old.err)) {
 			return
 		}
 		if g.trouble.CompareAndSwap(old, &trouble{state, refusalFor(state, cause)}) {
@@ -103,10 +106,14 @@ func (g *Gate) Degrade(state State, cause error) {
 }
 
 func refusalFor(state State, cause error) error {
+	refusal := ErrOffline
 	if state == Full {
-		return fmt.Errorf("%w: %w", ErrFull, cause)
+		refusal = ErrFull
 	}
-	return fmt.Errorf("%w: %w", ErrOffline, cause)
+	if cause == nil {
+		return refusal
+	}
+	return fmt.Errorf("%w: %w", refusal, cause)
 }
 
 // Resume brings a full gate back online. It does nothing in any other state.
@@ -118,12 +125,20 @@ func (g *Gate) Resume() {
 
 // Report judges an error from I/O in the directory and acts on the verdict.
 // [Op.End] calls it.
+//
+// An error that has passed a gate already is only [Suspect]: an operation that
+// copies from a dead directory must not fail the healthy one that it writes to.
 func (g *Gate) Report(err error) Verdict {
-	classify := g.Classify
-	if classify == nil {
-		classify = Classify
+	var verdict Verdict
+	switch {
+	case err == nil:
+	case errors.Is(err, ErrOffline), errors.Is(err, ErrFull):
+		verdict = Suspect
+	case g.Classify != nil:
+		verdict = g.Classify(err)
+	default:
+		verdict = Classify(err)
 	}
-	verdict := classify(err)
 	switch verdict {
 	case Harmless:
 	case Suspect:
