@@ -24,7 +24,6 @@ func syncDir(name string) error {
 	return nil
 }
 
-//nolint:unconvert // The field types differ between systems.
 func usage(name string) (Usage, error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(name, &stat)

@@ -78,7 +78,7 @@ func ParseName(name string) (Replica, bool) {
 func checkName(r Replica) error {
 	switch {
 	case len(r.Topic) > maxTopic || !topicName.MatchString(r.Topic) || r.Topic == "." || r.Topic == "..":
-		return errors.Wrapf(errcode.InvalidTopic, "topic %.300q: want 1 to %d letters, digits, '.', '_' or '-', other than . and ..", r.Topic, maxTopic)
+		return errors.Wrapf(errcode.InvalidTopic, "topic %.300q: want 1 to %d letters, digits, '.', '_' or '-', and not just one or two dots", r.Topic, maxTopic)
 	case r.Topic == MetadataTopic:
 		return errors.Wrapf(errcode.InvalidTopic, "topic %s is Kafka's own", r.Topic)
 	case r.Partition < 0:

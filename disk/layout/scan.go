@@ -30,7 +30,7 @@ type Listing struct {
 }
 
 func (d Dir) join(names ...string) string {
-	return filepath.Join(d.Path, filepath.Join(names...))
+	return filepath.Join(append([]string{d.Path}, names...)...)
 }
 
 // List sorts a directory's folders by their names, without looking inside.

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"io/fs"
 	"os"
 	"syscall"
 	"time"
@@ -13,18 +12,6 @@ import (
 )
 
 func accessTime(stat *syscall.Stat_t) time.Time { return time.Unix(stat.Atim.Unix()) }
-
-// openFile skips what os.OpenFile does to see whether a file can be polled,
-// which is a large part of the cost of reading a small one.
-func openFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
-	fd, err := unix.Open(name, flag|unix.O_CLOEXEC|unix.O_NONBLOCK, uint32(perm))
-	if err != nil {
-		return disk.OS{}.OpenFile(name, flag, perm) // It retries, and words the error.
-	}
-	// Clearing O_NONBLOCK is what keeps os.NewFile from polling.
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flag)
-	return os.NewFile(uintptr(fd), name), nil
-}
 
 // SameMount implements [FS]. Two mounts of one device, such as a container's
 // volumes, do not count.
@@ -64,7 +51,7 @@ func (s syncfs) Flush() error {
 
 // startWriting has the disk work on a range while the next one is copied.
 func startWriting(f disk.File, offset, length int64) {
-	if f, ok := f.(*os.File); ok {
-		_ = unix.SyncFileRange(int(f.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE) // The sync reports errors.
+	if f, ok := f.(*rawFile); ok {
+		_ = unix.SyncFileRange(f.fd, offset, length, unix.SYNC_FILE_RANGE_WRITE) // The sync reports errors.
 	}
 }

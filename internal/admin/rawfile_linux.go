@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+
+	"github.com/logdirs/logdirs/disk"
+)
+
+// rawFile puts off making an os.File until something needs one. Making it is
+// a third of the system calls for a small file, and verify reads two of those
+// for each replica. It is for one goroutine.
+type rawFile struct {
+	fd   int
+	name string
+	file *os.File
+}
+
+func openFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	for {
+		// O_NONBLOCK keeps a named pipe from hanging the open.
+		fd, err := unix.Open(name, flag|unix.O_CLOEXEC|unix.O_NONBLOCK, uint32(perm))
+		if err == nil {
+			return &rawFile{fd: fd, name: name}, nil
+		} else if !errors.Is(err, unix.EINTR) {
+			return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+		}
+	}
+}
+
+func (f *rawFile) full() *os.File {
+	if f.file == nil {
+		f.file = os.NewFile(uintptr(f.fd), f.name)
+	}
+	return f.file
+}
+
+func (f *rawFile) Read(p []byte) (int, error) {
+	switch n, err := unix.Read(f.fd, p); {
+	case err != nil:
+		return f.full().Read(p) // It retries, and words the error.
+	case n == 0 && len(p) > 0:
+		return 0, io.EOF
+	default:
+		return n, nil
+	}
+}
+
+func (f *rawFile) Close() error {
+	fd := f.fd
+	if f.fd = -1; f.file != nil {
+		return f.file.Close()
+	}
+	return os.NewSyscallError("close", unix.Close(fd))
+}
+
+func (f *rawFile) Write(p []byte) (int, error)              { return f.full().Write(p) }
+func (f *rawFile) ReadAt(p []byte, at int64) (int, error)   { return f.full().ReadAt(p, at) }
+func (f *rawFile) WriteAt(p []byte, at int64) (int, error)  { return f.full().WriteAt(p, at) }
+func (f *rawFile) Seek(at int64, whence int) (int64, error) { return f.full().Seek(at, whence) }
+func (f *rawFile) Stat() (fs.FileInfo, error)               { return f.full().Stat() }
+func (f *rawFile) Sync() error                              { return f.full().Sync() }
+func (f *rawFile) Truncate(size int64) error                { return f.full().Truncate(size) }
