@@ -139,7 +139,9 @@ func New(cfg Config, now time.Time) *Core {
 	if cfg.Classify == nil {
 		cfg.Classify = failure.Classify
 	}
-	c := &Core{cfg: cfg, now: now, startBy: now.Add(cfg.RegistrationTimeout), nextProbe: now, nextTick: now}
+	c := &Core{cfg: cfg, now: now, startBy: now.Add(cfg.RegistrationTimeout), nextProbe: now}
+	// Ticking just after the probes begin, it counts the age of a stuck one from then.
+	c.nextTick = now.Add(cfg.ProbeInterval / 10)
 	c.watchdog.Timeout = cfg.FailureTimeout
 	c.identity.NodeID = &cfg.Self.BrokerID
 	if cfg.Self.ClusterID != "" {

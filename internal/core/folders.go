@@ -185,8 +185,9 @@ func (c *Core) tendFolders(d *dir) {
 	}
 }
 
-// each runs a layout's operation on several folders of a directory, once it
-// has made sure that the path still leads there.
+// each runs a layout's operation on several folders of a directory. Before and
+// after each it makes sure that the path still leads there: what was done on a
+// bare mount point must neither go on nor count.
 func (c *Core) each(d *dir, n int, io func(layout.Dir, int) error, done func([]error)) {
 	errs := make([]error, n)
 	gate, known := d.gate, d.metaFile
@@ -203,6 +204,7 @@ func (c *Core) each(d *dir, n int, io func(layout.Dir, int) error, done func([]e
 			if errs[i] = io(gated, i); errs[i] != nil {
 				gate.Report(errs[i])
 			}
+			err = checkID(gated, known)
 		}
 	}, func() { done(errs) })
 }

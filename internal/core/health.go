@@ -37,13 +37,9 @@ type health struct {
 
 // checkHealth probes the directories and looks for stuck operations.
 func (c *Core) checkHealth() {
-	probeDue, tickDue := !c.now.Before(c.nextProbe), !c.now.Before(c.nextTick)
+	probeDue, tickDue := c.due(&c.nextProbe, c.cfg.ProbeInterval), c.due(&c.nextTick, c.cfg.StallTimeout/stallTicks)
 	if probeDue {
-		c.nextProbe = c.now.Add(c.cfg.ProbeInterval)
 		c.retryReplicas()
-	}
-	if tickDue {
-		c.nextTick = c.now.Add(c.cfg.StallTimeout / stallTicks)
 	}
 	for _, d := range c.dirs {
 		if d.phase == down {
@@ -52,7 +48,7 @@ func (c *Core) checkHealth() {
 			}
 			continue
 		}
-		// A probe begins before the tick, so that its age counts from now.
+		d.lockedOut = d.lockedOut && !probeDue
 		if (d.phase == serving || d.phase == probation) && !d.probing && (d.gate.Suspected() || probeDue) {
 			c.probe(d)
 		}
@@ -69,6 +65,16 @@ func (c *Core) checkHealth() {
 	c.noteHealth()
 }
 
+// due reports whether a recurring time has come, and if so moves it on by whole
+// periods, so that it keeps its phase.
+func (c *Core) due(next *time.Time, period time.Duration) bool {
+	if c.now.Before(*next) {
+		return false
+	}
+	*next = next.Add((c.now.Sub(*next)/period + 1) * period)
+	return true
+}
+
 // recover starts a stalled directory's return, unless the stuck operation came
 // back with news of worse.
 func (c *Core) recover(d *dir) {
@@ -82,34 +88,26 @@ func (c *Core) recover(d *dir) {
 type prober struct {
 	probe
 	fs   *gatedFS
-	op   failure.Op
 	task Task
 }
 
 func (c *Core) newProber(d *dir) *prober {
 	p := &prober{probe: probe{classify: c.cfg.Classify, known: d.metaFile}, fs: &gatedFS{c.cfg.FS, d.gate.Open(), d.gate}}
 	gated := layout.Dir{FS: p.fs, Path: d.path, ID: d.id}
-	p.task = Task{Dir: d.path, dir: d, gate: d.gate, Run: func() {
-		p.run(gated)
-		_ = p.op.End(nil) // a shut gate is news to nobody
-	}, done: func() {
+	p.task = Task{Dir: d.path, dir: d, gate: d.gate, Run: func() { p.run(gated) }, done: func() {
 		d.probing = false
 		c.probed(d, &p.probe, d.state == failure.Full)
 	}}
 	return p
 }
 
-// probe starts a probe, the whole of which counts as one operation.
 func (c *Core) probe(d *dir) {
 	if d.prober == nil || d.prober.fs.gate != d.gate {
 		d.prober = c.newProber(d)
 	}
 	p := d.prober
-	var err error
-	if p.op, err = p.fs.handle.Begin(failure.Read); err == nil {
-		p.write, p.measured, d.probing = !d.gate.Wrote(), false, true
-		c.startTask(&p.task)
-	}
+	p.write, p.measured, d.probing = !d.gate.Wrote(), false, true
+	c.startTask(&p.task)
 }
 
 // probed acts on a probe's findings.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -82,6 +83,10 @@ func (c *Core) mount(d *dir) {
 		if m.meta.State == metaprops.Formatted {
 			d.id, d.meta = m.meta.Props.DirectoryID, m.meta
 		}
+		if errors.Is(err, disk.ErrLocked) && d.request == nil && !d.vital {
+			c.awaitLock(d, err)
+			return
+		}
 		if err != nil {
 			c.setback(d, err)
 			return
@@ -105,6 +110,16 @@ func (c *Core) mount(d *dir) {
 		c.reply(d, nil)
 		c.dirChanged(d)
 	})
+}
+
+// awaitLock has a directory try again at each probe. The holder is often this
+// broker's last process, which a stuck write keeps from letting go.
+func (c *Core) awaitLock(d *dir, err error) {
+	known := d.locked()
+	d.lockedOut, d.cause = true, fmt.Errorf("%w: %w", failure.ErrOffline, err)
+	if !known {
+		c.dirChanged(d)
+	}
 }
 
 // mounter is the task that mounts a directory.

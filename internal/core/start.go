@@ -26,7 +26,7 @@ func (c *Core) start() {
 	}
 	switch {
 	case c.stopped:
-	case !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.data && d.state != failure.Failed }):
+	case !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.data && d.state != failure.Failed && !d.locked() }):
 		c.Stop(c.noDirectory())
 	case c.now.Before(c.startBy):
 	case c.life == nil:
@@ -41,7 +41,7 @@ func (c *Core) start() {
 }
 
 func (c *Core) allPast(p phase) bool {
-	return !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.phase <= p && !d.lagging })
+	return !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.phase <= p && !d.lagging && !d.locked() })
 }
 
 // verifyAll checks the directories against each other. A disagreement stops the
