@@ -22,10 +22,11 @@ func lock(f *os.File) (io.Closer, error) {
 	}
 	dir, err := os.Open(filepath.Dir(f.Name()))
 	if err != nil {
+		_ = unlock(f) // err is the one to report
 		return nil, err
 	}
 	if claimed(dir, filepath.Base(f.Name())) {
-		dir.Close()
+		_ = heldLock{f, dir}.Close() // likewise
 		return nil, ErrLocked
 	}
 	return heldLock{f, dir}, nil
@@ -46,4 +47,11 @@ func claimed(dir *os.File, name string) bool {
 
 type heldLock struct{ file, dir *os.File }
 
-func (l heldLock) Close() error { return errors.Join(l.dir.Close(), l.file.Close()) }
+// Close unlocks first: a child process shares the descriptors from its fork until
+// its exec, and closing them here would leave it holding the lock.
+func (l heldLock) Close() error { return errors.Join(unlock(l.dir), unlock(l.file)) }
+
+func unlock(f *os.File) error {
+	_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}) // closing releases it too
+	return f.Close()
+}

@@ -1,6 +1,7 @@
 package disk_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -26,6 +27,29 @@ func TestLockAndTheJVMsExcludeEachOther(t *testing.T) {
 	require.NoError(t, jvmLock())
 	_, err = disk.OS{}.Lock(name)
 	require.ErrorIs(t, err, disk.ErrLocked)
+}
+
+// A duplicate of a descriptor is what a child has between its fork and its exec.
+func TestClosingReleasesALockWhoseDescriptorsAreShared(t *testing.T) {
+	dir := t.TempDir()
+	name := filepath.Join(dir, disk.LockFile)
+	lock, err := disk.OS{}.Lock(name)
+	require.NoError(t, err)
+	shared := 0
+	for fd := range 256 {
+		if target, _ := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd)); shared < 2 && (target == name || target == dir) {
+			twin, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 256)
+			require.NoError(t, err)
+			t.Cleanup(func() { require.NoError(t, unix.Close(twin)) })
+			shared++
+		}
+	}
+	require.Equal(t, 2, shared)
+
+	require.NoError(t, lock.Close())
+	lock, err = disk.OS{}.Lock(name)
+	require.NoError(t, err)
+	require.NoError(t, lock.Close())
 }
 
 func TestLockOutlivesItsFile(t *testing.T) {
