@@ -144,12 +144,15 @@ func (b *broker) fill(dir string, moves int, work func(syncEach bool) error) err
 	return flusher.Flush()
 }
 
-// seal finishes a folder: it notes in a replica's own where the copy came
-// from, so that a node adopts it, and puts back the time that this changed.
-func (b *broker) seal(from *logDir, root string, folder item, syncIt bool) error {
+// seal finishes a folder: it notes in a replica's own both ends of the move,
+// so that a node adopts it, and puts back the time that this changed.
+func (b *broker) seal(from, to *logDir, root string, folder item, syncIt bool) error {
 	path := filepath.Join(root, folder.path)
-	if folder.path == "." && from.ID != (dirid.ID{}) {
-		f, err := b.FS.OpenFile(filepath.Join(path, layout.HomeFile(from.ID)), os.O_WRONLY|os.O_CREATE, 0o644)
+	for _, home := range []dirid.ID{from.ID, to.ID} {
+		if folder.path != "." || from.ID.Reserved() || home.Reserved() {
+			break
+		}
+		f, err := b.FS.OpenFile(filepath.Join(path, layout.HomeFile(home)), os.O_WRONLY|os.O_CREATE, 0o644)
 		if err == nil {
 			err = f.Close()
 		}
@@ -173,7 +176,7 @@ func (b *broker) renameAll(from, to *logDir, moves []Move) ([]Move, error) {
 			if err != nil {
 				return errors.WithStack(err)
 			}
-			return b.seal(from, moves[i].source(), item{".", info}, syncEach)
+			return b.seal(from, to, moves[i].source(), item{".", info}, syncEach)
 		})
 	})
 	if err == nil {
@@ -192,7 +195,7 @@ func (b *broker) renameAll(from, to *logDir, moves []Move) ([]Move, error) {
 
 func (b *broker) copyAll(from, to *logDir, moves []Move) error {
 	staging := filepath.Join(to.Path, stagingFolder)
-	err := b.fill(to.Path, len(moves), func(syncEach bool) error { return b.stage(from, staging, moves, syncEach) })
+	err := b.fill(to.Path, len(moves), func(syncEach bool) error { return b.stage(from, to, staging, moves, syncEach) })
 	if err == nil {
 		err = b.carryOffsets(from, to, moves, true)
 	}
@@ -211,7 +214,7 @@ func (b *broker) copyAll(from, to *logDir, moves []Move) error {
 	return b.retire(from, moves)
 }
 
-func (b *broker) stage(from *logDir, staging string, moves []Move, syncEach bool) error {
+func (b *broker) stage(from, to *logDir, staging string, moves []Move, syncEach bool) error {
 	if err := disk.RemoveAll(b.FS, staging); err != nil {
 		return err
 	}
@@ -247,7 +250,7 @@ func (b *broker) stage(from *logDir, staging string, moves []Move, syncEach bool
 		})
 		for _, folder := range folders {
 			if err == nil {
-				err = b.seal(from, copied, folder, syncEach)
+				err = b.seal(from, to, copied, folder, syncEach)
 			}
 		}
 		return err

@@ -106,6 +106,7 @@ func requireMoved(t *testing.T, m crashtest.Machine) {
 	}
 	for _, name := range moved {
 		require.Contains(t, arrived, name+"/"+layout.HomeFile(sourceID))
+		require.Contains(t, arrived, name+"/"+layout.HomeFile(targetID))
 	}
 	require.Equal(t, "0\n1\nt 2 12\n", left[string(layout.LogStartOffsets)])
 	require.Equal(t, "0\n2\nt 0 99\nu 0 5\n", arrived[string(layout.CleanerOffsets)+".1.bak"])

@@ -81,12 +81,13 @@ func (t Tool) summarize(folder string) (size, newest string) {
 // moved here by hand name their old directory, so it is only a hint.
 func likelyID(replicas []layout.Replica) (id dirid.ID, ok bool) {
 	for _, r := range replicas {
-		for _, home := range r.Homes {
-			if ok && home != id {
-				return dirid.ID{}, false
-			}
-			id, ok = home, true
+		if len(r.Homes) != 1 { // Kafka made it, or move brought it
+			continue
 		}
+		if ok && r.Homes[0] != id {
+			return dirid.ID{}, false
+		}
+		id, ok = r.Homes[0], true
 	}
 	return id, ok
 }
