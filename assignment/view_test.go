@@ -1,0 +1,83 @@
+package assignment_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+)
+
+func TestViewEqualsTheControllersStateAfterAnyUpdates(t *testing.T) {
+	topics := []string{"a", "b"}
+	rapid.Check(t, func(t *rapid.T) {
+		var view assignment.View
+		state := map[assignment.Key]assignment.Partition{}
+		for offset := range int64(10) {
+			// Each topic loses, keeps or changes partitions, and may get a new ID.
+			before := maps.Clone(state)
+			clear(state)
+			var ordered []assignment.Partition
+			update := assignment.Update{Offset: offset, Full: rapid.Bool().Draw(t, "full")}
+			for _, topic := range topics {
+				id := dirid.ID{topic[0], rapid.ByteRange(0, 1).Draw(t, "generation")}
+				for index := range int32(3) {
+					p := assignment.Partition{Key: assignment.Key{TopicID: id, Index: index}, Topic: topic, PartitionEpoch: rapid.Int32Range(0, 2).Draw(t, "epoch")}
+					if p.PartitionEpoch == 0 {
+						continue
+					}
+					state[p.Key], ordered = p, append(ordered, p)
+					if update.Full || before[p.Key].PartitionEpoch != p.PartitionEpoch {
+						update.Partitions = append(update.Partitions, p)
+					}
+				}
+			}
+			maps.DeleteFunc(before, func(key assignment.Key, _ assignment.Partition) bool { return state[key].Topic != "" })
+			want := slices.SortedFunc(maps.Keys(before), assignment.Key.Compare)
+			if !update.Full {
+				update.Removed = slices.Clone(want)
+			}
+			for _, p := range update.Partitions {
+				want = append(want, p.Key)
+			}
+
+			require.True(t, slices.Equal(want, view.Apply(update)), "removals come first")
+			require.Empty(t, view.Apply(assignment.Update{Offset: offset - 1, Full: true}), "an older update")
+			require.Equal(t, offset, view.Offset())
+			var found []assignment.Partition
+			for _, topic := range topics {
+				for index := range int32(3) {
+					if p, ok := view.Lookup(topic, index); ok {
+						found = append(found, p)
+					}
+				}
+			}
+			require.Equal(t, ordered, found)
+			require.Equal(t, ordered, append([]assignment.Partition(nil), view.Partitions()...))
+		}
+	})
+}
+
+func TestViewFollowsRegistrations(t *testing.T) {
+	var view assignment.View
+	assert.EqualValues(t, -1, view.Offset())
+	view.Apply(assignment.Update{Brokers: []assignment.Broker{{ID: 3}, {ID: 1}, {ID: 2}}})
+	view.Apply(assignment.Update{Offset: 1, Brokers: []assignment.Broker{{ID: 3, Fenced: true}}, RemovedBrokers: []int32{2}})
+	assert.Equal(t, []assignment.Broker{{ID: 1}, {ID: 3, Fenced: true}}, view.Brokers())
+	view.Apply(assignment.Update{Offset: 2, Full: true, Brokers: []assignment.Broker{{ID: 4}}})
+	assert.Equal(t, []assignment.Broker{{ID: 4}}, view.Brokers())
+}
+
+func TestPartitionWithoutDirectoriesIsMigrating(t *testing.T) {
+	p := assignment.Partition{Replicas: []int32{1, 2}}
+	dir, member := p.Dir(2)
+	assert.Equal(t, dirid.Migrating, dir)
+	assert.True(t, member)
+	_, member = p.Dir(3)
+	assert.False(t, member)
+}
