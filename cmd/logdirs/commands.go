@@ -1,6 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/logdirs/logdirs/sim"
+)
 
 // commands lists the subcommands. Each uses RunE, and returns usagef(...) for
 // status 2, errReported for a silent status 1, or any other error.
@@ -8,5 +12,6 @@ func commands() []*cobra.Command {
 	return append(
 		directoryCommands(),
 		randomUUIDCommand(),
+		simulateCommand(sim.System{}),
 	)
 }
