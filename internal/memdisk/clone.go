@@ -1,14 +1,12 @@
 package memdisk
 
-import "slices"
-
 // Clone returns an independent copy with the same capacity, on which the same
 // changes are unsynced. It has no hook, open file or lock.
 func (d *Disk) Clone() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	c := cloner{map[*node]*node{}, map[*change]*change{}}
 	twin := NewDisk()
+	c := cloner{d, twin, map[*node]*node{}, map[*change]*change{}}
 	twin.SillyRename, twin.bytes, twin.inodes, twin.seq = d.SillyRename, d.bytes, d.inodes, d.seq
 	twin.root, twin.lastFolderMove = c.node(d.root), c.change(d.lastFolderMove)
 	twin.restart()
@@ -17,23 +15,26 @@ func (d *Disk) Clone() *Disk {
 
 // cloner maps originals to their copies.
 type cloner struct {
-	nodes   map[*node]*node
-	changes map[*change]*change
+	from, to *Disk
+	nodes    map[*node]*node
+	changes  map[*change]*change
 }
 
 func (c cloner) node(n *node) *node {
 	if n == nil || c.nodes[n] != nil {
 		return c.nodes[n]
 	}
-	twin := &node{mode: n.mode, data: slices.Clone(n.data), writes: slices.Clone(n.writes), undone: slices.Clone(n.undone)}
+	twin := &node{content: n.content.clone(), perm: n.perm}
 	c.nodes[n] = twin
-	if n.isFolder() {
-		twin.entries = make(map[string]*node, len(n.entries))
+	if !n.isFolder() {
+		return twin
 	}
-	for name, child := range n.entries {
-		twin.entries[name] = c.node(child)
+	twin.folder = &folder{}
+	for _, e := range n.list() {
+		twin.set(e.name, c.node(e.node))
 	}
-	twin.linkedBy, twin.changes = c.change(n.linkedBy), c.list(n.changes)
+	twin.linkedBy = c.change(n.linkedBy)
+	c.to.setLog(twin, c.list(c.from.logs[n]))
 	return twin
 }
 
@@ -43,7 +44,7 @@ func (c cloner) change(ch *change) *change {
 	}
 	twin := &change{seq: ch.seq}
 	c.changes[ch] = twin
-	twin.from, twin.to, twin.needs = c.place(ch.from), c.place(ch.to), c.list(ch.needs)
+	twin.node, twin.from, twin.to, twin.needs = c.node(ch.node), c.place(ch.from), c.place(ch.to), c.list(ch.needs)
 	return twin
 }
 

@@ -3,36 +3,41 @@ package memdisk
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // change is an unsynced creation (no from), removal (no to) or rename. It is
 // in the log of each folder that it touches.
 type change struct {
 	seq      uint64
+	node     *node
 	from, to place // with what they held before
 	needs    []*change
 }
 
 // record makes a change that leaves n at to, and logs it.
-func (d *Disk) record(from, to place, n *node) *change {
+func (d *Disk) record(from, to place, n *node) {
 	d.seq++
-	c := &change{seq: d.seq, from: from, to: to}
+	c := &change{seq: d.seq, node: n, from: from, to: to}
 	if from.parent != nil {
-		delete(from.parent.entries, from.name)
-		from.parent.changes = append(from.parent.changes, c)
+		from.parent.unset(from.name)
+		d.logs[from.parent] = append(d.logs[from.parent], c)
 	}
 	if to.node != nil {
-		to.node.parent = nil
+		to.node.moveTo(nil)
 	}
-	n.parent = to.parent
+	n.moveTo(to.parent)
 	if to.parent == nil {
-		return c
+		return
 	}
-	to.parent.entries[to.name] = n
+	to.parent.set(d.ownName(to.name, n), n)
+	if n.isFolder() {
+		n.linkedBy = c
+	}
 	if to.parent == from.parent {
-		return c
+		return
 	}
-	to.parent.changes = append(to.parent.changes, c)
+	d.logs[to.parent] = append(d.logs[to.parent], c)
 	if from.parent != nil {
 		// A move must not survive into a folder that does not, nor out of
 		// order with other moves of folders, which could tie them in a loop.
@@ -44,49 +49,78 @@ func (d *Disk) record(from, to place, n *node) *change {
 			d.lastFolderMove = c
 		}
 	}
-	return c
+}
+
+func (d *Disk) setLog(folder *node, log []*change) {
+	if len(log) == 0 {
+		delete(d.logs, folder)
+		return
+	}
+	d.logs[folder] = log
 }
 
 func (c *change) pending() bool { return c != nil && c.seq != 0 }
 
+// end empties a pending change, so that it keeps nothing alive, and returns
+// what it was.
+func (c *change) end() change {
+	was := *c
+	*c = change{}
+	if n := was.node; n.isFolder() && n.linkedBy == c {
+		n.linkedBy = nil
+	}
+	return was
+}
+
 // commit makes c durable, with all that came before it in its folders.
-func (c *change) commit() {
+func (d *Disk) commit(c *change) {
 	if !c.pending() {
 		return
 	}
-	was := *c
-	*c = change{}
+	was := c.end()
 	for _, need := range was.needs {
-		need.commit()
+		d.commit(need)
 	}
 	for _, folder := range [...]*node{was.from.parent, was.to.parent} {
-		for folder != nil && len(folder.changes) > 0 && folder.changes[0].seq <= was.seq {
-			first := folder.changes[0]
-			folder.changes = folder.changes[1:]
-			first.commit()
+		for log := d.logs[folder]; len(log) > 0 && log[0].seq <= was.seq; log = d.logs[folder] {
+			d.setLog(folder, log[1:])
+			d.commit(log[0])
 		}
 	}
 }
 
-func (n *node) commitChanges() {
-	if len(n.changes) > 0 {
-		n.changes[len(n.changes)-1].commit()
+// keepChanges makes the first k changes to a folder durable.
+func (d *Disk) keepChanges(folder *node, k int) {
+	if k > 0 {
+		d.commit(d.logs[folder][k-1])
 	}
 }
 
-func (c *change) undo() {
-	for _, p := range [...]place{c.to, c.from} {
+// sync makes a file's data or a folder's names durable.
+func (d *Disk) sync(n *node) {
+	if n.isFolder() {
+		d.keepChanges(n, len(d.logs[n]))
+		return
+	}
+	n.content.keepWrites(n.content.unsynced())
+}
+
+func (d *Disk) undo(c *change) {
+	if !c.pending() {
+		return
+	}
+	was := c.end()
+	for _, p := range [...]place{was.to, was.from} {
 		switch {
 		case p.parent == nil:
 			continue
 		case p.node == nil:
-			delete(p.parent.entries, p.name)
+			p.parent.unset(p.name)
 		default:
-			p.parent.entries[p.name] = p.node
+			p.parent.set(strings.Clone(p.name), p.node)
 		}
-		p.parent.changes = nil
+		delete(d.logs, p.parent)
 	}
-	*c = change{}
 }
 
 // Crash cuts the power. For each folder and then each file with n unsynced
@@ -108,16 +142,15 @@ func (d *Disk) Crash(keep func(n int) int) {
 
 	var lost []*change
 	for _, folder := range d.folders() {
-		if k := kept(len(folder.changes)); k > 0 {
-			folder.changes[k-1].commit()
-		}
-		lost = append(lost, folder.changes...)
+		d.keepChanges(folder, kept(len(d.logs[folder])))
+		lost = append(lost, d.logs[folder]...)
 	}
 	slices.SortFunc(lost, func(a, b *change) int { return cmp.Compare(b.seq, a.seq) })
 	for _, c := range lost {
-		c.undo() // does nothing if it has been committed or undone since
+		d.undo(c) // does nothing if it has been committed or undone since
 	}
-	d.root.walk(func(_, n *node) { n.keepWrites(kept(len(n.writes))) })
+	clear(d.logs) // Any that are left belong to folders that are gone.
+	d.root.walk(func(_, n *node) { n.content.keepWrites(kept(n.content.unsynced())) })
 	d.restart()
 }
 
@@ -131,10 +164,10 @@ func (d *Disk) folders() []*node {
 		}
 	}
 	for i := 0; i < len(all); i++ {
-		for _, name := range all[i].names() {
-			add(all[i].entries[name])
+		for _, e := range all[i].list() {
+			add(e.node)
 		}
-		for _, c := range all[i].changes {
+		for _, c := range d.logs[all[i]] {
 			add(c.from.node)
 			add(c.from.parent)
 			add(c.to.parent)
@@ -149,7 +182,7 @@ func (d *Disk) Release() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.root.walk(func(_, n *node) {
-		if n.silly != "" {
+		if d.isAside(n) {
 			d.closed(n)
 		}
 	})
@@ -160,9 +193,11 @@ func (d *Disk) Release() {
 func (d *Disk) restart() {
 	d.epoch++
 	d.usedBytes, d.usedInodes, d.root.opens = 0, 1, 0
+	clear(d.aside)
 	d.root.walk(func(parent, n *node) {
-		n.parent, n.opens, n.locked, n.silly = parent, 0, false, ""
-		d.usedBytes += int64(len(n.data))
+		n.moveTo(parent)
+		n.opens, n.locked = 0, false
+		d.usedBytes += n.size()
 		d.usedInodes++
 	})
 }

@@ -42,13 +42,19 @@ type Disk struct {
 	usedBytes, usedInodes int64
 	seq                   uint64 // of the latest change to a folder
 	lastFolderMove        *change
-	epoch                 uint64 // files opened in an earlier one are dead
+	epoch                 uint32 // files opened in an earlier one are dead
 	checker               FS
+
+	logs     map[*node][]*change // each folder's unsynced changes, if it has any
+	aside    map[*node]place     // the files that have a busy .nfsXXXX name
+	names    recent[string]
+	contents recent[*content]
 }
 
 // NewDisk returns an empty disk of 1 TiB.
 func NewDisk() *Disk {
 	d := &Disk{root: newFolder(0o755), bytes: defaultBytes, inodes: defaultInodes, usedInodes: 1}
+	d.logs, d.aside = map[*node][]*change{}, map[*node]place{}
 	d.checker.noHooks = true
 	d.checker.mounts.Store(&[]mount{{disk: d}})
 	return d
@@ -93,7 +99,7 @@ func (d *Disk) locate(rel string) (place, error) {
 		if len(p.name) > maxNameLen {
 			return place{}, syscall.ENAMETOOLONG
 		}
-		p.node = p.parent.entries[p.name]
+		p.node = p.parent.get(p.name)
 	}
 	return p, nil
 }
@@ -125,7 +131,7 @@ func (d *Disk) create(p place, n *node) error {
 
 func (d *Disk) link(p place, n *node) {
 	d.usedInodes++
-	n.linkedBy = d.record(place{}, p, n)
+	d.record(place{}, p, n)
 }
 
 func (d *Disk) mkdir(rel string, perm fs.FileMode) error {
@@ -146,11 +152,11 @@ func (d *Disk) makeMountPoint(rel string) {
 		if name == "" || !at.isFolder() {
 			return
 		}
-		if at.entries[name] == nil {
+		if at.get(name) == nil {
 			d.link(place{parent: at, name: name}, newFolder(0o755))
-			at.entries[name].linkedBy.commit()
+			d.sync(at)
 		}
-		at = at.entries[name]
+		at = at.get(name)
 	}
 }
 
@@ -159,9 +165,9 @@ func (d *Disk) remove(rel string) error {
 	switch {
 	case err != nil:
 		return err
-	case p.parent == nil || p.node.silly != "":
+	case p.parent == nil || d.isAside(p.node):
 		return syscall.EBUSY
-	case len(p.node.entries) > 0:
+	case p.node.isFolder() && !p.node.empty():
 		return syscall.ENOTEMPTY
 	}
 	if !d.renameAside(p) {
@@ -177,8 +183,8 @@ func (d *Disk) unlink(p place) {
 
 // reclaim frees the space of a node that has neither a name nor an open file.
 func (d *Disk) reclaim(n *node) {
-	if n.parent == nil && n.opens == 0 && n != d.root {
-		d.usedBytes -= int64(len(n.data))
+	if !n.linked && n.opens == 0 && n != d.root {
+		d.usedBytes -= n.size()
 		d.usedInodes--
 	}
 }
@@ -198,7 +204,7 @@ func (d *Disk) rename(fromRel, toRel string) error {
 		return syscall.EEXIST // os.Rename never replaces a folder
 	case from.node == to.node:
 		return nil
-	case from.parent == nil || from.node.silly != "" || to.node != nil && to.node.silly != "":
+	case from.parent == nil || d.isAside(from.node) || d.isAside(to.node):
 		return syscall.EBUSY
 	case to.parent.within(from.node):
 		return syscall.EINVAL
@@ -208,7 +214,7 @@ func (d *Disk) rename(fromRel, toRel string) error {
 	if to.node != nil && d.renameAside(to) {
 		to.node = nil
 	}
-	from.node.linkedBy = d.record(from, to, from.node)
+	d.record(from, to, from.node)
 	if to.node != nil {
 		d.reclaim(to.node)
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// maxFileSize keeps a stray offset from exhausting memory.
+// maxFileSize keeps a stray offset from exhausting memory, and lets sizes and
+// offsets be stored in 32 bits.
 const maxFileSize = 1<<31 - 1
 
 var (
@@ -18,13 +19,13 @@ var (
 )
 
 // file is an open file. It stays with its disk, whatever is mounted later.
+// Simulations open one for every write, so it is packed into 64 bytes.
 type file struct {
-	route
-	node              *node
-	flag              int
-	offset            int64
-	epoch             uint64
-	closed, holdsLock bool
+	fileInfo                   // as it was when opened, and never changed
+	node                       *node
+	flag, offset               int32
+	epoch                      uint32
+	created, closed, holdsLock bool
 }
 
 func (r *route) open(flag int, perm fs.FileMode) (*file, error) {
@@ -33,11 +34,12 @@ func (r *route) open(flag int, perm fs.FileMode) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
+	missing := p.node == nil
 	switch {
-	case p.node == nil && flag&os.O_CREATE == 0:
+	case missing && flag&os.O_CREATE == 0:
 		return nil, syscall.ENOENT
-	case p.node == nil:
-		n := &node{mode: perm.Perm()}
+	case missing:
+		n := newFile(perm)
 		if err := d.create(p, n); err != nil {
 			return nil, err
 		}
@@ -47,7 +49,7 @@ func (r *route) open(flag int, perm fs.FileMode) (*file, error) {
 	case p.node.isFolder() && openOp(flag) == OpCreate:
 		return nil, syscall.EISDIR
 	}
-	f := &file{route: *r, node: p.node, flag: flag, epoch: d.epoch}
+	f := &file{fileInfo: fileInfo{r.target, p.node.attrs()}, node: p.node, flag: int32(flag), epoch: d.epoch, created: missing}
 	if flag&os.O_TRUNC != 0 {
 		f.truncate(0)
 	}
@@ -62,12 +64,13 @@ func openOp(flag int) Op {
 	return OpOpen
 }
 
-func (f *file) dead() bool     { return f.closed || f.epoch != f.disk.epoch }
-func (f *file) writable() bool { return f.flag&(os.O_WRONLY|os.O_RDWR) != 0 }
+func (f *file) dead() bool         { return f.closed || f.epoch != f.disk.epoch }
+func (f *file) has(flags int) bool { return int(f.flag)&flags != 0 }
+func (f *file) writable() bool     { return f.has(os.O_WRONLY | os.O_RDWR) }
 
 // enter locks the disk, unless it returns an error.
 func (f *file) enter(op Op) error {
-	if err := f.route.enter(op); err != nil {
+	if err := f.target.enter(op); err != nil {
 		return err
 	}
 	if f.dead() {
@@ -82,8 +85,8 @@ func (f *file) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	defer f.leave()
-	n, err := f.read(p, f.offset)
-	f.offset += int64(n)
+	n, err := f.read(p, int64(f.offset))
+	f.offset += int32(n)
 	if n > 0 {
 		return n, nil
 	}
@@ -105,39 +108,37 @@ func (f *file) read(p []byte, offset int64) (int, error) {
 	switch {
 	case len(p) == 0:
 		return 0, nil
-	case f.flag&os.O_WRONLY != 0:
+	case f.has(os.O_WRONLY):
 		return 0, OpRead.wrap(f.name, syscall.EBADF)
 	case f.node.isFolder():
 		return 0, OpRead.wrap(f.name, syscall.EISDIR)
 	}
-	n := copy(p, f.node.data[min(offset, f.size()):])
+	n := copy(p, f.node.content.data[min(offset, f.node.size()):])
 	if n < len(p) {
 		return n, io.EOF
 	}
 	return n, nil
 }
 
-func (f *file) size() int64 { return int64(len(f.node.data)) }
-
 func (f *file) Write(p []byte) (int, error) {
 	if err := f.enter(OpWrite); err != nil {
 		return 0, err
 	}
 	defer f.leave()
-	offset := f.offset
-	if f.flag&os.O_APPEND != 0 {
-		offset = f.size()
+	offset := int64(f.offset)
+	if f.has(os.O_APPEND) {
+		offset = f.node.size()
 	}
 	n, err := f.write(p, offset)
 	if n > 0 {
-		f.offset = offset + int64(n)
+		f.offset = int32(offset) + int32(n)
 	}
 	return n, OpWrite.wrap(f.name, err)
 }
 
 func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	switch {
-	case f.flag&os.O_APPEND != 0:
+	case f.has(os.O_APPEND):
 		return 0, errWriteAtInAppend
 	case offset < 0:
 		return 0, &fs.PathError{Op: "writeat", Path: f.name, Err: errNegativeOffset}
@@ -158,27 +159,27 @@ func (f *file) write(p []byte, offset int64) (n int, err error) {
 	case offset > maxFileSize-int64(len(p)):
 		return 0, syscall.EFBIG
 	}
-	if room := max(f.size()-offset+f.disk.freeBytes(), 0); int64(len(p)) > room {
+	if room := max(f.node.size()-offset+f.disk.freeBytes(), 0); int64(len(p)) > room {
 		p, err = p[:room], syscall.ENOSPC
 	}
 	if len(p) == 0 {
 		return 0, err
 	}
 	start, end := int(offset), int(offset)+len(p)
-	f.node.remember(start, end)
-	if end > len(f.node.data) {
+	f.node.edit(start, end)
+	if end > len(f.node.content.data) {
 		f.resize(end)
 	}
-	copy(f.node.data[start:], p)
-	if f.flag&os.O_SYNC != 0 {
-		f.sync()
+	copy(f.node.content.data[start:], p)
+	if f.has(os.O_SYNC) {
+		f.disk.sync(f.node)
 	}
 	return len(p), err
 }
 
 func (f *file) resize(size int) {
-	f.disk.usedBytes += int64(size) - f.size()
-	f.node.resize(size)
+	f.disk.usedBytes += int64(size) - f.node.size()
+	f.node.content.resize(size)
 }
 
 func (f *file) Truncate(size int64) error {
@@ -191,7 +192,7 @@ func (f *file) Truncate(size int64) error {
 		return OpTruncate.wrap(f.name, syscall.EINVAL)
 	case size > maxFileSize:
 		return OpTruncate.wrap(f.name, syscall.EFBIG)
-	case size-f.size() > f.disk.freeBytes():
+	case size-f.node.size() > f.disk.freeBytes():
 		return OpTruncate.wrap(f.name, syscall.ENOSPC)
 	}
 	f.truncate(int(size))
@@ -199,8 +200,8 @@ func (f *file) Truncate(size int64) error {
 }
 
 func (f *file) truncate(size int) {
-	if size != len(f.node.data) {
-		f.node.remember(size, len(f.node.data))
+	if size != len(f.node.content.data) {
+		f.node.edit(size, len(f.node.content.data))
 		f.resize(size)
 	}
 }
@@ -210,13 +211,8 @@ func (f *file) Sync() error {
 		return err
 	}
 	defer f.leave()
-	f.sync()
+	f.disk.sync(f.node)
 	return nil
-}
-
-func (f *file) sync() {
-	f.node.keepWrites(len(f.node.writes))
-	f.node.commitChanges()
 }
 
 func (f *file) Stat() (fs.FileInfo, error) {
@@ -224,7 +220,10 @@ func (f *file) Stat() (fs.FileInfo, error) {
 		return nil, err
 	}
 	defer f.leave()
-	return new(f.node.info(f.base())), nil
+	if now := f.node.attrs(); now != f.attrs {
+		return &fileInfo{f.target, now}, nil
+	}
+	return &f.fileInfo, nil
 }
 
 func (f *file) Close() error {
@@ -242,6 +241,9 @@ func (f *file) close() {
 	f.closed = true
 	if f.holdsLock {
 		f.node.locked = false
+	}
+	if f.created { // A file that is opened again to be written is likely to go on changing.
+		f.disk.share(f.node)
 	}
 	if f.node.opens--; f.node.opens == 0 {
 		f.disk.closed(f.node)

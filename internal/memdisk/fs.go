@@ -39,7 +39,7 @@ func (m *FS) Stat(name string) (fs.FileInfo, error) {
 	if p.parent == nil {
 		p.name = r.base()
 	}
-	return new(p.node.info(p.name)), nil
+	return &entryInfo{p.name, p.node.attrs()}, nil
 }
 
 // ReadDir implements disk.FS.
@@ -53,9 +53,10 @@ func (m *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 	if err != nil {
 		return nil, OpReadDir.wrap(name, err)
 	}
-	infos, entries := make([]info, len(folder.entries)), make([]fs.DirEntry, len(folder.entries))
-	for i, name := range folder.names() {
-		infos[i] = folder.entries[name].info(name)
+	list := folder.list()
+	infos, entries := make([]entryInfo, len(list)), make([]fs.DirEntry, len(list))
+	for i, e := range list {
+		infos[i] = entryInfo{e.name, e.node.attrs()}
 		entries[i] = &infos[i]
 	}
 	return entries, nil
@@ -114,7 +115,7 @@ func (m *FS) SyncDir(name string) error {
 	if err != nil {
 		return OpOpen.wrap(name, err)
 	}
-	folder.commitChanges()
+	r.disk.sync(folder)
 	return nil
 }
 

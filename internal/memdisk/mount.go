@@ -56,12 +56,17 @@ func (m *FS) Unmount(path string) {
 // DiskAt returns the disk that holds path, which need not exist.
 func (m *FS) DiskAt(path string) *Disk { return m.route(path).disk }
 
-// route is a path, resolved to a disk.
-type route struct {
+// target is what an operation is aimed at.
+type target struct {
 	disk    *Disk
 	name    string // as the caller gave it
-	rel     string // from the disk's root
 	noHooks bool
+}
+
+// route is a path, resolved to a disk.
+type route struct {
+	target
+	rel string // from the disk's root
 }
 
 func (m *FS) route(name string) route {
@@ -77,7 +82,7 @@ func (m *FS) route(name string) route {
 		default:
 			continue
 		}
-		return route{mounts[i].disk, name, p, m.noHooks}
+		return route{target{mounts[i].disk, name, m.noHooks}, p}
 	}
 }
 
@@ -98,25 +103,25 @@ func clean(name string) string {
 	return p
 }
 
-func (r *route) base() string { return path.Base("/" + clean(r.name)) }
+func (t *target) base() string { return path.Base("/" + clean(t.name)) }
 
-func (r *route) hook(op Op) error {
+func (t *target) hook(op Op) error {
 	switch {
-	case r.name == "":
+	case t.name == "":
 		return syscall.ENOENT
-	case r.noHooks || r.disk.Hook == nil:
+	case t.noHooks || t.disk.Hook == nil:
 		return nil
 	}
-	return r.disk.Hook(op, r.name)
+	return t.disk.Hook(op, t.name)
 }
 
 // enter calls the hook and then locks the disk, unless it returns an error.
-func (r *route) enter(op Op) error {
-	if err := r.hook(op); err != nil {
-		return op.wrap(r.name, err)
+func (t *target) enter(op Op) error {
+	if err := t.hook(op); err != nil {
+		return op.wrap(t.name, err)
 	}
-	r.disk.mu.Lock()
+	t.disk.mu.Lock()
 	return nil
 }
 
-func (r *route) leave() { r.disk.mu.Unlock() }
+func (t *target) leave() { t.disk.mu.Unlock() }

@@ -8,21 +8,25 @@ func (d *Disk) renameAside(p place) bool {
 	if !d.SillyRename || p.node.opens == 0 || p.node.isFolder() {
 		return false
 	}
-	for i := d.seq; p.node.silly == ""; i++ {
-		if name := fmt.Sprintf(".nfs%024x", i); p.parent.entries[name] == nil {
-			p.node.silly = name
-		}
+	aside := place{parent: p.parent}
+	for i := d.seq; aside.name == "" || p.parent.get(aside.name) != nil; i++ {
+		aside.name = fmt.Sprintf(".nfs%024x", i)
 	}
-	d.record(p, place{parent: p.parent, name: p.node.silly}, p.node)
+	d.record(p, aside, p.node)
+	aside.node = p.node
+	d.aside[p.node] = aside
 	return true
 }
 
+func (d *Disk) isAside(n *node) bool { return d.aside[n].node != nil }
+
 // closed tidies up after the last open file of n has gone.
 func (d *Disk) closed(n *node) {
-	if n.silly == "" {
+	n.content.trim()
+	if !d.isAside(n) {
 		d.reclaim(n)
 		return
 	}
-	d.unlink(place{n.parent, n.silly, n})
-	n.silly = ""
+	d.unlink(d.aside[n])
+	delete(d.aside, n)
 }

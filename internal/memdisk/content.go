@@ -1,0 +1,95 @@
+package memdisk
+
+import "slices"
+
+// maxIdleUndo is the most room, in bytes or in writes, that a closed and synced
+// file keeps for its next writes.
+const maxIdleUndo = 64
+
+// content is a file's bytes, as they are now. Without an undo log it is
+// frozen: it never changes, and any number of files may share it.
+type content struct {
+	data []byte
+	undo *undoLog
+}
+
+// noContent is what folders and new files hold.
+var noContent = &content{}
+
+// undoLog says how to get back to what is durable, so a sync only has to
+// forget it.
+type undoLog struct {
+	writes []write
+	saved  []byte // what writes overwrote or cut off, end to end
+}
+
+// write is an unsynced write or truncation.
+type write struct {
+	offset, saved int // where its saved bytes came from, and how many
+	oldSize       int
+}
+
+func (c *content) frozen() bool { return c.undo == nil }
+
+// unsynced counts the writes that a crash could undo.
+func (c *content) unsynced() int {
+	if c.frozen() {
+		return 0
+	}
+	return len(c.undo.writes)
+}
+
+// edit readies n for a change to the bytes from start up to end, and notes how
+// to undo it.
+func (n *node) edit(start, end int) {
+	if n.content.frozen() {
+		n.content = &content{slices.Clone(n.content.data), &undoLog{}}
+	}
+	data, undo := n.content.data, n.content.undo
+	start, end = min(start, len(data)), min(end, len(data))
+	undo.saved = append(undo.saved, data[start:end]...)
+	undo.writes = append(undo.writes, write{start, end - start, len(data)})
+}
+
+func (c *content) resize(size int) {
+	if size <= len(c.data) {
+		c.data = c.data[:size]
+		return
+	}
+	old := len(c.data)
+	if size > cap(c.data) {
+		// Doubling copies a growing log far less often than append would.
+		c.data = append(make([]byte, 0, max(size, 2*old)), c.data...)
+	}
+	c.data = c.data[:size]
+	clear(c.data[old:])
+}
+
+// keepWrites undoes all but the first k writes, and makes those durable.
+func (c *content) keepWrites(k int) {
+	if c.frozen() {
+		return
+	}
+	undo := c.undo
+	for _, w := range slices.Backward(undo.writes[k:]) {
+		rest := len(undo.saved) - w.saved
+		c.resize(w.oldSize)
+		copy(c.data[w.offset:], undo.saved[rest:])
+		undo.saved = undo.saved[:rest]
+	}
+	undo.writes, undo.saved = undo.writes[:0], undo.saved[:0]
+}
+
+// trim lets go of an undo log that is large and empty.
+func (c *content) trim() {
+	if !c.frozen() && c.unsynced() == 0 && max(cap(c.undo.writes), cap(c.undo.saved)) > maxIdleUndo {
+		*c.undo = undoLog{}
+	}
+}
+
+func (c *content) clone() *content {
+	if c.frozen() {
+		return c
+	}
+	return &content{slices.Clone(c.data), &undoLog{slices.Clone(c.undo.writes), slices.Clone(c.undo.saved)}}
+}
