@@ -111,12 +111,18 @@ func quantile(samples []time.Duration, q float64) float64 {
 	return samples[int(q*float64(len(samples)-1))].Seconds() * 1000
 }
 
-// BenchmarkThousandNodes fills a quorum of three with a million partitions and
+// BenchmarkMillionPartitions fills a quorum of three with a million partitions and
 // holds it for two session timeouts, with a snapshot on every member meanwhile.
 // It then restarts one. The nodes share the process, and so the processors.
-func BenchmarkThousandNodes(b *testing.B) {
+func BenchmarkMillionPartitions(b *testing.B) {
+	for _, nodes := range []int{100, 1000} {
+		b.Run("nodes="+strconv.Itoa(nodes), func(b *testing.B) { holdAMillion(b, nodes) })
+	}
+}
+
+func holdAMillion(b *testing.B, nodes int) {
 	q := onLoopback(b, 3)
-	f := newFleet(q, 1000, func(int32, assignment.Update) {})
+	f := newFleet(q, nodes, func(int32, assignment.Update) {})
 	f.fill(10, 100_000)
 	f.mu.Lock()
 	filling := f.latencies

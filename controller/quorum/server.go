@@ -36,7 +36,7 @@ const (
 	// A request above bulkySize bytes waits at most bulkyWait to be one of maxBulky.
 	bulkySize = 8 << 10
 	bulkyWait = time.Second
-	maxBulky  = 32
+	maxBulky  = 8
 )
 
 // problem is the body of every status but 200, and the client's error for it.
