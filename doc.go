@@ -22,7 +22,8 @@
 //     every member of the ISR and on any that the leader has proposed for it.
 //  6. As a leader, keep the ISR current with [Node.ProposeISR]. Count a
 //     follower as level only by a fetch that it made under the partition's
-//     present directory for it: a replica that is rebuilt starts empty.
+//     present directory for it: a replica that is rebuilt starts empty. So a
+//     follower sends Event.Partition.Dir(its own ID) with each fetch.
 //  7. Exit, or open a new node, when [Node.Done] closes.
 //
 // A host without replication has nothing to do for 6, and 5 is one Write.

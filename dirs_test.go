@@ -1,0 +1,111 @@
+package logdirs
+
+import (
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+func TestRestoreTakesOnlyTheSameDiskRepaired(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		epoch, original := h.Status().Epoch, h.drives[d1].Disk
+		h.kill(0)
+		h.kill(1)
+		assert.ErrorIs(t, h.RestoreDir(t.Context(), d3), errcode.LogDirNotFound)
+		assert.ErrorIs(t, h.RestoreDir(t.Context(), d1), syscall.EIO)
+		h.plug(d1, blankDisk())
+		assert.ErrorContains(t, h.RestoreDir(t.Context(), d1), "meta.properties")
+		h.setMeta(d1, "version=1\nnode.id=1\ncluster.id="+testCluster+"\ndirectory.id="+someID)
+		assert.ErrorContains(t, h.RestoreDir(t.Context(), d1), "another disk")
+		assert.Equal(t, failure.Failed, h.dir(d1).State)
+
+		h.fs.Mount(d1, original)
+		original.Hook = nil
+		require.NoError(t, h.RestoreDir(t.Context(), d1))
+		require.NoError(t, h.RestoreDir(t.Context(), d1), "a second time")
+		settle()
+		h.serves(d1, "old")
+		assert.Equal(t, epoch, c.registration(1).Epoch)
+		assert.Equal(t, []dirid.ID{h.dir(d1).ID}, c.registration(1).Dirs, "the other failed one is not advertised again")
+	})
+}
+
+func TestReplacedDiskGetsANewIDAndItsReplicasAreRebuilt(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h, _ := c.pair()
+		old := h.dir(d1).ID
+		assert.ErrorContains(t, h.ReplaceDir(t.Context(), d1), "not offline")
+		h.kill(0)
+		assert.ErrorIs(t, h.ReplaceDir(t.Context(), d1), syscall.EIO)
+		h.drives[d1].heal()
+		assert.ErrorContains(t, h.ReplaceDir(t.Context(), d1), "restore it instead")
+		assert.Equal(t, old, h.dir(d1).ID)
+
+		h.plug(d1, blankDisk())
+		require.NoError(t, h.ReplaceDir(t.Context(), d1))
+		settle()
+		assert.Contains(t, h.news(), "t-0 created")
+		assert.NotEqual(t, old, h.dir(d1).ID)
+		assert.Len(t, h.Status().Dirs, 2)
+		h.put(0, "refilled")
+		h.serves(d1, "refilled")
+		assert.Equal(t, []int32{2}, c.partition(0).ISR)
+	})
+}
+
+func TestRetiredDirectorysReplicasAreRebuiltExceptASoleCopy(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h, _ := c.pair()
+		c.create("sole", 1, 1)
+		h.kill(0)
+		require.NoError(t, h.RetireDir(d1))
+		settle()
+		h.put(0, "refilled")
+		h.serves(d2, "refilled")
+		_, err := h.Replica("sole", 0)
+		assert.ErrorIs(t, err, assignment.NoSource)
+		assert.Equal(t, []string{"sole-0", "t-0"}, h.folders(d1))
+		assert.False(t, h.locked(d1))
+	})
+}
+
+func TestAddedDirectoryIsAtOnceATargetForADrain(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(1)
+		h.plug(d2, blankDisk())
+		require.NoError(t, h.AddDir(t.Context(), d2))
+		require.NoError(t, h.Drain(t.Context(), d1, h.level))
+		h.serves(d2, "old")
+
+		h.stop()
+		h.cfg.LogDirs = []string{d2}
+		h.start().serves(d2, "old")
+	})
+}
+
+func TestAddRefusesWhatIsNotANewDiskOfThisNode(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		assert.ErrorContains(t, h.AddDir(t.Context(), ""), "empty")
+		assert.ErrorContains(t, h.AddDir(t.Context(), d1+"/"), "in use")
+		h.plug(d3, h.drives[d1].Clone())
+		assert.ErrorIs(t, h.AddDir(t.Context(), d3), metaprops.ErrDuplicateID)
+		h.editMeta(d3, "node.id=1", "node.id=2")
+		assert.ErrorIs(t, h.AddDir(t.Context(), d3), metaprops.ErrForeignNode)
+		require.NoError(t, h.fs.Remove(filepath.Join(d3, metaprops.FileName)))
+		assert.ErrorIs(t, h.AddDir(t.Context(), d3), metaprops.ErrHoldsData)
+		assert.Len(t, h.Status().Dirs, 2)
+		assert.Empty(t, h.news())
+		h.serves(d1, "old")
+	})
+}
