@@ -50,10 +50,11 @@ func newFleet(q *testQuorum, nodes int, observe func(id int32, u assignment.Upda
 		f.clients, f.beats = append(f.clients, c), append(f.beats, beat)
 		running.Go(func() { f.heartbeat(q.Context(), c, beat) })
 		running.Go(func() {
+			reported := map[assignment.Key]bool{}
 			for q.Context().Err() == nil {
 				_ = c.Watch(q.Context(), assignment.Scope{Broker: id}, func(u assignment.Update) {
 					observe(id, u)
-					f.place(c, beat, u)
+					f.place(c, beat, u, reported)
 				})
 			}
 		})
@@ -76,13 +77,14 @@ func (f *fleet) heartbeat(ctx context.Context, c *Client, beat heartbeat.Request
 	}
 }
 
-func (f *fleet) place(c *Client, beat heartbeat.Request, u assignment.Update) {
+func (f *fleet) place(c *Client, beat heartbeat.Request, u assignment.Update, reported map[assignment.Key]bool) {
 	if slices.ContainsFunc(u.Brokers, func(b assignment.Broker) bool { return b.ID == beat.BrokerID && b.Fenced }) {
 		f.fenced.Add(1)
 	}
 	var unplaced []assignment.Assignment
 	for _, p := range u.Partitions {
-		if dir, _ := p.Dir(beat.BrokerID); dir == dirid.Unknown {
+		if dir, _ := p.Dir(beat.BrokerID); dir == dirid.Unknown && !reported[p.Key] {
+			reported[p.Key] = true
 			unplaced = append(unplaced, assignment.Assignment{Key: p.Key, Dir: dirOf(beat.BrokerID, int(p.Index/3%3))})
 		}
 	}
