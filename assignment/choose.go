@@ -11,7 +11,7 @@ func (r *Replica) choose(f *facts) {
 	if r.Dir != (dirid.ID{}) && r.stays(f) {
 		return
 	}
-	r.Dir, r.standIn, r.refilling = r.rightful(f), false, false
+	r.Dir, r.standIn, r.refilling, r.barrier = r.rightful(f), false, false, 0
 	if r.Dir != (dirid.ID{}) && (f.usable(r.Dir) != nil || !r.movesOn(f)) {
 		r.New = false
 		return

@@ -52,6 +52,11 @@ type ISRChange struct {
 	// BrokerEpochs holds the epoch of each member of ISR. An empty list, or -1
 	// for one member, skips that check.
 	BrokerEpochs []int64
+	// Supersedes says that an earlier proposal from this partition epoch was never
+	// answered. The controller then raises the epoch even if it refuses this one as
+	// ineligible or finds nothing to change, so that the earlier one cannot land
+	// afterwards. Kafka's wire has no such field.
+	Supersedes bool
 }
 
 // ISRResponse is Kafka's AlterPartition response. The new state arrives as an

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/logdirs/logdirs/internal/textfile"
 )
 
 // MaxScenarioSize is the longest text that [Parse] reads, in bytes.
@@ -51,9 +54,8 @@ func Parse(text string) (*Scenario, error) {
 	}
 	s := &Scenario{}
 	var comments []string
-	number := 0
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		number++
+	text, _ = textfile.Decode([]byte(text), unicode.UTF8)
+	for number, line := range textfile.Lines(text) {
 		line = strings.TrimSpace(line)
 		code, _, _ := strings.Cut(line, "#")
 		var err error
@@ -77,7 +79,7 @@ func Parse(text string) (*Scenario, error) {
 		}
 	}
 	if s.shape.Brokers == 0 {
-		return nil, &LineError{max(number, 1), errNoCluster}
+		return nil, &LineError{1, errNoCluster}
 	}
 	s.footer = comments
 	return s, nil

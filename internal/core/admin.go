@@ -175,7 +175,7 @@ func (c *Core) AcceptLoss(key assignment.Key) error {
 		return c.Unavailable(key)
 	case r.open != nil || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
 		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
-	case slices.ContainsFunc(r.partition.ISR, func(id int32) bool { return id != c.disks.Broker }):
+	case slices.ContainsFunc(slices.Concat(r.partition.ISR, r.partition.Eligible), func(id int32) bool { return id != c.disks.Broker }):
 		return errors.Wrap(errcode.InvalidRequest, "another broker has an in-sync copy, so nothing need be lost")
 	}
 	r.LossAccepted = true
