@@ -54,6 +54,8 @@ func TestReconcile(t *testing.T) {
 		"migrating":                    {partition(dirid.Migrating, 1, 1), healthy, copies{in(d2)}, plan{Report: d2, Wait: assignment.Unrecorded}},
 		"migrating with two copies":    {partition(dirid.Migrating, 1, 1), healthy, copies{in(d1), in(d2)}, plan{Report: dirid.Lost, GiveUp: true, Wait: assignment.Ambiguous}},
 		"leaderless and electable":     {partition(d1, none, 1), healthy, native, plan{Serve: true, Write: true, Report: d1}},
+		"perhaps the last leader":      {partition(d1, none), healthy, native, plan{Serve: true, Write: true, Report: d1}},
+		"leaderless and not electable": {partition(d1, none, 2), healthy, native, plan{Serve: true, Write: true}},
 		"full with a peer":             {partition(d1, 1, 1, 2), full, native, plan{Serve: true, Write: true, Report: shadow, GiveUp: true}},
 		"full and alone":               {partition(d1, 1, 1), full, native, plan{Serve: true, Write: true}},
 		"space is back":                {partition(shadow, 2, 2), healthy, native, plan{Serve: true, Report: d1}},
@@ -68,7 +70,7 @@ func TestReconcile(t *testing.T) {
 		"moved by hand":                {partition(d1, 1, 1), healthy, copies{in(d2, d1)}, plan{Report: d2, Wait: assignment.Unrecorded}},
 		"moved by a tool, source dead": {partition(d1, none, 1), failed, copies{in(d2, d1, d2)}, plan{Report: d2, Wait: assignment.Unrecorded}},
 		"leftover, recorded disk dead": {partition(d1, none, 1), failed, copies{in(d2, d2)}, plan{Wait: assignment.MayBeThere}},
-		"leftover while another leads": {partition(d1, 2, 2), failed, copies{in(d2, d2)}, plan{Report: d2, Wait: assignment.Unrecorded}},
+		"leftover while another leads": {partition(d1, 2, 2), failed, copies{in(d2, d2)}, plan{Report: shadow, Wait: assignment.Unrecorded}},
 	} {
 		r := assignment.Replica{Copies: tc.copies}
 		assert.Equal(t, tc.want, r.Reconcile(tc.p, &tc.disks), name)
@@ -91,8 +93,33 @@ func TestEligibleStandInIsRecordedOnlyOnceItIsLevel(t *testing.T) {
 	p.Eligible = []int32{1}
 	require.True(t, r.Reconcile(p, &disks).Create)
 	r.Created(in(d2, d2))
+	p.Dirs[0], p.PartitionEpoch = r.Reconcile(p, &disks).Report, 1
 	assert.Equal(t, assignment.Plan{Serve: true, Write: true}, r.Reconcile(p, &disks))
-	assert.Equal(t, assignment.Plan{Serve: true, Report: d2}, r.Reconcile(partition(d1, 2, 2, 1), &disks))
+	p.ISR, p.Eligible, p.PartitionEpoch = []int32{2, 1}, nil, 2
+	assert.Equal(t, assignment.Plan{Serve: true, Report: d2}, r.Reconcile(p, &disks))
+}
+
+func TestStandInWaitsUntilNoProposalForTheOldCopyCanLand(t *testing.T) {
+	for name, tc := range map[string]struct {
+		next assignment.Partition
+		want assignment.Plan
+	}{
+		"the shadow voids it": {partition(assignment.Shadow(d1), 2, 2), assignment.Plan{Report: d2, Wait: assignment.Unrecorded}},
+		"it lands first":      {partition(d1, 2, 2, 1), assignment.Plan{Report: d1, GiveUp: true, Wait: assignment.NoSource}},
+	} {
+		r, disks := assignment.Replica{Copies: []assignment.Copy{in(d2, d2)}}, online(d2)
+		for range 2 {
+			assert.Equal(t, assignment.Plan{Report: assignment.Shadow(d1), Wait: assignment.Unrecorded}, r.Reconcile(partition(d1, 2, 2), &disks))
+		}
+		tc.next.PartitionEpoch = 1
+		assert.Equal(t, tc.want, r.Reconcile(tc.next, &disks), name)
+	}
+}
+
+func TestNoElectionIsAskedForWhileOnlyAnotherBrokerIsEligible(t *testing.T) {
+	r, disks, p := assignment.Replica{Copies: []assignment.Copy{in(d1, d1)}}, online(d1), partition(d1, assignment.NoLeader)
+	p.Eligible = []int32{2}
+	assert.Zero(t, r.Reconcile(p, &disks).Report)
 }
 
 // The replica's records are on d1 if they are anywhere. Whatever else the disks
@@ -107,7 +134,7 @@ func TestNoOtherCopyIsMadeOrReportedUnlessALeaderCanFillIt(t *testing.T) {
 		for _, id := range subset("has a copy") {
 			r.Copies = append(r.Copies, in(id, id))
 		}
-		for range 20 {
+		for epoch := range int32(20) {
 			disks := online(subset("usable")...)
 			disks.Registered, disks.AnyOffline = subset("registered"), rapid.Bool().Draw(t, "any offline")
 			recorded := rapid.SampledFrom([]dirid.ID{d1, assignment.Shadow(d1)}).Draw(t, "recorded")
@@ -115,6 +142,7 @@ func TestNoOtherCopyIsMadeOrReportedUnlessALeaderCanFillIt(t *testing.T) {
 				partition(recorded, 1, 1), partition(recorded, 1, 1, 2), partition(recorded, 2, 2, 1), partition(recorded, 2, 2),
 				partition(recorded, -1, 1), partition(recorded, -1, 2), partition(recorded, -1),
 			}).Draw(t, "partition")
+			p.PartitionEpoch = epoch
 			usable := func(id dirid.ID) bool {
 				return slices.ContainsFunc(disks.Usable, func(d assignment.Dir) bool { return d.ID == id })
 			}
