@@ -4,12 +4,14 @@ package logdirs_test
 
 import (
 	"os"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/faulttest"
@@ -113,14 +115,38 @@ var deadDiskCases = []faultCase{
 		m.Reattach()
 		x.restore()
 	}},
+	{"unmounted while a large topic is created", func(t *testing.T) {
+		m := faulttest.Ext4(t, 4*mountSize)
+		x := newTrial(t, m.Mount)
+		x.cordon(x.healthy)
+		_, err := x.controller.CreateTopicOn(t.Context(), "large", slices.Repeat([][]int32{{1}}, 200))
+		require.NoError(t, err)
+		x.await("the first folder is made", reactionLimit, func() bool { return len(x.glob("large-*")) > 0 })
+		m.Unmount()
+		x.did("unmounting")
+		x.becomes(failure.Failed, reactionLimit)
+		// No check by path can stop the one folder that was being made.
+		landed := x.glob("*")
+		t.Logf("%d folders landed on the parent filesystem", len(landed))
+		require.LessOrEqual(t, len(landed), 1)
+
+		// Had that one counted as a replica, its partition would now lack its copy.
+		m.Reattach()
+		x.restore()
+		x.await("every partition serves", stallLimit, func() bool {
+			return !slices.ContainsFunc(x.node.Status().Replicas, func(r logdirs.ReplicaStatus) bool {
+				return r.Err != nil || r.Partition.Leader != 1
+			})
+		})
+	}},
 	{"unmounted just before a topic is created", func(t *testing.T) {
 		m := faulttest.Tmpfs(t, mountSize, 0)
 		x := newTrial(t, m)
-		require.NoError(t, x.node.Cordon(x.healthy))
+		uncordon := x.cordon(x.healthy)
 		m.Unmount()
 		x.did("unmounting")
 		require.Equal(t, x.healthy, x.create("new", 1).Dir())
-		require.NoError(t, x.node.Uncordon(x.healthy))
+		uncordon()
 		x.handsOver(failure.Failed, reactionLimit)
 		require.Empty(t, x.glob("*"), "on the parent filesystem")
 	}},
@@ -129,6 +155,7 @@ var deadDiskCases = []faultCase{
 // startedOffline checks a node that was opened without its faulty directory.
 func (x *trial) startedOffline(state failure.State) {
 	x.Helper()
+	x.becomes(state, reactionLimit)
 	x.stays(state, 2*time.Second)
 	require.EqualValues(x, 2, x.partition("shared").Leader)
 	require.Equal(x, assignment.NoLeader, x.partition("sole").Leader)

@@ -67,6 +67,7 @@ func fillAndFree(x *trial, fill func() (free func())) {
 	x.deleteTopic("doomed")
 
 	x.restart(func() { fillers = append(fillers, fill()) })
+	x.becomes(failure.Full, reactionLimit)
 	x.stays(failure.Full, 3*time.Second)
 	sole := x.leader(x.node, "sole")
 	x.requireRecord(sole)

@@ -74,11 +74,12 @@ var hungDiskCases = []faultCase{
 			x.note("it returned")
 			require.Less(t, time.Since(x.stepTime), reactionLimit)
 		})
-		x.startedOffline(failure.Failed)
+		x.startedOffline(failure.Stalled)
 		require.ErrorIs(t, x.dirStatus().Err, disk.ErrLocked, "the stuck write must not land under a new owner")
 		m.Thaw()
+		x.did("thawing")
 		require.Error(t, x.outcome(writer))
-		x.restore()
+		x.servesAgain(stallLimit)
 	}},
 	{"a server that answers nothing", func(t *testing.T) {
 		m := faulttest.FUSE(t)

@@ -72,6 +72,7 @@ var nfsCases = []faultCase{
 		x.createIn(x.faulty, "doomed", 1) // the name is free
 
 		x.restart(func() {})
+		x.becomes(failure.Online, reactionLimit)
 		x.stays(failure.Online, 2*time.Second)
 		require.True(t, leftover())
 		require.Equal(t, 1, x.dirStatus().Deleting)

@@ -81,11 +81,16 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 	x.peer = x.open()
 	x.config.NodeID, x.config.LogDirs = 1, []string{x.faulty, x.healthy}
 	x.node = x.open()
+	// Open does not wait for a directory that is slow, as one may be on a busy machine.
+	x.await("both directories are online", reactionLimit, func() bool {
+		self, _ := x.node.Broker(1)
+		return len(self.Dirs) == 2
+	})
 
 	x.shared = x.createIn(x.faulty, "shared", 1, 2)
 	x.sole = x.createIn(x.faulty, "sole", 1)
 	x.spared = x.createIn(x.healthy, "spared", 1, 2)
-	x.await("the reserve is made", reactionLimit, func() bool {
+	x.await("the reserve is made", stallLimit, func() bool {
 		info, err := os.Stat(filepath.Join(x.faulty, space.ReserveFile))
 		return err == nil && info.Size() >= space.Watermarks{}.ReserveSize(x.dirStatus().Usage)
 	})
@@ -121,11 +126,24 @@ func (x *trial) restart(meanwhile func()) {
 func (x *trial) createIn(dir, topic string, brokers ...int32) *logdirs.Replica {
 	x.Helper()
 	other := x.config.LogDirs[1-slices.Index(x.config.LogDirs, dir)]
-	require.NoError(x, x.node.Cordon(other))
+	uncordon := x.cordon(other)
 	r := x.create(topic, brokers...)
-	require.NoError(x, x.node.Uncordon(other))
+	uncordon()
 	require.Equal(x, dir, r.Dir())
 	return r
+}
+
+// cordon, and the function that undoes it, wait until the controller knows.
+func (x *trial) cordon(dir string) (uncordon func()) {
+	change := func(call func(string) error, cordoned int) {
+		require.NoError(x, call(dir))
+		x.await("the cordon is recorded", reactionLimit, func() bool {
+			self, _ := x.node.Broker(1)
+			return len(self.Cordoned) == cordoned
+		})
+	}
+	change(x.node.Cordon, 1)
+	return func() { change(x.node.Uncordon, 0) }
 }
 
 func (x *trial) create(topic string, brokers ...int32) *logdirs.Replica {
