@@ -20,10 +20,12 @@
 //     or not.
 //  5. Acknowledge a record only when Write has returned nil, after a sync, on
 //     every member of the ISR and on any that the leader has proposed for it.
+//     Under Kafka's controller, acknowledge nothing while Partition.Eligible is
+//     not empty.
 //  6. As a leader, keep the ISR current with [Node.ProposeISR]. Count a
-//     follower as level only by a fetch that it made under the partition's
-//     present directory for it: a replica that is rebuilt starts empty. So a
-//     follower sends Event.Partition.Dir(its own ID) with each fetch.
+//     follower as level only by a fetch that it made in the partition's present
+//     PartitionEpoch, which it sends along: a replica that is rebuilt starts
+//     empty.
 //  7. Exit, or open a new node, when [Node.Done] closes.
 //
 // A host without replication has nothing to do for 6, and 5 is one Write.

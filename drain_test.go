@@ -21,6 +21,8 @@ func TestCordonedDirectoryServesButTakesNothingNew(t *testing.T) {
 		assert.Equal(t, []dirid.ID{h.dir(d1).ID}, c.registration(1).Cordoned)
 
 		require.NoError(t, h.Uncordon(d1))
+		settle()
+		assert.Empty(t, c.registration(1).Cordoned)
 		require.NoError(t, h.Cordon(d2))
 		c.create("u", 2, 1)
 		assert.Equal(t, []string{"u-0", "u-1"}, h.folders(d1))

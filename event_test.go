@@ -34,7 +34,7 @@ func TestHostHearsOfAReplicasWholeLife(t *testing.T) {
 		assert.Equal(t, []string{"t-0 leader"}, two.news())
 		assert.Equal(t, []int32{2}, r.Partition().ISR)
 
-		c.delete("t")
+		c.deleteTopic()
 		assert.Equal(t, []string{"t-0 removed"}, two.news())
 		assert.Equal(t, errcode.NotLeaderOrFollower, ErrorCode(two.write(r, "late")))
 		assert.Empty(t, two.folders(d1))
@@ -69,7 +69,7 @@ func TestBlockedCallbackLosesNoEventAndDelaysNoFailover(t *testing.T) {
 		require.Error(t, one.write(one.replica(0), "x"))
 		settle()
 		assert.EqualValues(t, 2, c.partition(0).Leader)
-		c.delete("t")
+		c.deleteTopic()
 		require.Empty(t, one.news())
 
 		unblock()
@@ -162,24 +162,5 @@ func TestWaitLeaderEndsWithLeadershipTheContextOrTheNode(t *testing.T) {
 		time.AfterFunc(time.Second, func() { _ = two.Close() })
 		_, err = two.WaitLeader(t.Context(), "never", 0)
 		assert.ErrorIs(t, err, ErrClosed)
-	})
-}
-
-func TestProposalOnOutdatedMetadataIsRefused(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, c *rig) {
-		one, two := c.pair()
-		before := one.replica(0).Partition()
-		require.NoError(t, one.ProposeISR(t.Context(), before, []int32{1}))
-		settle()
-		assert.Equal(t, []string{"t-0 leader"}, one.news())
-		now := one.replica(0).Partition()
-		assert.Equal(t, []int32{1}, now.ISR)
-
-		assert.Equal(t, errcode.InvalidUpdateVersion, ErrorCode(one.ProposeISR(t.Context(), before, []int32{1, 2})))
-		assert.Error(t, two.ProposeISR(t.Context(), now, []int32{2}), "a follower proposes")
-		two.drives[d1].fail(syscall.EIO)
-		pass(2 * time.Second)
-		assert.Equal(t, errcode.IneligibleReplica, ErrorCode(one.ProposeISR(t.Context(), c.partition(0), []int32{1, 2})))
-		assert.Equal(t, []int32{1}, c.partition(0).ISR)
 	})
 }

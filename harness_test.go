@@ -79,9 +79,10 @@ func (c *rig) create(topic string, partitions int, replicas ...int32) {
 	settle()
 }
 
-func (c *rig) delete(topic string) {
+// deleteTopic deletes the topic t.
+func (c *rig) deleteTopic() {
 	c.t.Helper()
-	require.NoError(c.t, c.DeleteTopic(c.t.Context(), topic))
+	require.NoError(c.t, c.DeleteTopic(c.t.Context(), "t"))
 	settle()
 }
 
@@ -276,9 +277,9 @@ func (h *host) dir(path string) DirStatus {
 	return dirs[i]
 }
 
-// recorded returns the directory that the controller has for the host's replica.
-func (h *host) recorded(index int32) dirid.ID {
-	id, _ := h.rig.partition(index).Dir(h.cfg.NodeID)
+// recorded returns the directory that the controller has for the host's t-0.
+func (h *host) recorded() dirid.ID {
+	id, _ := h.rig.partition(0).Dir(h.cfg.NodeID)
 	return id
 }
 

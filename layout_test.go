@@ -83,7 +83,7 @@ func TestOwnLayoutCreatesMovesFindsAndDeletes(t *testing.T) {
 		c.restart()
 		h.start().serves(d2, "old")
 		assert.Equal(t, []string{name}, append(h.folders(d1), h.folders(d2)...))
-		c.delete("t")
+		c.deleteTopic()
 		assert.Empty(t, h.folders(d2))
 	})
 }

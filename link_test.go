@@ -1,8 +1,10 @@
 package logdirs
 
 import (
+	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pkg/errors"
 
@@ -17,7 +19,8 @@ const (
 	session traffic = 1 << iota // registrations and heartbeats
 	reports
 	updates
-	everything = session | reports | updates
+	receipts   // the answers to reports
+	everything = session | reports | updates | receipts
 )
 
 var errCut = errors.New("connection refused")
@@ -25,7 +28,8 @@ var errCut = errors.New("connection refused")
 // link is a host's own [Controller]: a connection that can refuse requests, or
 // hold them for as long as the caller waits.
 type link struct {
-	rig *rig
+	rig      *rig
+	proposal atomic.Pointer[assignment.ISRChange] // the latest
 
 	mu            sync.Mutex
 	refused, held traffic
@@ -99,10 +103,12 @@ func (l *link) AssignReplicasToDirs(ctx context.Context, req assignment.Request)
 	if err := l.carry(ctx, reports); err != nil {
 		return assignment.Response{}, err
 	}
-	return l.rig.AssignReplicasToDirs(ctx, req)
+	resp, err := l.rig.AssignReplicasToDirs(ctx, req)
+	return resp, cmp.Or(err, l.carry(ctx, receipts))
 }
 
 func (l *link) AlterPartition(ctx context.Context, req assignment.ISRRequest) (assignment.ISRResponse, error) {
+	l.proposal.Store(&req.Changes[0])
 	if err := l.carry(ctx, reports); err != nil {
 		return assignment.ISRResponse{}, err
 	}

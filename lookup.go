@@ -53,6 +53,7 @@ func (n *Node) record(e core.Event) Event {
 		n.replicas[key] = holding{err: e.Err}
 	case Removed:
 		delete(n.replicas, key)
+		delete(n.proposals, key)
 	case DirChanged:
 		n.revise = true
 		if e.Dir.State.Offline() {

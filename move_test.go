@@ -44,7 +44,7 @@ func (h *host) levelThen(then func(call int) error) CopyFunc {
 func (h *host) serves(dir, text string) {
 	h.t.Helper()
 	assert.Equal(h.t, dir, h.replica(0).Dir())
-	assert.Equal(h.t, h.dir(dir).ID, h.recorded(0))
+	assert.Equal(h.t, h.dir(dir).ID, h.recorded())
 	assert.Equal(h.t, text, h.content(0))
 	assert.NoError(h.t, h.write(h.replica(0), ""))
 }
@@ -91,6 +91,16 @@ func TestLookupsShowAMovesOutcomeAsSoonAsItReturns(t *testing.T) {
 			require.NoError(t, h.write(h.replica(0), ""))
 		}
 		<-reading
+	})
+}
+
+func TestMoveReturnsOnlyWhenTheTargetTakesWrites(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		h.link.hold(receipts)
+		time.AfterFunc(time.Second, h.link.mend)
+		require.NoError(t, h.Move(t.Context(), "t", 0, d2, h.level))
+		h.serves(d2, "old")
 	})
 }
 
@@ -208,7 +218,7 @@ func TestDiskFailsAfterTheTargetWasRecorded(t *testing.T) {
 				moved := make(chan error, 1)
 				go func() { moved <- h.Move(t.Context(), "t", 0, d2, h.level) }()
 				settle()
-				require.Equal(t, h.dir(d2).ID, h.recorded(0))
+				require.Equal(t, h.dir(d2).ID, h.recorded())
 				h.drives[failing].fail(syscall.EIO)
 				pass(2 * time.Second)
 				h.link.mend()
@@ -225,7 +235,7 @@ func TestTopicDeletedDuringAMoveLeavesNoFolder(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(2)
 		err := h.Move(t.Context(), "t", 0, d2, func(ctx context.Context, _, _ *Replica) error {
-			c.delete("t")
+			c.deleteTopic()
 			return ctx.Err()
 		})
 		assert.ErrorContains(t, err, "removed")

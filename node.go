@@ -39,6 +39,7 @@ type Node struct {
 	// mu guards what lookups read: the core's view and the fields below.
 	mu        sync.RWMutex
 	replicas  map[assignment.Key]holding
+	proposals map[assignment.Key]unanswered
 	epoch     int64
 	published int64         // metadata offset
 	changed   chan struct{} // closed and replaced when replicas or metadata change
@@ -75,6 +76,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		nudged:    make(chan struct{}, 1),
 		mail:      mailbox{posted: make(chan struct{}, 1)},
 		replicas:  map[assignment.Key]holding{},
+		proposals: map[assignment.Key]unanswered{},
 		epoch:     -1,
 		changed:   make(chan struct{}),
 		running:   make(chan struct{}),

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/errcode"
@@ -213,6 +214,41 @@ func TestOpenWithoutAControllerSaysWhatItWaitedFor(t *testing.T) {
 			assert.ErrorContains(t, err, errCut.Error())
 			assert.False(t, h.locked(d1))
 		}
+	})
+}
+
+// unauthorized is a controller that lets nobody read its metadata.
+type unauthorized struct{ Controller }
+
+func (unauthorized) Watch(context.Context, assignment.Scope, func(assignment.Update)) error {
+	return errcode.ClusterAuthorizationFailed
+}
+
+func TestOpenGivesUpAtOnceOnMetadataThatItMayNotRead(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h, began := c.host(1, 1), time.Now()
+		h.cfg.Controller = unauthorized{h.link}
+		assert.ErrorIs(t, h.open(t.Context()), errcode.ClusterAuthorizationFailed)
+		assert.Less(t, time.Since(began), time.Second)
+	})
+}
+
+// clinging is a controller that never lets a broker shut down.
+type clinging struct{ Controller }
+
+func (c clinging) Heartbeat(ctx context.Context, req heartbeat.Request) (heartbeat.Response, error) {
+	req.WantShutDown = false
+	return c.Controller.Heartbeat(ctx, req)
+}
+
+func TestControlledShutdownTakesOneSessionTimeoutAtMost(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 1)
+		h.cfg.Controller = clinging{h.link}
+		h.start()
+		began := time.Now()
+		h.stop()
+		assert.InDelta(t, 9, time.Since(began).Seconds(), 0.1)
 	})
 }
 

@@ -36,7 +36,7 @@ func TestReplicaOpensOnlyOnceItsDirectoryIsRecorded(t *testing.T) {
 
 func TestReportOfAReplicaThatIsGoneIsDropped(t *testing.T) {
 	for name, remove := range map[string]func(*rig){
-		"deleted":    func(c *rig) { c.delete("t") },
+		"deleted":    func(c *rig) { c.deleteTopic() },
 		"reassigned": func(c *rig) { require.NoError(c.t, c.Reassign(c.t.Context(), c.partition(0).Key, []int32{2})) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,7 +71,7 @@ func TestDirectoryFailsBeforeTheControllerKnowsWhatIsInIt(t *testing.T) {
 		c.create("t", 1, 1, 2)
 		h.drives[d1].fail(syscall.EIO)
 		pass(2 * time.Second)
-		require.Equal(c.t, dirid.Unknown, h.recorded(0))
+		require.Equal(c.t, dirid.Unknown, h.recorded())
 		return h
 	}
 	t.Run("the report gets through", func(t *testing.T) {
@@ -97,7 +97,7 @@ func TestTopicRecreatedOverAnOfflineOneGoesToAHealthyDisk(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(2)
 		h.kill(0)
-		c.delete("t")
+		c.deleteTopic()
 		c.create("t", 1, 1)
 		h.put(0, "new")
 		h.drives[d1].heal()
@@ -118,7 +118,7 @@ func TestMigratingReplicasAreReportedWhereTheyLie(t *testing.T) {
 		}
 		_, err := c.AssignReplicasToDirs(t.Context(), req)
 		require.NoError(t, err)
-		require.Equal(t, dirid.Migrating, h.recorded(0))
+		require.Equal(t, dirid.Migrating, h.recorded())
 
 		h.drives[d2].fail(syscall.EIO)
 		h.start().serves(d1, "old")

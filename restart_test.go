@@ -92,7 +92,7 @@ func TestRestartWaitsOutTheSessionOfTheCrashedProcess(t *testing.T) {
 }
 
 func TestDisksThatSwappedPathsKeepTheirReplicas(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, c *rig) {
+	inFakeTime(t, func(_ *testing.T, c *rig) {
 		h := c.single(2)
 		h.put(0, " zero")
 		h.stop()
@@ -164,7 +164,7 @@ func TestTopicRecreatedWhileTheNodeWasDownStartsEmpty(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h, _ := c.pair()
 		h.stop()
-		c.delete("t")
+		c.deleteTopic()
 		c.create("t", 1, 2, 1)
 		h.start().put(0, "new")
 		h.serves(d1, "new")
@@ -181,7 +181,7 @@ func TestDeletionOnNFSOutlastsAnOpenFileAndARestart(t *testing.T) {
 		h.put(0, "x")
 		f, err := h.fs.OpenFile(logOf(h.replica(0)), os.O_RDONLY, 0)
 		require.NoError(t, err)
-		c.delete("t")
+		c.deleteTopic()
 		c.create("t", 1, 1)
 		h.put(0, "new")
 		h.stop()

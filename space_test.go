@@ -87,7 +87,7 @@ func TestNodeStartsOnADiskWithNoFreeByteAndDeletesATopic(t *testing.T) {
 		h.start()
 		assert.Equal(t, failure.Full, h.dir(d1).State)
 		assert.Len(t, h.content(0), diskSize/4)
-		c.delete("t")
+		c.deleteTopic()
 		h.until(d1, failure.Online)
 		assert.Equal(t, []string{"u-0"}, h.folders(d1))
 	})
