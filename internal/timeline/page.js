@@ -67,11 +67,16 @@ function shape(color, points) {
   pen.fill();
 }
 
+// textWidth sets the font, and measures text in it.
+function textWidth(text, weight) {
+  pen.font = `${weight} 11.5px system-ui, sans-serif`;
+  return pen.measureText(text).width;
+}
+
 // label writes text if it fits into room, and returns the width that it took.
 function label(color, text, left, middle, room = Infinity, weight = 400) {
   if (room < 12) return 0;
-  pen.font = `${weight} 11.5px system-ui, sans-serif`;
-  const w = pen.measureText(text).width;
+  const w = textWidth(text, weight);
   if (w > room) return 0;
   pen.fillStyle = colors[color];
   pen.textBaseline = "middle";
@@ -149,12 +154,14 @@ function drawSteps(lane, bottom) {
   const free = [0, 0, 0]; // where each row of labels ends
   let drawn = -Infinity;
   for (const step of between(lane.Marks, from, to)) {
-    const at = x(step.At), row = free.findIndex((edge) => edge < at), y = lane.top + 11 + 16 * row;
+    // The last steps of a failed run matter most, so their labels turn inwards.
+    const at = x(step.At), w = textWidth(step.Text, 600), left = at + w + 6 > width ? at - w - 5 : at + 5;
+    const row = free.findIndex((edge) => edge < Math.min(at, left)), y = lane.top + 11 + 16 * row;
     if (at >= drawn + 3) line("idle", [(drawn = at), lane.top + HEIGHTS.steps - 5, at, bottom], 1, [1, 3]);
     if (row < 0) { box("faint", at - 1.5, lane.top + HEIGHTS.steps - 4, 3, 3, 2); continue; }
     line("faint", [at, y - 6, at, y + 6], 1.5);
-    const w = label("ink", step.Text, at + 5, y, width - at - 6, 600);
-    free[row] = at + (w ? w + 12 : 3);
+    label("ink", step.Text, left, y, Infinity, 600);
+    free[row] = Math.max(at, left + w) + 7;
   }
 }
 
@@ -167,7 +174,7 @@ function drawWrites(lane) {
   for (const w of between(writes, from - SECOND, to)) {
     const a = clampedX(w.At), b = clampedX(Math.min(w.At + SECOND, end)), h = Math.max(20 * w.Count / mostWrites, 1);
     if (b < drawn) continue;
-    drawn = b + 1.5;
+    drawn = Math.max(b, a + 1.5) + 0.01;
     box("good", a, lane.top + 25 - h, b - a - (b - a > 4), h);
   }
   pen.globalAlpha = 1;
@@ -188,7 +195,7 @@ function drawLane(lane) {
     for (const m of marks) {
       if (m.Class !== name || x(m.At) < drawn + 4) continue;
       // A fault steps aside for the report that follows it at once.
-      const aside = name === "fault" && lane.Kind === "disk" && x(m.At) > LEFT + 6 ? 9 : 0;
+      const aside = name === "fault" && between(marks, m.At, timeAt(x(m.At) + 6)).some((next) => next.Class === "report") ? 8 : 0;
       paint((drawn = x(m.At)) - aside, y);
       if (name === "fired") label("dog", m.Text, drawn + 11, y, width - drawn - 11, 600);
     }
@@ -250,7 +257,7 @@ function drawMoves(inView) {
     const [a, b] = [byID[m.From], byID[m.To]];
     if (a.top && b.top && (inView.has(a) || inView.has(b))) arrows.set(`${x(m.At) >> 2} ${m.From} ${m.To}`, [x(m.At), leadersMiddle(a), leadersMiddle(b)]);
   }
-  pen.globalAlpha = Math.max(0.15, Math.min(1, 30 / arrows.size));
+  pen.globalAlpha = Math.max(0.15, Math.min(1, 16 / arrows.size));
   for (const each of [...arrows.values()].slice(0, 2000)) arrow(...each);
   pen.globalAlpha = 1;
 }
@@ -329,7 +336,7 @@ function describe(lane, px) {
   for (const s of lane.Spans.filter((s) => s.From <= t && t <= s.To)) {
     lines.push(s.Deadline ? `the watchdog's deadline is ${seconds(s.Deadline)}` : `${SPANS[s.Class][0]}, ${seconds(s.From)} to ${seconds(s.To)}`);
   }
-  const near = between(events, timeAt(px - 6), timeAt(px + 6)).filter((e) => e.lane === lane || e.other === lane);
+  const near = between(events, timeAt(px - 6), timeAt(px + 12)).filter((e) => e.lane === lane || e.other === lane);
   lines.push(...near.slice(0, 10).map((e) => `${seconds(e.At)}  ${e.Text}`));
   if (near.length > 10) lines.push(`… and ${near.length - 10} more`);
   return lines.join("\n");

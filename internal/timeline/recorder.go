@@ -128,8 +128,8 @@ func (r *Recorder) diskEvent(e sim.Event) {
 		}
 	case sim.Troubled:
 		// A broker that starts meets its old faults again, which is no news.
-		if verb, _, _ := strings.Cut(r.step, " "); !r.broker(e.Broker).startedAt(r.now) {
-			r.mark(d, "fault", verb)
+		if !r.broker(e.Broker).startedAt(r.now) {
+			r.mark(d, "fault", "fault from "+r.step)
 		}
 	case sim.Failed, sim.Returned:
 		if e.Kind == sim.Failed && d.open["failed"] == nil {
