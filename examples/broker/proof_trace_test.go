@@ -1,0 +1,95 @@
+//go:build faults && linux
+
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/logdirs/logdirs/sim"
+)
+
+// trace is one file to which every process appends what it observes. An event is
+// written before anything that it causes, so the file's order is a true one.
+type trace struct {
+	file  *os.File
+	start time.Duration
+}
+
+func tracePath(dir string) string { return filepath.Join(dir, "trace.jsonl") }
+
+func openTrace(dir string, start time.Duration) *trace {
+	return &trace{must(os.OpenFile(tracePath(dir), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)), start}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// uptime is a clock that all processes share.
+func uptime() time.Duration {
+	var now unix.Timespec
+	err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
+	return must(time.Duration(now.Nano()), err)
+}
+
+func (t *trace) now() time.Duration { return uptime() - t.start }
+
+func (t *trace) record(e sim.Event) {
+	e.At = t.now()
+	// The first newline ends a line that a kill has cut short.
+	must(t.file.Write(slices.Concat([]byte("\n"), must(json.Marshal(e)), []byte("\n"))))
+}
+
+// judge feeds a growing trace to the checker.
+type judge struct {
+	sim.Checker
+	lines   *bufio.Reader
+	partial []byte
+	offset  int64
+	counts  map[sim.Kind]int
+	torn    int
+}
+
+// catchUp returns the first violation so far.
+func (j *judge) catchUp() error {
+	for {
+		line, err := j.lines.ReadBytes('\n')
+		if j.partial = append(j.partial, line...); err == io.EOF {
+			return j.Err()
+		} else if err != nil {
+			return err
+		}
+		var e sim.Event
+		if line, j.partial = j.partial, nil; len(line) == 1 {
+			continue
+		} else if json.Unmarshal(line, &e) != nil {
+			j.torn++
+			continue
+		}
+		// Every watcher covers all partitions. So whoever first hears of an offset
+		// shows the controller's state at it, and before anyone has acted on that.
+		if e.Update != nil && e.Update.Offset > j.offset {
+			j.offset = e.Update.Offset
+			j.observe(sim.Event{At: e.At, Kind: sim.Committed, Update: e.Update})
+		}
+		if e.Kind != sim.Committed {
+			j.observe(e)
+		}
+	}
+}
+
+func (j *judge) observe(e sim.Event) {
+	j.counts[e.Kind]++
+	_ = j.Observe(e) // Err keeps it.
+}
