@@ -12,6 +12,8 @@ func commands() []*cobra.Command {
 	return append(
 		directoryCommands(),
 		randomUUIDCommand(),
+		statusCommand(),
+		electCommand(),
 		simulateCommand(sim.System{}),
 	)
 }

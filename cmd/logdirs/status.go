@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/logdirs/logdirs/controller/quorum"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/admin"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status --controllers HOST:PORT",
+		Short: "Show a running cluster's brokers, directories and leaderless partitions",
+		Long:  "Status asks a logdirs quorum, and changes nothing. It exits with 0 whatever it is\ntold, and with 1 if no controller is active.",
+		Args:  cobra.NoArgs,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	return withQuorum(cmd, func(client *quorum.Client, _ []string) error {
+		metadata, err := client.Metadata(cmd.Context())
+		if err != nil {
+			return err
+		}
+		// A controller in a host's own raft group does not list the members.
+		members, err := client.Members(cmd.Context())
+		if err != nil && !errors.Is(err, errcode.UnsupportedVersion) {
+			return err
+		}
+		status := describeCluster(metadata, members)
+		if *asJSON {
+			return printJSON(cmd, status)
+		}
+		printStatus(cmd, status)
+		return nil
+	})
+}
+
+func printStatus(cmd *cobra.Command, s clusterStatus) {
+	for _, c := range s.Controllers {
+		if c.Reachable {
+			say(cmd, "controller %s: %s", c.Address, c.Role)
+		} else {
+			say(cmd, "controller %s: %s, does not answer", c.Address, c.Role)
+		}
+	}
+	for _, b := range s.Brokers {
+		facts := append([]string{b.State}, b.Addresses...)
+		if b.Rack != "" {
+			facts = append(facts, "rack "+b.Rack)
+		}
+		say(cmd, "broker %d: %s", b.ID, strings.Join(facts, ", "))
+		for _, d := range b.Directories {
+			load := fmt.Sprintf("%s, %d leading", admin.Count(d.Replicas, "replica"), d.Leaders)
+			if d.GivenUp > 0 {
+				load += fmt.Sprintf(", %d given up", d.GivenUp)
+			}
+			say(cmd, "  %s  %-10s  %s", d.ID, d.State, load)
+		}
+	}
+	say(cmd, "%s: %d under-replicated, %d without a leader", admin.Count(s.Partitions, "partition"), s.UnderReplicated, len(s.Leaderless))
+	for _, p := range s.Leaderless {
+		say(cmd, "  %s-%d: %s", p.Topic, p.Partition, p.Cause)
+	}
+	if len(s.Leaderless) > 0 {
+		say(cmd, "Each gets a leader when that copy is back. If it is gone for good, see 'logdirs elect --help'.")
+	}
+}

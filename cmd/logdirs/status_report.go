@@ -1,0 +1,189 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller/quorum"
+	"github.com/logdirs/logdirs/dirid"
+)
+
+// clusterStatus is what status prints, and its JSON.
+type clusterStatus struct {
+	Offset          int64              `json:"offset"`
+	Controllers     []controllerStatus `json:"controllers"`
+	Brokers         []brokerStatus     `json:"brokers"`
+	Partitions      int                `json:"partitions"`
+	UnderReplicated int                `json:"underReplicated"`
+	Leaderless      []leaderless       `json:"leaderless"`
+}
+
+type controllerStatus struct {
+	Address   string      `json:"address"`
+	Role      quorum.Role `json:"role"`
+	Reachable bool        `json:"reachable"`
+}
+
+type brokerStatus struct {
+	ID          int32             `json:"id"`
+	State       string            `json:"state"`
+	Rack        string            `json:"rack"`
+	Addresses   []string          `json:"addresses"`
+	Directories []directoryStatus `json:"directories"`
+}
+
+type directoryStatus struct {
+	ID       dirid.ID `json:"id"`
+	State    string   `json:"state"`
+	Replicas int      `json:"replicas"`
+	Leaders  int      `json:"leaders"`
+	GivenUp  int      `json:"givenUp"`
+}
+
+type leaderless struct {
+	Topic     string  `json:"topic"`
+	Partition int32   `json:"partition"`
+	Replicas  []int32 `json:"replicas"`
+	ISR       []int32 `json:"isr"`
+	Cause     string  `json:"cause"`
+}
+
+// registry holds the brokers' registrations by ID.
+type registry map[int32]assignment.Broker
+
+func registryOf(metadata assignment.Update) registry {
+	r := registry{}
+	for _, b := range metadata.Brokers {
+		r[b.ID] = b
+	}
+	return r
+}
+
+const (
+	stateActive = "active"
+	stateOnline = "online"
+)
+
+func (r registry) brokerState(id int32) string {
+	switch b, registered := r[id]; {
+	case !registered:
+		return "unregistered"
+	case b.Fenced:
+		return "fenced"
+	case b.ShuttingDown:
+		return "shutting down"
+	}
+	return stateActive
+}
+
+func (r registry) dirState(broker int32, dir dirid.ID) string {
+	switch b := r[broker]; {
+	case dir == dirid.Lost:
+		return "lost"
+	case dir.Reserved():
+		return "unassigned"
+	case !slices.Contains(b.Dirs, dir):
+		return "offline"
+	case slices.Contains(b.Cordoned, dir):
+		return "cordoned"
+	}
+	return stateOnline
+}
+
+// locate returns the directory of a broker's replica, and whether the broker has
+// given the replica up although that directory is online.
+func (r registry) locate(p assignment.Partition, broker int32) (dir dirid.ID, givenUp bool) {
+	dir, _ = p.Dir(broker)
+	if shadow := assignment.Shadow(dir); slices.Contains(r[broker].Dirs, shadow) && !slices.Contains(r[broker].Dirs, dir) {
+		return shadow, true
+	}
+	return dir, false
+}
+
+// cause says what keeps the last in-sync replica of a partition from leading.
+func (r registry) cause(p assignment.Partition) string {
+	if len(p.ISR) == 0 {
+		return "no replica is in sync"
+	}
+	last := p.ISR[0]
+	dir, givenUp := r.locate(p, last)
+	_, registered := r[last]
+	switch state := r.dirState(last, dir); {
+	case givenUp || state == "lost":
+		return fmt.Sprintf("broker %d has lost or given up the last in-sync copy", last)
+	case registered && state == "offline":
+		return fmt.Sprintf("the last in-sync copy is on broker %d, in the offline directory %s", last, dir)
+	}
+	return fmt.Sprintf("the last in-sync copy is on broker %d, which is %s", last, r.brokerState(last))
+}
+
+func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) clusterStatus {
+	r := registryOf(metadata)
+	s := clusterStatus{
+		Offset: metadata.Offset, Partitions: len(metadata.Partitions),
+		Controllers: []controllerStatus{}, Brokers: r.describeBrokers(metadata.Partitions), Leaderless: []leaderless{},
+	}
+	for _, m := range members {
+		s.Controllers = append(s.Controllers, controllerStatus{m.Addr, m.Role, m.Reachable})
+	}
+	for _, p := range metadata.Partitions {
+		if len(p.ISR) < len(p.Replicas)-len(p.Adding) {
+			s.UnderReplicated++
+		}
+		if p.Leader == assignment.NoLeader {
+			s.Leaderless = append(s.Leaderless, leaderless{p.Topic, p.Index, p.Replicas, p.ISR, r.cause(p)})
+		}
+	}
+	slices.SortFunc(s.Leaderless, func(a, b leaderless) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return s
+}
+
+// describeBrokers covers every broker and directory that is registered or has a replica.
+func (r registry) describeBrokers(partitions []assignment.Partition) []brokerStatus {
+	dirs := map[int32]map[dirid.ID]*directoryStatus{}
+	tally := func(broker int32, dir dirid.ID) *directoryStatus {
+		if dirs[broker] == nil {
+			dirs[broker] = map[dirid.ID]*directoryStatus{}
+		}
+		if dirs[broker][dir] == nil {
+			dirs[broker][dir] = &directoryStatus{ID: dir, State: r.dirState(broker, dir)}
+		}
+		return dirs[broker][dir]
+	}
+	for id, b := range r {
+		dirs[id] = nil
+		for _, dir := range b.Dirs {
+			tally(id, dir)
+		}
+	}
+	for _, p := range partitions {
+		for _, id := range p.Replicas {
+			dir, givenUp := r.locate(p, id)
+			d := tally(id, dir)
+			if d.Replicas++; givenUp {
+				d.GivenUp++
+			} else if p.Leader == id {
+				d.Leaders++
+			}
+		}
+	}
+	brokers := []brokerStatus{}
+	for _, id := range slices.Sorted(maps.Keys(dirs)) {
+		b := brokerStatus{ID: id, State: r.brokerState(id), Rack: r[id].Rack, Addresses: []string{}, Directories: []directoryStatus{}}
+		for _, e := range r[id].Endpoints {
+			b.Addresses = append(b.Addresses, net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))))
+		}
+		for _, dir := range slices.SortedFunc(maps.Keys(dirs[id]), dirid.ID.Compare) {
+			b.Directories = append(b.Directories, *dirs[id][dir])
+		}
+		brokers = append(brokers, b)
+	}
+	return brokers
+}
