@@ -23,6 +23,7 @@ func TestRestoreTakesOnlyTheSameDiskRepaired(t *testing.T) {
 		h.kill(1)
 		assert.ErrorIs(t, h.RestoreDir(t.Context(), d3), errcode.LogDirNotFound)
 		assert.ErrorIs(t, h.RestoreDir(t.Context(), d1), syscall.EIO)
+		settle() // until the last operation of that attempt has returned
 		h.plug(d1, blankDisk())
 		assert.ErrorContains(t, h.RestoreDir(t.Context(), d1), "meta.properties")
 		h.setMeta(d1, "version=1\nnode.id=1\ncluster.id="+testCluster+"\ndirectory.id="+someID)

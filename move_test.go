@@ -66,7 +66,8 @@ func TestMoveKeepsRecordsLeaderAndISR(t *testing.T) {
 		assert.Error(t, old.Err())
 
 		settle()
-		assert.Equal(t, []string{"t-0 offline", "t-0 opened", "t-0 leader"}, h.news())
+		// The old replica may hear of the new directory first.
+		assert.Regexp(t, `^(t-0 leader, )?t-0 offline, t-0 opened, t-0 leader$`, strings.Join(h.news(), ", "))
 		after := c.partition(0)
 		assert.Equal(t, []any{before.Leader, before.LeaderEpoch, before.ISR}, []any{after.Leader, after.LeaderEpoch, after.ISR})
 		assert.Empty(t, h.folders(d1))

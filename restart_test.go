@@ -236,7 +236,8 @@ func TestRealDirectoriesAcrossRunsAndARemoval(t *testing.T) {
 	assert.True(t, slices.ContainsFunc(h.Status().Dirs, func(d DirStatus) bool { return d.State == failure.Online }))
 
 	require.NoError(t, os.Rename(dirs[1]+".gone", dirs[1]))
-	require.NoError(t, h.RestoreDir(t.Context(), dirs[1]))
+	// It is refused for as long as one of the node's own operations is still running.
+	require.Eventually(t, func() bool { return h.RestoreDir(t.Context(), dirs[1]) == nil }, 10*time.Second, time.Millisecond)
 	_, err = h.WaitLeader(t.Context(), "t", 0)
 	require.NoError(t, err)
 	h.serves(dirs[1], "kept")
