@@ -113,10 +113,14 @@ func (c *cluster) state(key assignment.Key) assignment.Partition {
 }
 
 func (c *cluster) proposeISR(key assignment.Key, isr ...int32) errcode.Code {
+	return c.must(c.proposal(key, false, isr...)).Codes[0]
+}
+
+func (c *cluster) proposal(key assignment.Key, supersedes bool, isr ...int32) Decision {
 	p := c.state(key)
-	return c.must(c.AlterPartition(assignment.ISRRequest{BrokerID: p.Leader, BrokerEpoch: c.epoch(p.Leader), Changes: []assignment.ISRChange{
-		{Key: key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: isr},
-	}})).Codes[0]
+	return c.AlterPartition(assignment.ISRRequest{BrokerID: p.Leader, BrokerEpoch: c.epoch(p.Leader), Changes: []assignment.ISRChange{
+		{Key: key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: isr, Supersedes: supersedes},
+	}})
 }
 
 func (c *cluster) expect(key assignment.Key, leader, leaderEpoch int32, isr ...int32) {
@@ -318,4 +322,20 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		assert.Less(t, len(s.members), 30)
 	}
 	assert.ElementsMatch(t, []assignment.Key{anchor, moving}, c.fail(0, dirOf(0, 0)).Changes.Partitions)
+}
+
+func TestALateProposalCannotLandAfterOneThatSupersedesIt(t *testing.T) {
+	for want, isr := range map[errcode.Code][]int32{errcode.IneligibleReplica: {0, 1}, errcode.None: {0}} {
+		c := newCluster(t, 2, 1)
+		key := c.placed(0, 1)
+		require.Equal(t, errcode.None, c.proposeISR(key, 0))
+		late := c.proposal(key, false, 0, 1)
+		c.beat(1, heartbeat.Request{WantFence: true})
+		result := c.must(c.proposal(key, true, isr...))
+		assert.Equal(t, want, result.Codes[0])
+		assert.Equal(t, []assignment.Key{key}, result.Changes.Partitions, "the leader hears of the new epoch")
+		c.beat(1, heartbeat.Request{})
+		assert.Equal(t, errcode.InvalidUpdateVersion, c.must(late).Codes[0])
+		c.expect(key, 0, 0, 0)
+	}
 }

@@ -35,6 +35,7 @@ func history(t require.TestingT) *cluster {
 	c.beat(0, heartbeat.Request{OfflineDirs: []dirid.ID{dirOf(0, 0)}, CordonedDirs: []dirid.ID{dirOf(0, 1)}})
 	c.put(0, key, dirOf(0, 1))
 	require.Equal(t, errcode.None, c.proposeISR(key, 1, 2, 0))
+	c.must(c.proposal(key, true, 1, 2, 0))
 	c.must(c.Tick(c.NextWake()))
 	c.must(c.Reassign(key, []int32{1, 3, 0}))
 	c.must(c.Elect(Election{Key: key, Pinned: true, PartitionEpoch: c.state(key).PartitionEpoch, Leader: 1}))

@@ -269,6 +269,9 @@ func (m *model) alterOne(from int32, change assignment.ISRChange) errcode.Code {
 	case without(change.ISR, p.Replicas) != nil, hasRepeat(change.ISR), !slices.Contains(change.ISR, from):
 		return errcode.InvalidRequest
 	}
+	if change.Supersedes {
+		defer func() { p.PartitionEpoch = change.PartitionEpoch + 1 }()
+	}
 	for i, id := range change.ISR {
 		if !m.acceptable(p, id) || change.BrokerEpochs != nil && !slices.Contains([]int64{-1, m.brokers[id].Epoch}, change.BrokerEpochs[i]) {
 			return errcode.IneligibleReplica

@@ -302,7 +302,7 @@ func (w *world) assign() {
 
 func (w *world) alter() {
 	p := w.partition()
-	change := assignment.ISRChange{Key: p.Key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch}
+	change := assignment.ISRChange{Key: p.Key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, Supersedes: w.pick(3) == 0}
 	req := assignment.ISRRequest{}
 	req.BrokerID, req.BrokerEpoch = w.broker()
 	if b := w.m.brokers[p.Leader]; b != nil && !w.sometimes() {

@@ -195,13 +195,14 @@ func (op *assignOp) code(c *wire.Codec) {
 func (op *alterOp) code(c *wire.Codec) {
 	wire.Int(c, &op.BrokerID)
 	wire.Int(c, &op.BrokerEpoch)
-	for i := range wire.List(c, &op.Changes, wire.KeySize+4) {
+	for i := range wire.List(c, &op.Changes, wire.KeySize+5) {
 		change := &op.Changes[i]
 		c.Key(&change.Key)
 		wire.Int(c, &change.LeaderEpoch)
 		wire.Int(c, &change.PartitionEpoch)
 		wire.Ints(c, &change.ISR)
 		wire.Ints(c, &change.BrokerEpochs)
+		c.Flags(&change.Supersedes)
 	}
 }
 

@@ -226,3 +226,19 @@ func TestAMemberStopsAtARecordThatItCannotRead(t *testing.T) {
 		require.ErrorIs(t, err, controller.ErrDamaged)
 	})
 }
+
+func TestASupersedingProposalRaisesTheEpochOverTheNetwork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQuorum(t, 1)
+		c := q.client()
+		beat := q.join(c, 1)
+		id, err := c.CreateTopic(t.Context(), "orders", 1, 1)
+		require.NoError(t, err)
+		_, err = c.AlterPartition(t.Context(), assignment.ISRRequest{
+			BrokerID: 1, BrokerEpoch: beat.BrokerEpoch,
+			Changes: []assignment.ISRChange{{Key: assignment.Key{TopicID: id}, ISR: []int32{1}, Supersedes: true}},
+		})
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, q.metadata(c).Partitions[0].PartitionEpoch)
+	})
+}
