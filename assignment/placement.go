@@ -29,14 +29,25 @@ type Placement func(p Partition, dirs []Dir) int
 // is not known, it goes by the numbers alone.
 func Balanced(_ Partition, dirs []Dir) int {
 	measured := !slices.ContainsFunc(dirs, func(d Dir) bool { return d.FreeBytes <= 0 })
-	best, bestShare := 0, 0.0
-	for i, d := range dirs {
-		free := 1.0
-		if measured {
-			free = float64(d.FreeBytes)
+	free := func(d Dir) float64 {
+		if !measured {
+			return 1
 		}
-		if share := free / float64(d.Replicas+1); share > bestShare {
-			best, bestShare = i, share
+		return float64(d.FreeBytes)
+	}
+	best := 0
+	for i, d := range dirs {
+		if free(d)/float64(d.Replicas+1) > free(dirs[best])/float64(dirs[best].Replicas+1) {
+			best = i
+		}
+	}
+	// Filling like disks in a fixed order would put every n-th replica on the same
+	// few, and with them all of the broker's leaders. So each round starts elsewhere.
+	start := int(uint32(dirs[best].Replicas) * 0x9e3779b9 >> 16)
+	for i := range dirs {
+		i = (i + start) % len(dirs)
+		if dirs[i].Replicas == dirs[best].Replicas && free(dirs[i]) >= 0.99*free(dirs[best]) {
+			return i
 		}
 	}
 	return best

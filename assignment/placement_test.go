@@ -52,3 +52,18 @@ func TestPlacePicksAmongTheFittest(t *testing.T) {
 		}
 	}
 }
+
+// With three replicas a partition, every third one that a broker gets is a leader.
+func TestBalancedSpreadsEveryThirdReplica(t *testing.T) {
+	dirs, leaders := make([]assignment.Dir, 6), make([]int, 6)
+	for n := range 600 {
+		i := assignment.Balanced(assignment.Partition{}, dirs)
+		if dirs[i].Replicas++; n%3 == 0 {
+			leaders[i]++
+		}
+	}
+	for i, d := range dirs {
+		assert.Equal(t, 100, d.Replicas)
+		assert.InDelta(t, 200.0/6, leaders[i], 12)
+	}
+}

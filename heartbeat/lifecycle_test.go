@@ -185,3 +185,19 @@ func TestControlledShutdownEndsWhenTheControllerSaysSo(t *testing.T) {
 		assert.Zero(t, s.Wake())
 	}
 }
+
+// Kafka would unfence first, and elect the broker on the directory that it reports.
+func TestAFencedBrokerReportsAFailureBeforeItAsksToBeUnfenced(t *testing.T) {
+	s := runningSession(t)
+	s.see(true, d1, d2)
+	require.False(t, s.due().Heartbeat.WantFence)
+
+	s.Offline(d1)
+	report := s.due()
+	assert.Equal(t, []dirid.ID{d1}, report.Heartbeat.OfflineDirs)
+	assert.True(t, report.Heartbeat.WantFence)
+
+	s.answer(report)
+	s.see(true, d2)
+	assert.False(t, s.due().Heartbeat.WantFence)
+}

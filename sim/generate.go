@@ -94,7 +94,7 @@ func plots() []string {
 		"controller pause; $wait; controller resume",
 		"controller overload; fail $disk; $wait; fail $broker/$dir; $wait; controller resume",
 		"controller overload; fail $disk; run 28s; fail $broker/$dir; run 15s; controller resume",
-		"controller slow; hang $held one; run 5s; controller failover; $wait; repair $held",
+		"controller slow; hang $disk; hang $other/$dir; run 6s; controller failover; run 1s; repair $disk",
 		"drop all; run 12s; fail $held; run 3s; connect $broker; $wait; connect all",
 		"drop $broker; run 12s; fail $disk; fail $broker/$dir; run 3s; connect $broker",
 		"drop $broker assign; delete $topic; $create; run 300ms; fail $disk; run 45s; connect $broker",
@@ -145,6 +145,10 @@ func (g *Generator) Next(choose func(n int) int) []string {
 			continue
 		}
 		steps = append(steps, g.fill(part))
+	}
+	// Without this, many runs would spend most of their time with every disk dead.
+	if choose(6) == 5 {
+		return append(steps, g.fill("$wait"), "heal")
 	}
 	return append(steps, g.fill("$wait"))
 }

@@ -65,7 +65,6 @@ func (c *Cluster) nurse(m *machine) {
 		bad := s.disk.knownBad
 		if !m.running() || bad || !c.inService(s.disk) {
 			c.replace(s, nil)
-			c.run(20 * time.Millisecond)
 		}
 		// Without the operator's calls, restoring means a restart, so a broker gets
 		// the time to register first.

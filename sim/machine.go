@@ -34,9 +34,7 @@ type slot struct {
 	disk    *drive
 	mounted bool
 	listed  bool // it is in log.dirs
-	// replacing is the last process that was told to format the disk here.
-	replacing *Process
-	changes   int // faults and repairs so far
+	changes int  // faults and repairs so far
 }
 
 func (c *Cluster) newMachine(id int32, shape Shape) *machine {

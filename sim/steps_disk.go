@@ -97,15 +97,12 @@ func (c *Cluster) blank(s *slot, _ *args) {
 	old.trouble()
 	old.emit(Removed)
 	s.disk.emit(Troubled)
-	if s.replacing != nil && s.replacing == s.machine.process { // the operator's call may still be under way
-		s.disk.emit(Formatted)
-	}
 }
 
 // replace has the operator put a blank disk into service.
 func (c *Cluster) replace(s *slot, _ *args) {
 	m, d := s.machine, s.disk
-	if d.owner != m || !s.mounted || !s.listed {
+	if d.owner != m || !s.mounted || !s.listed || d.hang != hangNone {
 		return
 	}
 	m.identify()
@@ -114,8 +111,10 @@ func (c *Cluster) replace(s *slot, _ *args) {
 	case op != nil:
 		s.forgive()
 		d.emit(Formatted)
-		s.replacing = m.process
 		op.ReplaceDir(s.path)
+		// The operator waits for it: no broker can tell a bare mount point from the
+		// blank disk that it was told to format.
+		c.run(s.disk.slow + 10*time.Millisecond)
 	case !d.formatted:
 		wasRunning := m.running()
 		m.kill(false)

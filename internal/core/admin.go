@@ -2,6 +2,7 @@ package core
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pkg/errors"
 
@@ -23,6 +24,7 @@ var (
 type request struct {
 	adding   bool
 	replaces *dir
+	giveUpAt time.Time
 	done     func(error)
 }
 
@@ -69,11 +71,25 @@ func (c *Core) Restore(path string, done func(error)) {
 		if d.phase == probation {
 			d.phase = mounting
 		}
-	case !d.drained():
-		done(errors.WithMessage(d.cause, "an earlier operation has not returned yet"))
 	default:
-		d.request, d.stalled = &request{done: done}, false
+		d.request = &request{done: done}
+	}
+}
+
+// tendRestore reopens a directory that is to be restored. It gives operations that
+// are merely under way, such as a probe, a moment to return.
+func (c *Core) tendRestore(d *dir) {
+	if d.request.giveUpAt.IsZero() {
+		d.request.giveUpAt = c.now.Add(time.Second)
+	}
+	switch {
+	case d.drained():
+		d.stalled = false
 		c.reopen(d)
+	case c.now.Before(d.request.giveUpAt):
+		c.polling = true
+	default:
+		c.reply(d, errors.WithMessage(d.cause, "an earlier operation has not returned yet"))
 	}
 }
 

@@ -43,7 +43,7 @@ func (c *Core) checkHealth() {
 	}
 	for _, d := range c.dirs {
 		if d.phase == down {
-			if tickDue && d.state == failure.Stalled && d.drained() {
+			if tickDue && d.state == failure.Stalled && d.request == nil && d.drained() {
 				c.recover(d)
 			}
 			continue
