@@ -65,9 +65,6 @@ func (b *broker) run(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
-	if err := logdirs.FormatOnce(b.config); err != nil {
-		return err
-	}
 	if b.node, err = logdirs.Open(ctx, b.config); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 // startBrokers runs three in this process, with the topic "orders".
 func startBrokers(t *testing.T) (c cluster, brokers []*broker) {
 	c, controller := newCluster(t), openController(t)
+	require.NoError(t, c.format())
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	for id := 1; id <= size; id++ {

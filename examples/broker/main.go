@@ -127,11 +127,26 @@ func (c cluster) nodeConfig(id int) logdirs.Config {
 	}
 }
 
+// format prepares the disks of a new cluster. A broker must not do that when it
+// starts, or it would format the mount points of disks that are missing.
+func (c cluster) format() error {
+	_, err := os.Stat(c.memberDir(1))
+	if !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	for id := 1; id <= size; id++ {
+		if err := logdirs.FormatOnce(c.nodeConfig(id)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // launch runs the whole cluster until ctx ends. The controllers stop last, so
 // that the brokers can take their leave.
 func (c cluster) launch(ctx context.Context) error {
 	self, err := os.Executable()
-	if err != nil {
+	if err = errors.Join(err, c.format()); err != nil {
 		return err
 	}
 	fmt.Printf("brokers from %s, controllers from %s; Ctrl-C stops them\n", c.addr(1), c.addr(11))

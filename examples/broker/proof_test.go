@@ -130,6 +130,7 @@ func newProof(t *testing.T) *proof {
 		}
 		p.brokers, p.controllers = append(p.brokers, b), append(p.controllers, &machine{proof: p, name: controllerName(id), id: id})
 	}
+	require.NoError(t, p.format())
 	p.trace.record(sim.Event{Kind: sim.Interrupted})
 	for i := range size {
 		running.Go(p.controllers[i].supervise)
