@@ -27,41 +27,67 @@ func TestBrokenControllersAreCaught(t *testing.T) {
 	for _, test := range []struct {
 		name   string
 		flaw   flaw
-		breaks sim.Guarantee
-		broker func(*sim.Process) sim.Broker
+		breaks []sim.Guarantee
+		system func(flaw) sim.System
 	}{
-		{"unfences before it looks at failures", unfencesBeforeFailing, sim.G1, nil},
-		{"evicts nothing on registration", registersWithoutEvicting, sim.G1, newReregistering},
-		{"admits an offline replica to the ISR", admitsOfflineToISR, sim.G1, nil},
-		{"ignores offline directories", ignoresOfflineDirs, sim.G3, nil},
-		{"fences a broker for one directory", fencesOnFailure, sim.G4, nil},
-		{"replies before it commits", repliesBeforeCommit, sim.G5, nil},
-		{"elects outside the ISR", electsOutsideISR, sim.G5, nil},
-		{"leaves a partition leaderless", leavesLeaderless, sim.G6, nil},
+		{"unfences before it looks at failures", unfencesBeforeFailing, []sim.Guarantee{sim.G1}, withEagerBrokers},
+		{"evicts nothing on registration", registersWithoutEvicting, []sim.Guarantee{sim.G1}, withReregisteringBrokers},
+		{"admits an offline replica to the ISR", admitsOfflineToISR, []sim.Guarantee{sim.G1}, underModel},
+		{"ignores offline directories", ignoresOfflineDirs, []sim.Guarantee{sim.G3}, underModel},
+		{"fences a broker for one directory", fencesOnFailure, []sim.Guarantee{sim.G4}, underModel},
+		// A leader that believes the reply acknowledges too soon, or waits for ever.
+		{"replies before it commits", repliesBeforeCommit, []sim.Guarantee{sim.G5, sim.G6}, underModel},
+		{"elects outside the ISR", electsOutsideISR, []sim.Guarantee{sim.G5}, underModel},
+		{"leaves a partition leaderless", leavesLeaderless, []sim.Guarantee{sim.G6}, underModel},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			err := simtest.Search(sim.System{Broker: test.broker, Controller: modelWith(test.flaw)}, 1, budget)
+			err := simtest.Search(test.system(test.flaw), 1, budget)
 			var failed *simtest.Failure
 			var violation *sim.Violation
 			require.ErrorAs(t, err, &failed)
 			require.ErrorAs(t, err, &violation)
 			t.Log(err)
-			assert.Equal(t, test.breaks, violation.Guarantee)
-			assert.NoError(t, failed.Scenario.Run(sim.System{Broker: test.broker, Controller: modelWith(0)}).Err, "it fails without the flaw too")
+			assert.Contains(t, test.breaks, violation.Guarantee)
+			assert.NoError(t, failed.Scenario.Run(test.system(0)).Err, "it fails without the flaw too")
 		})
 	}
 }
 
 func TestModelWithoutFlawsPasses(t *testing.T) {
 	t.Parallel()
-	require.NoError(t, simtest.Search(sim.System{Controller: modelWith(0)}, 1, *seeds))
+	require.NoError(t, simtest.Search(underModel(0), 1, *seeds))
 }
 
 // The broker's own rules make up for every gap in Kafka's controller.
 func TestBrokerIsSafeUnderKafkasController(t *testing.T) {
 	t.Parallel()
 	require.NoError(t, simtest.Search(sim.System{Controller: modelWith(kafka), EventualG1: true}, 1, *seeds))
+}
+
+func underModel(f flaw) sim.System { return sim.System{Controller: modelWith(f)} }
+
+// eager makes heartbeats look like those of Kafka's broker, which, once it has
+// asked to be unfenced, goes on asking while it reports a failure. The library's
+// broker holds back, and so would hide a flaw.
+type eager struct {
+	sim.Controller
+	asked map[int64]bool // by broker epoch
+}
+
+func withEagerBrokers(f flaw) sim.System {
+	return sim.System{Controller: func(q *sim.Quorum) sim.Controller { return eager{modelWith(f)(q), map[int64]bool{}} }}
+}
+
+func (e eager) Serve(req sim.Request, reply func(sim.Response)) {
+	if req.Heartbeat != nil {
+		h := *req.Heartbeat
+		e.asked[h.BrokerEpoch] = e.asked[h.BrokerEpoch] || !h.WantFence
+		if e.asked[h.BrokerEpoch] && len(h.OfflineDirs) > 0 {
+			h.WantFence, req.Heartbeat = false, &h
+		}
+	}
+	e.Controller.Serve(req, reply)
 }
 
 // reregistering is the library's broker, except that it also registers again
@@ -72,8 +98,10 @@ type reregistering struct {
 	view assignment.View
 }
 
-func newReregistering(p *sim.Process) sim.Broker {
-	return &reregistering{Broker: sim.NewBroker(p), p: p}
+func withReregisteringBrokers(f flaw) sim.System {
+	return sim.System{Controller: modelWith(f), Broker: func(p *sim.Process) sim.Broker {
+		return &reregistering{Broker: sim.NewBroker(p), p: p}
+	}}
 }
 
 func (b *reregistering) Metadata(u assignment.Update) {
