@@ -24,7 +24,7 @@ func TestRepairsSurviveAnyInterruption(t *testing.T) {
 		"checkpoint": {checkpoint, "0\n2\nu 0 5\nu 1", func(t Tool) error { return t.RepairCheckpoint(checkpoint) }},
 		"epochs":     {epochs, "0\n2\n0 0\n", func(t Tool) error { return t.RepairCheckpoint(epochs) }},
 		"topic ID":   {target + "/u-0/partition.metadata", "vers", func(t Tool) error { return t.RepairTopicID(target+"/u-0", dirid.ID{8}) }},
-		"set aside":  {target + "/t-0/0.log", "older records", func(t Tool) error { return t.RepairSetAside(target + "/t-0") }},
+		"set aside":  {target + "/t-0/partition.metadata", topicFile, func(t Tool) error { return t.RepairSetAside(target + "/t-0") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			base := crashedBroker(t, "/m")

@@ -179,13 +179,13 @@ func (v *verifier) duplicate(copies []placed) {
 		lines    []string
 		topicIDs []dirid.ID
 	)
-	outcome := "Kafka sets aside each copy whose topic ID is not the current one"
+	findings, outcome := &v.Warnings, "a broker sets aside each copy whose topic ID is not the current one"
 	for _, p := range copies {
 		topicID := "none"
 		if !lacksTopicID(p) {
 			topicID = p.TopicID.String()
 			if slices.Contains(topicIDs, p.TopicID) {
-				outcome = "Kafka refuses to start"
+				findings, outcome = &v.Problems, "Kafka refuses to start"
 			}
 			topicIDs = append(topicIDs, p.TopicID)
 		}
@@ -197,9 +197,9 @@ func (v *verifier) duplicate(copies []placed) {
 		lines = append(lines, line)
 	}
 	if len(topicIDs) == 0 {
-		outcome = "none has a topic ID to tell them apart"
+		findings, outcome = &v.Problems, "none has a topic ID to tell them apart"
 	}
-	v.Problems = append(v.Problems, Finding{
+	*findings = append(*findings, Finding{
 		Path:    copies[0].path(),
 		Message: fmt.Sprintf("duplicate: %d %s copies of %s, and %s", len(copies), copies[0].State, copies[0].TopicPartition(), outcome),
 		Details: lines,
