@@ -124,40 +124,6 @@ func ReadConfig(path string) (Config, error) {
 	}, nil
 }
 
-// FormatOnce formats the directories of cfg for its ClusterID and NodeID, if
-// the node is new. A program may call it at every start: once any directory
-// has a meta.properties it leaves all alone, since a blank one may then be a
-// volume that failed to mount. [Node.AddDir] and [Node.ReplaceDir] format later
-// disks.
-func FormatOnce(cfg Config) error {
-	cfg, err := cfg.resolve()
-	if err != nil {
-		return err
-	}
-	paths := cfg.LogDirs
-	if cfg.MetadataLogDir != "" && !slices.Contains(paths, cfg.MetadataLogDir) {
-		paths = append(paths, cfg.MetadataLogDir)
-	}
-	// Each is read apart, so that a hung disk does not hide a formatted one.
-	formatted := make(chan bool, len(paths))
-	for _, path := range paths {
-		go func() {
-			state := metaprops.Load(cfg.FS, path).State
-			formatted <- state == metaprops.Formatted || state == metaprops.Damaged
-		}()
-	}
-	for range paths {
-		if <-formatted {
-			return nil
-		}
-	}
-	if cfg.ClusterID == "" {
-		return errors.New("format: ClusterID is not set")
-	}
-	_, err = metaprops.Format(cfg.FS, metaprops.FormatOptions{Paths: paths, ClusterID: cfg.ClusterID, NodeID: cfg.NodeID})
-	return err
-}
-
 // resolve checks the settings and fills in the defaults that the core lacks.
 func (cfg Config) resolve() (Config, error) {
 	cfg.BrokerHeartbeatInterval = cmp.Or(cfg.BrokerHeartbeatInterval, heartbeat.DefaultInterval)

@@ -190,7 +190,9 @@ func TestControlledShutdownEndsWhenTheControllerSaysSo(t *testing.T) {
 func TestAFencedBrokerReportsAFailureBeforeItAsksToBeUnfenced(t *testing.T) {
 	s := runningSession(t)
 	s.see(true, d1, d2)
-	require.False(t, s.due().Heartbeat.WantFence)
+	lost := s.due()
+	require.False(t, lost.Heartbeat.WantFence)
+	s.Answered(s.now, lost, heartbeat.Response{}, io.EOF)
 
 	s.Offline(d1)
 	report := s.due()

@@ -42,6 +42,7 @@ type drive struct {
 	full           bool
 	hang           hang
 	slow           time.Duration
+	slowUntil      time.Duration // when the last slow work ends
 	errors         []injection
 	stuck          []*job
 
@@ -89,7 +90,7 @@ func (d *drive) trouble() {
 	d.emit(Troubled)
 	s, c := d.slot, d.slot.machine.cluster
 	p := s.machine.process
-	if c.sys.NoProbes || d.slow > 0 || d.errors != nil || d.hang != hangNone || d.stuck != nil || !c.inService(d) {
+	if c.sys.NoProbes || d.slow > 0 || c.now < d.slowUntil || d.errors != nil || d.hang != hangNone || d.stuck != nil || !c.inService(d) {
 		return
 	}
 	changes := s.changes

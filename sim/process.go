@@ -114,6 +114,7 @@ func (w *diskWork) start(p *Process, s *slot, task diskTask) {
 	latency := p.cluster.between(100*time.Microsecond, 2*time.Millisecond)
 	if s != nil && s.disk.slow > 0 {
 		latency = p.cluster.between(s.disk.slow/2, s.disk.slow)
+		s.disk.slowUntil = max(s.disk.slowUntil, p.cluster.now+latency)
 		p.cluster.fired[faultSlow]++
 	}
 	p.cluster.schedule(latency, w)

@@ -131,12 +131,18 @@ func (c *Cluster) replace(s *slot, _ *args) {
 // which a folder was just carried, and bringing that folder back later.
 func (c *Cluster) mayTakeOut(s *slot) bool {
 	truth, id := c.checker.disk(s.disk.name), s.machine.id
-	entries, _ := (layout.Kafka{}).Scan(layout.Dir{FS: s.disk.mem.Root(), Path: "/"})
 	return s.listed && slices.ContainsFunc(s.machine.slots, func(other *slot) bool { return other != s && other.listed }) &&
 		!slices.ContainsFunc(c.checker.broker(id).held(), func(p *partitionTruth) bool { return p.seat(id).carried == truth }) &&
-		!slices.ContainsFunc(entries, func(f layout.Replica) bool {
-			return f.State == layout.Current && len(f.Homes) > 0 && !(assignment.Copy{Dir: s.disk.id, Homes: f.Homes}).Native()
-		})
+		!s.disk.unclaimed()
+}
+
+// unclaimed reports whether the disk has a folder that was carried there and that
+// no broker has opened since.
+func (d *drive) unclaimed() bool {
+	entries, _ := (layout.Kafka{}).Scan(layout.Dir{FS: d.mem.Root(), Path: "/"})
+	return slices.ContainsFunc(entries, func(f layout.Replica) bool {
+		return f.State == layout.Current && len(f.Homes) > 0 && !(assignment.Copy{Dir: d.id, Homes: f.Homes}).Native()
+	})
 }
 
 func (c *Cluster) retire(s *slot, _ *args) {
@@ -215,7 +221,7 @@ func (c *Cluster) carry(from *slot, a *args) {
 	m, p := from.machine, c.partition(a.disks[0].holding)
 	m.kill(false)
 	to, name := m.slots[a.target], "/"+p.Name()
-	if exists(to.disk.mem.Root(), name) || m.holder(p) != from ||
+	if exists(to.disk.mem.Root(), name) || m.holder(p) != from || p.seat(m.id).carried == nil && from.disk.unclaimed() ||
 		!to.listed || to.disk.full || !to.disk.formatted || to.disk.owner != m || to.disk.id.Reserved() {
 		return
 	}
