@@ -1,5 +1,5 @@
-// Package faulttest makes real disk faults for tests, on Linux, under the
-// build tag "faults".
+// Package faulttest makes real disk faults for tests and benchmarks, on Linux.
+// Tests that use it carry the build tag "faults".
 //
 // Each fault acts on a mount that the test made in a temporary folder. A test
 // is skipped, with the reason, if the machine cannot make that mount. Every

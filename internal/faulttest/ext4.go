@@ -1,4 +1,4 @@
-//go:build faults && linux
+//go:build linux
 
 package faulttest
 
@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"testing"
 
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/require"
@@ -25,7 +24,7 @@ const (
 type Ext4Mount struct{ *Mount }
 
 // Ext4 formats and mounts an image of so many bytes, at least 8 MiB.
-func Ext4(t testing.TB, bytes int64) Ext4Mount {
+func Ext4(t T, bytes int64) Ext4Mount {
 	t.Helper()
 	if _, err := exec.LookPath("mkfs.ext4"); err != nil {
 		t.Skipf("cannot format ext4: %v", err)

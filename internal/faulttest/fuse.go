@@ -1,11 +1,10 @@
-//go:build faults && linux
+//go:build linux
 
 package faulttest
 
 import (
 	"os"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -43,7 +42,7 @@ type order struct {
 }
 
 // FUSE mounts a filesystem that has no fault yet.
-func FUSE(t testing.TB) FUSEMount {
+func FUSE(t T) FUSEMount {
 	t.Helper()
 	dev, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 	if err != nil {

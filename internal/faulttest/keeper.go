@@ -1,4 +1,4 @@
-//go:build faults && linux
+//go:build linux
 
 package faulttest
 
@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
-	"testing"
 
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/assert"
@@ -30,7 +29,7 @@ type keeper struct {
 	replies *json.Decoder
 }
 
-func startKeeper(t testing.TB, s site) *keeper {
+func startKeeper(t T, s site) *keeper {
 	t.Helper()
 	self, err := os.Executable()
 	require.NoError(t, err)
@@ -66,7 +65,7 @@ func startKeeper(t testing.TB, s site) *keeper {
 }
 
 // await reads a reply, which is the text of an error or empty.
-func (k *keeper) await(t testing.TB) {
+func (k *keeper) await(t T) {
 	t.Helper()
 	var problem string
 	require.NoError(t, k.replies.Decode(&problem))

@@ -1,4 +1,4 @@
-//go:build faults && linux
+//go:build linux
 
 package faulttest
 
@@ -7,12 +7,20 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"testing"
 
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 )
+
+// T is what this package needs of a test. A program can supply its own, whose
+// FailNow and Skipf must not return.
+type T interface {
+	require.TestingT
+	Helper()
+	Cleanup(func())
+	Skipf(format string, args ...any)
+}
 
 // Mount is a filesystem that lasts as long as a test. Its methods fail the
 // test if they cannot do their job, so call them from the test's goroutine.
@@ -20,7 +28,7 @@ type Mount struct {
 	// Dir is where the filesystem appears. It starts empty.
 	Dir string
 
-	t      testing.TB
+	t      T
 	site   site
 	keeper *keeper
 }
@@ -53,7 +61,7 @@ func (s site) ioctl(request uint, arg int) error {
 }
 
 // newMount prepares a site, or skips the test if this process may not mount.
-func newMount(t testing.TB) *Mount {
+func newMount(t T) *Mount {
 	t.Helper()
 	// Not t.TempDir, whose clean-up would descend into a mount that is left.
 	base, err := os.MkdirTemp("", "faulttest")
@@ -74,7 +82,7 @@ func newMount(t testing.TB) *Mount {
 
 // Tmpfs mounts a filesystem in memory of so many bytes and inodes. With 0
 // inodes it has no fixed number of them.
-func Tmpfs(t testing.TB, bytes, inodes int64) *Mount {
+func Tmpfs(t T, bytes, inodes int64) *Mount {
 	t.Helper()
 	m := newMount(t)
 	require.NoError(t, unix.Mount("faulttest", m.site.home(), "tmpfs", 0, fmt.Sprintf("size=%d,nr_inodes=%d", bytes, inodes)))
