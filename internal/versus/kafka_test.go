@@ -1,0 +1,47 @@
+//go:build kafka
+
+package main
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var tinySize = sizes{partitions: 10_000, warmUps: 2, clusterPartitions: 96, warmWrites: 24, patience: 30 * time.Second, hasty: true}
+
+func TestRowsAgainstKafka(t *testing.T) {
+	for rows, want := range map[string][]string{
+		"failover,memory,assign,fence,format": {"failover-100", "failover-1000", "failover", "memory", "assign", "fence", "format"},
+		"error-to-leader":                     {"error-to-leader"},
+	} {
+		t.Run(rows, func(t *testing.T) {
+			t.Parallel()
+			var stdout, stderr strings.Builder
+			chart := filepath.Join(t.TempDir(), "versus.svg")
+			err := run(t.Context(), tinySize, []string{"--rows", rows, "--rounds", "1", "--json", "--chart", chart}, &stdout, &stderr)
+			t.Log(stderr.String())
+			require.NoError(t, err)
+			if strings.Contains(stderr.String(), errNoMounts.Error()) {
+				t.Skip(errNoMounts)
+			}
+			var results []struct {
+				Name               string
+				Ours, Kafka, Ratio float64
+			}
+			require.NoError(t, json.Unmarshal([]byte(stdout.String()), &results))
+			var names []string
+			for _, r := range results {
+				names = append(names, r.Name)
+				assert.Positive(t, min(r.Ours, r.Kafka, r.Ratio), r.Name)
+			}
+			assert.Equal(t, want, names)
+			assert.FileExists(t, chart)
+		})
+	}
+}
