@@ -28,6 +28,8 @@ type frame struct {
 	Brokers        []assignment.Broker
 	RemovedBrokers []int32
 	Removed        []assignment.Key
+	// Later counts the update's partitions in the frames to come.
+	Later int
 
 	// Topics has a name and 16 bytes of TopicIDs for each run of partitions.
 	Topics   []string
@@ -50,6 +52,15 @@ func cut[T any](list *[]T, most int) []T {
 	return head
 }
 
+// carve returns room for n of the items that are left to read. Only a few
+// partitions share memory, since a node that keeps one of them keeps it all.
+func carve[T any](spare *[]T, n, left int) []T {
+	if len(*spare) < n {
+		*spare = make([]T, min(16*n, left))
+	}
+	return slices.Clip(cut(spare, n))
+}
+
 func sendUpdate(u assignment.Update, send func(*frame) error) error {
 	for f := new(frame); !f.Last; {
 		*f = frame{
@@ -57,7 +68,7 @@ func sendUpdate(u assignment.Update, send func(*frame) error) error {
 			Rows: f.Rows[:0], Lists: f.Lists[:0], Dirs: f.Dirs[:0],
 		}
 		f.pack(cut(&u.Partitions, framePartitions))
-		if len(u.Brokers)+len(u.RemovedBrokers)+len(u.Removed)+len(u.Partitions) == 0 {
+		if f.Later = len(u.Partitions); len(u.Brokers)+len(u.RemovedBrokers)+len(u.Removed)+f.Later == 0 {
 			f.Last, f.Full, f.Offset = true, u.Full, u.Offset
 		}
 		if err := send(f); err != nil {
@@ -98,8 +109,10 @@ func (f *frame) addTo(u *assignment.Update) error {
 	u.RemovedBrokers = append(u.RemovedBrokers, f.RemovedBrokers...)
 	u.Removed = append(u.Removed, f.Removed...)
 	if n := len(f.Rows) / rowSize; n > cap(u.Partitions)-len(u.Partitions) {
-		u.Partitions = slices.Grow(u.Partitions, max(n, len(u.Partitions)))
+		u.Partitions = slices.Grow(u.Partitions, max(n+min(max(f.Later, 0), 4*framePartitions), len(u.Partitions)))
 	}
+	var numbers []int32
+	var dirs []dirid.ID
 	for row := range slices.Chunk(f.Rows, rowSize) {
 		topic, lengths := int(row[0]), row[5:]
 		total := int(lengths[0] + lengths[1] + lengths[2] + lengths[3])
@@ -110,10 +123,10 @@ func (f *frame) addTo(u *assignment.Update) error {
 		p := assignment.Partition{
 			Key:   assignment.Key{TopicID: dirid.ID(f.TopicIDs[idSize*topic:]), Index: row[1]},
 			Topic: f.Topics[topic], Leader: row[2], LeaderEpoch: row[3], PartitionEpoch: row[4],
-			Dirs: make([]dirid.ID, lengths[0]),
+			Dirs: carve(&dirs, int(lengths[0]), len(f.Dirs)/idSize),
 		}
-		// A copy, or a node that keeps one partition would keep the whole frame.
-		lists := slices.Clone(cut(&f.Lists, total))
+		lists := carve(&numbers, total, len(f.Lists))
+		copy(lists, cut(&f.Lists, total))
 		for i, list := range [...]*[]int32{&p.Replicas, &p.ISR, &p.Adding, &p.Removing} {
 			if lengths[i] > 0 {
 				*list = slices.Clip(cut(&lists, int(lengths[i])))

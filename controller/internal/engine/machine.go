@@ -104,6 +104,7 @@ type watcher struct {
 	scope   assignment.Scope
 	full    bool // pending was given up for a full update
 	pending controller.Changes
+	records int // merged in pending; one alone names nothing twice
 	// news means that the scope changed, and progress that only the offset did.
 	news, progress chan struct{}
 }
@@ -142,7 +143,7 @@ func (m *Machine) publish(changes controller.Changes) {
 			if w.full {
 				continue
 			}
-			if scope.All {
+			if w.records++; scope.All {
 				w.pending.Partitions = append(w.pending.Partitions, changes.Partitions...)
 			}
 			w.pending.Brokers = append(w.pending.Brokers, changes.Brokers...)
@@ -161,8 +162,8 @@ func (m *Machine) publish(changes controller.Changes) {
 // next returns what brings a watcher up to date.
 func (m *Machine) next(w *watcher) assignment.Update {
 	m.mu.RLock()
-	full, changes := w.full, w.pending
-	w.full, w.pending = false, controller.Changes{}
+	full, changes, merged := w.full, w.pending, w.records > 1
+	w.full, w.pending, w.records = false, controller.Changes{}, 0
 	if full && w.scope.All {
 		// Copying holds up the next record a tenth as long as describing would.
 		snapshot := m.state.Snapshot()
@@ -174,9 +175,10 @@ func (m *Machine) next(w *watcher) assignment.Update {
 		return m.state.Full(w.scope)
 	}
 	slices.Sort(changes.Brokers)
-	return m.state.Update(w.scope, controller.Changes{
-		Brokers: slices.Compact(changes.Brokers), Partitions: unique(changes.Partitions), Dropped: unique(changes.Dropped),
-	})
+	if changes.Brokers = slices.Compact(changes.Brokers); merged {
+		changes.Partitions, changes.Dropped = unique(changes.Partitions), unique(changes.Dropped)
+	}
+	return m.state.Update(w.scope, changes)
 }
 
 // unique drops repeats, in place.
