@@ -56,6 +56,8 @@ type Client struct {
 	// reports a failure gets a connection where nothing can be ahead of it.
 	heartbeats, changes, probes *lane
 
+	predecessors *predecessors
+
 	mu sync.Mutex
 	// leader is the last active controller found, and trusted says that nothing
 	// has failed there since.
@@ -79,7 +81,7 @@ func New(cfg Config) (*Client, error) {
 		}
 	}
 	cfg.Controllers, cfg.Logger = slices.Clone(cfg.Controllers), cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{cfg: cfg}
+	c := &Client{cfg: cfg, predecessors: newPredecessors()}
 	c.open, c.close = context.WithCancel(context.Background())
 	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
 	return c, nil

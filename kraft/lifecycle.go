@@ -23,6 +23,10 @@ const (
 // Register announces a broker and returns its epoch. It offers every feature
 // level that the controller supports, since features govern what the host
 // serves, and each metadata.version whose records this package can read.
+//
+// It tells Kafka that the broker's last process lost no acknowledged record, if
+// that one registered through this package too. So the host must sync a record
+// before it acknowledges it.
 func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoch int64, err error) {
 	base := kmsg.NewBrokerRegistrationRequest()
 	base.BrokerID, base.ClusterID, base.IncarnationID = reg.BrokerID, reg.ClusterID, reg.Incarnation
@@ -46,6 +50,9 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 		}
 		req := base
 		if req.Features, err = offer(versions); err != nil {
+			return err
+		}
+		if err := c.vouch(ctx, &req, versions); err != nil {
 			return err
 		}
 		resp, err := send[*kmsg.BrokerRegistrationResponse](ctx, c.heartbeats, l.addr, &req)

@@ -27,7 +27,11 @@ const (
 // Watch carries on through a change of active controller. It fails if it finds
 // none at the start or, later, for a minute.
 func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
-	w := &watch{client: c, lane: c.newLane(readTimeout), log: metalog.NewFollower(scope, apply), highWatermark: -1}
+	w := &watch{client: c, lane: c.newLane(readTimeout), highWatermark: -1}
+	w.log = metalog.NewFollower(scope, func(u assignment.Update) {
+		c.predecessors.note(u, w.log)
+		apply(u)
+	})
 	defer w.lane.close()
 	var lastContact time.Time
 	for failures := 0; ; {

@@ -41,6 +41,10 @@ func NewFollower(scope assignment.Scope, deliver func(assignment.Update)) *Follo
 	return &Follower{deliver: deliver, image: newImage(scope), applied: -1, delivered: -1}
 }
 
+// Synced reports whether a broker in the update that is being delivered
+// registered with [SyncedFeature].
+func (f *Follower) Synced(broker int32) bool { return f.image.synced[broker] }
+
 // Next returns the position to fetch from.
 func (f *Follower) Next() Position {
 	if n := len(f.uncommitted); n > 0 {

@@ -24,6 +24,7 @@ type topic struct {
 type image struct {
 	scope   assignment.Scope
 	brokers map[int32]assignment.Broker
+	synced  map[int32]bool // whether the last registration had SyncedFeature
 	topics  map[dirid.ID]*topic
 	byName  map[string]dirid.ID
 	gaps    int
@@ -42,6 +43,7 @@ func newImage(scope assignment.Scope) *image {
 	return &image{
 		scope:   scope,
 		brokers: map[int32]assignment.Broker{},
+		synced:  map[int32]bool{},
 		topics:  map[dirid.ID]*topic{},
 		byName:  map[string]dirid.ID{},
 		packer:  packer{numbers: map[dirid.ID]int32{}},
@@ -55,9 +57,9 @@ func (m *image) apply(rec record) error {
 	var err error
 	switch rec.kind {
 	case registerBroker:
-		b := r.registration(rec.version)
+		b, synced := r.registration(rec.version)
 		m.touchBroker(b.ID)
-		m.brokers[b.ID] = b
+		m.brokers[b.ID], m.synced[b.ID] = b, synced
 	case unregisterBroker, fenceBroker, unfenceBroker, changeBroker:
 		err = m.changeBroker(rec.kind, r)
 	case addTopic:

@@ -130,8 +130,13 @@ func (r *reader) tags(visit func(tag uint32)) {
 
 func (r *reader) skipTags() { r.tags(func(uint32) {}) }
 
-func (r *reader) registration(version uint32) assignment.Broker {
-	b := assignment.Broker{ID: r.Int32()}
+// SyncedFeature is in the registration of a broker that syncs each record before
+// it acknowledges it.
+const SyncedFeature = "logdirs.synced.writes"
+
+// registration also reports whether the broker offers [SyncedFeature].
+func (r *reader) registration(version uint32) (b assignment.Broker, synced bool) {
+	b = assignment.Broker{ID: r.Int32()}
 	if version >= 2 {
 		r.Bool() // migrating from ZooKeeper
 	}
@@ -142,8 +147,8 @@ func (r *reader) registration(version uint32) assignment.Broker {
 		r.skipTags()
 	}
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
-		r.CompactBytes() // a feature's name
-		r.Span(4)        // and range
+		synced = string(r.CompactBytes()) == SyncedFeature || synced
+		r.Span(4) // the feature's range
 		r.skipTags()
 	}
 	b.Rack, b.Fenced = string(r.CompactNullableBytes()), r.Bool()
@@ -158,7 +163,7 @@ func (r *reader) registration(version uint32) assignment.Broker {
 			b.Cordoned = r.sortedDirs(nil)
 		}
 	})
-	return b
+	return b, synced
 }
 
 func (r *reader) brokerChange(b *assignment.Broker) {
