@@ -58,7 +58,7 @@ type Config struct {
 	// shutdown all of it.
 	BrokerSessionTimeout time.Duration
 	// InitialBrokerRegistrationTimeout is initial.broker.registration.timeout.ms,
-	// 60 s by default: how long Open tries to load the directories and register.
+	// 60 s by default: how long Open waits for a usable directory, and then to register.
 	InitialBrokerRegistrationTimeout time.Duration
 	// LogDirFailureTimeout is log.dir.failure.timeout.ms, 30 s by default: how long
 	// the node may go on leading from an offline directory before it stops.
@@ -186,6 +186,11 @@ func (cfg Config) validate() error {
 	for i, path := range cfg.LogDirs {
 		if slices.Contains(cfg.LogDirs[:i], path) {
 			return errors.Errorf("LogDirs has %s twice", path)
+		}
+		for _, other := range append(cfg.LogDirs[:i:i], cfg.MetadataLogDir) {
+			if other != "" && core.Nested(path, other) {
+				return errors.Errorf("log directories must not lie inside each other, as %s and %s do", other, path)
+			}
 		}
 	}
 	for _, path := range cfg.CordonedLogDirs {

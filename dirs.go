@@ -20,7 +20,7 @@ func (n *Node) RestoreDir(ctx context.Context, path string) error {
 }
 
 // AddDir puts one more directory into service, and formats it if it is blank.
-// Add it to Config.LogDirs for the next start as well.
+// Add it to Config.LogDirs as well, before or after.
 func (n *Node) AddDir(ctx context.Context, path string) error {
 	if path == "" {
 		return errors.New("add a directory: the path is empty")
@@ -56,7 +56,8 @@ func (n *Node) Uncordon(path string) error {
 }
 
 // AcceptLoss lets a partition whose only in-sync copy was on this node, and is
-// gone, start again from an outdated copy here or else from nothing.
+// gone, start again from an outdated copy here or else from nothing. While a
+// directory that may hold it is offline, replace or retire that first.
 //
 // This loses acknowledged records, and other replicas will cut their logs to
 // match. If one of those survives, an unclean election loses less.
@@ -71,7 +72,7 @@ func (n *Node) AcceptLoss(topic string, index int32) error {
 func (n *Node) key(topic string, index int32) (assignment.Key, error) {
 	p, ok := n.Partition(topic, index)
 	if !ok {
-		return p.Key, errors.Wrap(errcode.UnknownTopicOrPartition, "this node holds no replica")
+		return p.Key, errors.Wrap(errcode.UnknownTopicOrPartition, "this node knows no such partition")
 	}
 	return p.Key, nil
 }

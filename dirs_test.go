@@ -1,9 +1,12 @@
 package logdirs
 
 import (
+	"encoding/json"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -108,5 +111,56 @@ func TestAddRefusesWhatIsNotANewDiskOfThisNode(t *testing.T) {
 		assert.Len(t, h.Status().Dirs, 2)
 		assert.Empty(t, h.news())
 		h.serves(d1, "old")
+	})
+}
+
+func TestLossIsNotAcceptedWhileTheDiskMayReturn(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		thaw := h.drives[d1].hang()
+		pass(12 * time.Second)
+		require.ErrorContains(t, h.AcceptLoss("t", 0), "restore, replace or retire that first")
+		thaw()
+		pass(10 * time.Second)
+		h.serves(d1, "old")
+	})
+}
+
+func TestDirectoriesMayNotNest(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(1)
+		inner := filepath.Join(d1, "disk-2")
+		require.ErrorContains(t, h.AddDir(t.Context(), inner), "inside each other")
+		cfg := h.cfg
+		cfg.LogDirs = []string{inner, d1}
+		require.ErrorContains(t, FormatOnce(cfg), "inside each other")
+	})
+}
+
+func TestARefusedReplacementLeavesTheDirectoryLocked(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		require.Error(t, h.replica(0).Write(func() error { return syscall.EIO }))
+		settle()
+		require.ErrorContains(t, h.ReplaceDir(t.Context(), d1), "restore it instead")
+		settle()
+		assert.True(t, h.locked(d1))
+
+		status, err := json.Marshal(h.Status())
+		require.NoError(t, err)
+		assert.Equal(t, 1, strings.Count(string(status), syscall.EIO.Error()), "the cause survives as JSON")
+	})
+}
+
+func TestAddDirTakesABlankDiskThatWasConfiguredFirst(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(1)
+		h.stop()
+		h.plug(d2, blankDisk())
+		h.cfg.LogDirs = append(h.cfg.LogDirs, d2)
+		h.start()
+		require.ErrorContains(t, h.dir(d2).Err, "mount its disk or, if that is new, format it")
+		require.NoError(t, h.AddDir(t.Context(), d2))
+		assert.Equal(t, failure.Online, h.dir(d2).State)
 	})
 }

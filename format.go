@@ -3,6 +3,7 @@ package logdirs
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,47 +14,73 @@ import (
 	"github.com/logdirs/logdirs/metaprops"
 )
 
-// FormatOnce formats the directories of cfg for its ClusterID and NodeID, if
-// the node is new. A program may call it at every start: once any directory
-// has a meta.properties it leaves all alone, since a blank one may then be a
-// volume that failed to mount. [Node.AddDir] and [Node.ReplaceDir] format later
-// disks.
+// FormatOnce formats the directories of cfg for its ClusterID and NodeID, if the
+// node is new. A program may call it at every start. Once the node has run, a blank
+// directory may be a volume that failed to mount, so it is left alone:
+// [Node.AddDir] and [Node.ReplaceDir] format later disks.
 //
-// If all are blank, it asks cfg.Controller, and refuses a node that the cluster
-// knows: its volumes may all have failed to mount. To format such a node, as when
-// all its disks are new, leave Controller nil.
+// If any is blank, it asks cfg.Controller whether the node is new. So it finishes
+// a format that was cut short, and refuses a known node whose directories are all
+// blank. With no Controller, it formats exactly when all are blank.
 func FormatOnce(cfg Config) error {
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return err
 	}
-	paths := cfg.LogDirs
-	if cfg.MetadataLogDir != "" && !slices.Contains(paths, cfg.MetadataLogDir) {
-		paths = append(paths, cfg.MetadataLogDir)
-	}
-	// Each is read apart, so that a hung disk does not hide a formatted one.
-	formatted := make(chan bool, len(paths))
-	for _, path := range paths {
-		go func() {
-			state := metaprops.Load(cfg.FS, path).State
-			formatted <- state == metaprops.Formatted || state == metaprops.Damaged
-		}()
-	}
-	for range paths {
-		if <-formatted {
-			return nil
-		}
-	}
-	if cfg.ClusterID == "" {
+	pending, begun := cfg.survey()
+	switch {
+	case len(pending) == 0, begun && cfg.Controller == nil:
+		return nil
+	case cfg.ClusterID == "" && !begun:
 		return errors.New("format: ClusterID is not set")
-	}
-	if cfg.Controller != nil {
+	case begun && (cfg.ClusterID == "" || cfg.checkNew() != nil):
+		return nil // Open decides what becomes of the rest
+	case !begun && cfg.Controller != nil:
 		if err := cfg.checkNew(); err != nil {
 			return errors.WithMessage(err, "format")
 		}
 	}
-	_, err = metaprops.Format(cfg.FS, metaprops.FormatOptions{Paths: paths, ClusterID: cfg.ClusterID, NodeID: cfg.NodeID})
+	_, err = metaprops.Format(cfg.FS, metaprops.FormatOptions{Paths: pending, ClusterID: cfg.ClusterID, NodeID: cfg.NodeID})
 	return err
+}
+
+// survey returns the directories that may need formatting, and whether any other
+// has an identity. If a node has served from one of those, none needs it.
+func (cfg Config) survey() (pending []string, begun bool) {
+	paths := cfg.LogDirs
+	if cfg.MetadataLogDir != "" && !slices.Contains(paths, cfg.MetadataLogDir) {
+		paths = append(paths, cfg.MetadataLogDir)
+	}
+	type finding struct {
+		metaprops.Dir
+		served bool
+	}
+	// Each is read apart, so that a hung disk does not hide a formatted one.
+	found := make(chan finding, len(paths))
+	for _, path := range paths {
+		go func() {
+			_, err := cfg.FS.Stat(filepath.Join(path, core.ProbeFile))
+			found <- finding{metaprops.Load(cfg.FS, path), err == nil}
+		}()
+	}
+	pending = slices.Clone(paths)
+	var patience <-chan time.Time
+	for range paths {
+		select {
+		case d := <-found:
+			if d.State != metaprops.Formatted && d.State != metaprops.Damaged {
+				continue
+			}
+			if d.served || d.State == metaprops.Damaged {
+				return nil, true
+			}
+			pending = slices.DeleteFunc(pending, func(path string) bool { return path == d.Path })
+			begun, patience = true, time.After(closeGrace)
+		case <-patience:
+			return nil, true
+		}
+	}
+	return pending, begun
 }
 
 // checkNew makes sure that the controller has no registration of the node.

@@ -29,3 +29,19 @@ func TestFormatOnceLeavesAKnownNodesBareMountPointsAlone(t *testing.T) {
 		require.Equal(t, metaprops.Formatted, metaprops.Load(h.fs, d1).State)
 	})
 }
+
+func TestFormatOnceFinishesAFormatThatWasCutShort(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 1)
+		h.plug(d2, blankDisk())
+		h.cfg.LogDirs, h.cfg.Controller = append(h.cfg.LogDirs, d2), h.link
+		require.NoError(t, FormatOnce(h.cfg))
+		require.Equal(t, metaprops.Formatted, metaprops.Load(h.fs, d2).State)
+
+		h.start().stop()
+		require.NoError(t, c.Unregister(t.Context(), 1))
+		h.fs.Unmount(d2)
+		require.NoError(t, FormatOnce(h.cfg))
+		require.Equal(t, metaprops.Unformatted, metaprops.Load(h.fs, d2).State, "the node has served, known or not")
+	})
+}

@@ -11,7 +11,8 @@ import "github.com/logdirs/logdirs/disk/layout"
 // one. Leave alone meta.properties, .lock and files named logdirs.*.
 type Layout interface {
 	// Scan lists every copy in a directory, in all states. Each has the Topic,
-	// Partition and TopicID that it was created with, and its Name.
+	// Partition and TopicID that it was created with, and its Name, which is a path
+	// that exists.
 	//
 	// Homes is optional. A layout that keeps it, as Create and Mark describe, lets
 	// the node tell a copy that was moved by hand from an outdated one.
@@ -22,7 +23,8 @@ type Layout interface {
 	Create(d layout.Dir, r layout.Replica) (layout.Replica, error)
 	// Mark durably changes a copy's state and returns it with its new Name. A
 	// Deleted or Stray copy must not be in the way of a new one. Marking a copy
-	// Current makes d.ID its only home. It may be repeated after a failure.
+	// Current makes d.ID its only home. It may be repeated after a failure. If the
+	// copy is gone, the error wraps fs.ErrNotExist.
 	Mark(d layout.Dir, r layout.Replica, to layout.State) (layout.Replica, error)
 	// Purge removes a Deleted copy. It is repeated until it succeeds.
 	Purge(d layout.Dir, r layout.Replica) error

@@ -2,7 +2,6 @@ package logdirs
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/pkg/errors"
 
@@ -58,7 +57,11 @@ func (n *Node) record(e core.Event) Event {
 		n.revise = true
 		if e.Dir.State.Offline() {
 			n.budget(e.Dir.ID).Shut(e.Err)
-			delete(n.budgets, e.Dir.ID) // its replicas have ended for good
+		} else {
+			n.budget(e.Dir.ID).Reopen()
+		}
+		if e.Dir.PendingBytes = n.budget(e.Dir.ID).Pending(); e.Dir.Retired {
+			delete(n.budgets, e.Dir.ID)
 		}
 	case Stopped:
 		for _, budget := range n.budgets {
@@ -131,11 +134,6 @@ func (n *Node) Brokers() []assignment.Broker {
 	return n.core.View().Brokers()
 }
 
-var (
-	errNoReplica = errors.Wrap(errcode.NotLeaderOrFollower, "this node holds no replica")
-	errNotOpen   = fmt.Errorf("%w (%w)", assignment.Unrecorded, errcode.NotLeaderOrFollower)
-)
-
 // Replica returns this node's open replica of a partition, leading or not. The
 // error says why there is none, and [ErrorCode] gives its code.
 func (n *Node) Replica(topic string, index int32) (*Replica, error) {
@@ -155,9 +153,9 @@ func (n *Node) replica(topic string, index int32) (*Replica, error) {
 	case !known && n.cfg.AllPartitions:
 		err = errcode.UnknownTopicOrPartition
 	case !member:
-		err = errNoReplica
+		err = core.ErrNoReplica
 	case err == nil:
-		err = errNotOpen
+		err = core.ErrUnrecorded
 	}
 	return nil, errors.WithMessagef(err, "%s-%d", topic, index)
 }

@@ -316,3 +316,16 @@ func TestHalfMadeTargetNeverStandsInForAnUnreadableSource(t *testing.T) {
 		h.serves(d1, "old during")
 	})
 }
+
+func TestTheEndOfAMoveRefusesDeletes(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		old := h.replica(0)
+		var codes []errcode.Code
+		require.NoError(t, h.Move(t.Context(), "t", 0, d2, h.levelThen(func(int) error {
+			codes = append(codes, ErrorCode(old.Delete(func() error { return nil })))
+			return nil
+		})))
+		assert.Equal(t, []errcode.Code{errcode.None, errcode.NotLeaderOrFollower}, codes)
+	})
+}

@@ -101,7 +101,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	case <-ctx.Done():
 		err = n.explain(ctx.Err())
 	}
-	_ = n.Close() // err says more
+	_ = n.close(min(closeGrace, cfg.BrokerSessionTimeout)) // err says more
 	return nil, errors.WithMessagef(err, "open node %d", cfg.NodeID)
 }
 
@@ -222,11 +222,13 @@ func (n *Node) Err() error { return context.Cause(n.session) }
 // It gives up on a controller after Config.BrokerSessionTimeout at most, and on
 // a hung disk or callback after a second. A directory stays locked for as long
 // as an operation is stuck in it.
-func (n *Node) Close() error {
+func (n *Node) Close() error { return n.close(n.cfg.BrokerSessionTimeout) }
+
+func (n *Node) close(patience time.Duration) error {
 	n.send(n.core.ShutDown)
 	select {
 	case <-n.session.Done():
-	case <-time.After(n.cfg.BrokerSessionTimeout):
+	case <-time.After(patience):
 		n.send(func() { n.core.Stop(ErrClosed) })
 		<-n.session.Done()
 	}

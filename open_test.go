@@ -289,3 +289,34 @@ func TestCloseGivesUpOnAControllerThatIsGone(t *testing.T) {
 		}
 	})
 }
+
+func TestOpenGoesOnWithoutADirectoryThatLoadsSlowly(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 2)
+		h.cfg.Placement = func(_ assignment.Partition, dirs []assignment.Dir) int { return len(dirs) - 1 }
+		h.start()
+		c.create("t", 40, 1)
+		h.stop()
+		h.drives[d2].on(func(memdisk.Op, string) error { time.Sleep(200 * time.Millisecond); return nil })
+		h.cfg.InitialBrokerRegistrationTimeout = 3 * time.Second
+		h.start()
+		assert.Equal(t, failure.Stalled, h.dir(d2).State)
+
+		h.drives[d2].heal()
+		pass(time.Second)
+		h.put(39, "new")
+	})
+}
+
+func TestOpenKeepsToItsContextWhenTheControllerHangs(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 1)
+		h.link.hold(updates)
+		time.AfterFunc(500*time.Millisecond, func() { h.link.hold(everything) })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		require.ErrorIs(t, h.open(ctx), context.DeadlineExceeded)
+		assert.LessOrEqual(t, time.Since(began), 2100*time.Millisecond)
+	})
+}

@@ -33,7 +33,8 @@ func (r *Replica) Partition() assignment.Partition { return *r.partition.Load() 
 
 // Write runs io, which appends, truncates or syncs, if the directory admits a
 // write. The node judges io's error, and takes the directory offline if the
-// disk is at fault.
+// disk is at fault. So wrap that error with %w, if at all, and a raw fsync's with
+// os.NewSyscallError.
 //
 // The write may be acknowledged only if Write returns nil, which it does not if
 // the directory went offline meanwhile. Write does not check for leadership,
@@ -47,8 +48,9 @@ func (r *Replica) Write(io func() error) error { return r.copy.Handle.Do(failure
 func (r *Replica) Read(io func() error) error { return r.copy.Handle.Do(failure.Read, io) }
 
 // Delete is like [Replica.Write] for freeing space: deleting old segments, and
-// the small checkpoints that go with that. A full directory admits it.
-func (r *Replica) Delete(io func() error) error { return r.copy.Handle.Do(failure.Read, io) }
+// the small checkpoints that go with that. A full directory admits it. The end of
+// a move refuses it, as it does writes.
+func (r *Replica) Delete(io func() error) error { return r.copy.Handle.Do(failure.Delete, io) }
 
 // Err returns why the replica has ended, or nil.
 func (r *Replica) Err() error { return r.copy.Handle.Err() }

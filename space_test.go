@@ -164,7 +164,7 @@ func TestPendingWritesAreBoundedPerDirectory(t *testing.T) {
 		assert.ErrorAs(t, err, new(*space.TimeoutError))
 		assert.Equal(t, time.Minute, time.Since(began))
 		time.AfterFunc(time.Second, all.Release)
-		_, err = acquire(0, 32<<20)
+		all, err = acquire(0, 32<<20)
 		require.NoError(t, err)
 
 		h.drives[d1].fail(syscall.EIO)
@@ -173,6 +173,8 @@ func TestPendingWritesAreBoundedPerDirectory(t *testing.T) {
 		h.drives[d1].heal()
 		require.NoError(t, h.RestoreDir(t.Context(), d1))
 		settle()
+		assert.EqualValues(t, 32<<20, h.dir(d1).PendingBytes, "grants outlast the outage")
+		all.Release()
 		_, err = acquire(0, 1)
 		assert.NoError(t, err)
 

@@ -2,6 +2,7 @@ package logdirs
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -29,7 +30,7 @@ type Status struct {
 	// QueuedAssignments counts the reports that the metadata does not show yet.
 	// QueuedSince is when the oldest was made.
 	QueuedAssignments int
-	QueuedSince       time.Time
+	QueuedSince       time.Time `json:",omitzero"`
 	// ControllerErr is set while requests or the metadata stream are failing.
 	ControllerErr error
 	// Err is what [Node.Err] returns.
@@ -46,7 +47,8 @@ type DirStatus struct {
 	// Err is the first cause of a state other than Online.
 	Err      error
 	Cordoned bool
-	// Retired is set in the last event about a directory.
+	// Retired is set in the last event about a directory. Its State is then Failed,
+	// however healthy it was.
 	Retired bool
 	// Replicas counts its copies, Strays those that were set aside, and Deleting
 	// those that are still to be removed. For an offline directory, these and Usage
@@ -55,8 +57,10 @@ type DirStatus struct {
 	Strays   int
 	Deleting int
 	Usage    disk.Usage
+	// PendingBytes is what [Replica.Acquire] has granted and not got back.
+	PendingBytes int64
 	// Deadline is the watchdog's, while the failure is still being reported.
-	Deadline time.Time
+	Deadline time.Time `json:",omitzero"`
 }
 
 // ReplicaStatus describes one of the node's replicas.
@@ -68,7 +72,7 @@ type ReplicaStatus struct {
 	Err error
 	// MovingTo is the target of a move that began at MoveStart, or empty.
 	MovingTo  string
-	MoveStart time.Time
+	MoveStart time.Time `json:",omitzero"`
 }
 
 // Status returns a snapshot. It touches no disk.
@@ -81,6 +85,7 @@ func (n *Node) Status() Status {
 		s.QueuedAssignments, s.QueuedSince = c.Queue()
 		s.ControllerErr, replicas = c.ControllerErr(), c.Replicas()
 		for _, d := range c.Dirs() {
+			d.PendingBytes = n.budget(d.ID).Pending()
 			s.Dirs = append(s.Dirs, DirStatus(d))
 		}
 		return nil
@@ -97,4 +102,38 @@ func (n *Node) Status() Status {
 	}
 	s.Err = n.Err()
 	return s
+}
+
+// MarshalJSON writes the errors as their text.
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	return json.Marshal(struct {
+		fields
+		ControllerErr, Err string `json:",omitzero"`
+	}{fields(s), errorText(s.ControllerErr), errorText(s.Err)})
+}
+
+// MarshalJSON writes the error as its text.
+func (s DirStatus) MarshalJSON() ([]byte, error) {
+	type fields DirStatus
+	return json.Marshal(struct {
+		fields
+		Err string `json:",omitzero"`
+	}{fields(s), errorText(s.Err)})
+}
+
+// MarshalJSON writes the error as its text.
+func (s ReplicaStatus) MarshalJSON() ([]byte, error) {
+	type fields ReplicaStatus
+	return json.Marshal(struct {
+		fields
+		Err string `json:",omitzero"`
+	}{fields(s), errorText(s.Err)})
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }

@@ -4,7 +4,6 @@ import (
 	"container/heap"
 	"time"
 
-	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -69,14 +68,6 @@ func (q *Queue) Drop(key Key) {
 			heap.Remove(&q.waiting, e.index)
 		}
 	}
-}
-
-// Wanted returns the directory that the queue is reporting for a partition.
-func (q *Queue) Wanted(key Key) (dirid.ID, bool) {
-	if e := q.entries[key]; e != nil {
-		return e.Dir, true
-	}
-	return dirid.ID{}, false
 }
 
 // Poll returns a request that is due, if there is one. Answer it exactly once,

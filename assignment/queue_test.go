@@ -2,6 +2,8 @@ package assignment_test
 
 import (
 	"io"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -87,14 +89,10 @@ func TestQueueSendsExactlyWhatIsWanted(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				require.Equal(t, len(wanted), q.Len())
-				for key, a := range wanted {
-					dir, _ := q.Wanted(key)
-					require.Equal(t, a.Dir, dir)
-				}
 			},
 		})
 		q.Answered(now, assignment.Response{}, io.EOF)
-		require.Len(t, batch(&q, now.Add(10*time.Second)), len(wanted), "every entry goes again until it is dropped")
+		require.ElementsMatch(t, slices.Collect(maps.Values(wanted)), batch(&q, now.Add(10*time.Second)), "every entry goes again until it is dropped")
 	})
 }
 

@@ -4,7 +4,9 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/pkg/errors"
@@ -41,13 +43,37 @@ type Classifier func(error) Verdict
 //     of descriptors or memory.
 //   - Suspect: all else, such as a missing file or a stale NFS handle.
 //
-// It knows a sync by the *fs.PathError that os.File.Sync returns.
-func Classify(err error) Verdict {
+// It knows a sync by the *fs.PathError that os.File.Sync returns, or by an
+// *os.SyscallError whose name has "sync" in it, as os.NewSyscallError("fdatasync",
+// err) makes. Of joined errors, the worst counts.
+func Classify(err error) Verdict { return max(classify(err, false), worstSync(err)) }
+
+// worstSync judges the failed syncs in an error's tree.
+func worstSync(err error) Verdict {
+	worst := Harmless
+	switch e := err.(type) { //nolint:errorlint // errors.As would find only the first
+	case *fs.PathError:
+		if e.Op == "sync" {
+			return classify(e, true)
+		}
+	case *os.SyscallError:
+		if strings.Contains(e.Syscall, "sync") {
+			return classify(e, true)
+		}
+	case interface{ Unwrap() []error }:
+		for _, each := range e.Unwrap() {
+			worst = max(worst, worstSync(each))
+		}
+	case interface{ Unwrap() error }:
+		return worstSync(e.Unwrap())
+	}
+	return worst
+}
+
+func classify(err error, sync bool) Verdict {
 	is := func(targets ...error) bool {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}
-	var path *fs.PathError
-	sync := errors.As(err, &path) && path.Op == "sync"
 	switch {
 	case is(syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, ErrMappedFault), is(platformFatal()...):
 		return Fatal

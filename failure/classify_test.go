@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"syscall"
 	"testing"
 
@@ -33,4 +34,14 @@ func TestClassify(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestClassifyFindsASyncAnywhere(t *testing.T) {
+	both := func(errno error) error {
+		return fmt.Errorf("%w, %w", &fs.PathError{Op: "write", Err: errno}, &fs.PathError{Op: "sync", Err: errno})
+	}
+	assert.Equal(t, failure.Unsynced, failure.Classify(both(syscall.ENOSPC)))
+	assert.Equal(t, failure.Fatal, failure.Classify(errors.Wrap(both(syscall.ESTALE), "append")))
+	assert.Equal(t, failure.Unsynced, failure.Classify(os.NewSyscallError("fdatasync", syscall.EDQUOT)))
+	assert.Equal(t, failure.NoSpace, failure.Classify(os.NewSyscallError("fallocate", syscall.ENOSPC)))
 }

@@ -129,16 +129,24 @@ func (g *Gate) Resume() {
 // An error that has passed a gate already is only [Suspect]: an operation that
 // copies from a dead directory must not fail the healthy one that it writes to.
 func (g *Gate) Report(err error) Verdict {
-	var verdict Verdict
+	verdict := g.judge(err)
+	g.act(verdict, err)
+	return verdict
+}
+
+func (g *Gate) judge(err error) Verdict {
 	switch {
 	case err == nil:
+		return Harmless
 	case errors.Is(err, ErrOffline), errors.Is(err, ErrFull):
-		verdict = Suspect
+		return Suspect
 	case g.Classify != nil:
-		verdict = g.Classify(err)
-	default:
-		verdict = Classify(err)
+		return g.Classify(err)
 	}
+	return Classify(err)
+}
+
+func (g *Gate) act(verdict Verdict, err error) {
 	switch verdict {
 	case Harmless:
 	case Suspect:
@@ -150,7 +158,6 @@ func (g *Gate) Report(err error) Verdict {
 	default:
 		g.Degrade(Failed, err)
 	}
-	return verdict
 }
 
 func (g *Gate) notify() {

@@ -59,7 +59,7 @@ func TestGateFollowsItsModel(t *testing.T) {
 		renew(t)
 		pick := func(t *rapid.T) *handle { return handles[rapid.IntRange(0, len(handles)-1).Draw(t, "handle")] }
 		begin := func(t *rapid.T) {
-			h, access := pick(t), failure.Access(rapid.Bool().Draw(t, "write"))
+			h, access := pick(t), rapid.SampledFrom([]failure.Access{failure.Read, failure.Delete, failure.Write}).Draw(t, "access")
 			op, err := h.Begin(access)
 			refused := state.Offline() || h.closed || access == failure.Write && (h.held || state == failure.Full)
 			require.Equal(t, refused, err != nil)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -15,9 +16,8 @@ import (
 const MaxDirs = 256
 
 var (
-	errNoSuchDir = errors.Wrap(errcode.LogDirNotFound, "no such log directory")
-	errRetired   = errors.New("the directory was retired")
-	errPending   = errors.New("another change to this directory is under way")
+	errRetired = errors.New("the directory was retired")
+	errPending = errors.New("another change to this directory is under way")
 )
 
 // request is an operator's call that ends when its directory serves or fails.
@@ -45,6 +45,16 @@ func (c *Core) refuse(d *dir, cause error) {
 	c.dirChanged(d)
 }
 
+func (c *Core) noSuchDir() error {
+	var paths []string
+	for _, d := range c.dirs {
+		if d.data && !d.dropped {
+			paths = append(paths, d.path)
+		}
+	}
+	return errors.Wrapf(errcode.LogDirNotFound, "no such log directory among %q", paths)
+}
+
 // changeable returns the directory at path if the operator may change it now.
 func (c *Core) changeable(path string) (*dir, error) {
 	d := c.dirAt(path)
@@ -52,7 +62,7 @@ func (c *Core) changeable(path string) (*dir, error) {
 	case c.stopped:
 		return nil, c.err
 	case d == nil || !d.data:
-		return nil, errNoSuchDir
+		return nil, c.noSuchDir()
 	case c.findDir(func(other *dir) bool { return other.path == d.path && other.request != nil }) != nil:
 		return nil, errPending
 	}
@@ -95,16 +105,32 @@ func (c *Core) tendRestore(d *dir) {
 
 // Add puts a further directory into service, formatting it if it is blank.
 func (c *Core) Add(path string, done func(error)) {
+	known := c.dirAt(path)
+	nested := c.findDir(func(d *dir) bool { return Nested(d.path, path) })
 	switch {
 	case c.stopped:
 		done(c.err)
-	case c.dirAt(path) != nil:
-		done(errors.New("the directory is in use already"))
+	case known != nil && known.phase == down && known.id.Reserved(): // it was configured first
+		c.Replace(path, done)
+	case known != nil:
+		done(errors.New("the directory is in use already: for a new disk at that path, replace it"))
+	case nested != nil:
+		done(errors.Errorf("log directories must not lie inside each other, as it and %s do", nested.path))
 	case len(c.dirs) >= MaxDirs:
 		done(errors.Errorf("a node has at most %d directories", MaxDirs))
 	default:
 		c.addDir(path).request = &request{adding: true, done: done}
 	}
+}
+
+// Nested reports whether one of two paths leads through the other. The outer
+// directory would take the inner one for a replica.
+func Nested(a, b string) bool {
+	inside := func(outer, inner string) bool {
+		rel, err := filepath.Rel(outer, inner)
+		return err == nil && rel != "." && filepath.IsLocal(rel)
+	}
+	return inside(a, b) || inside(b, a)
 }
 
 // Replace puts a new disk into service at the path of an offline directory, and
@@ -118,9 +144,6 @@ func (c *Core) Replace(path string, done func(error)) {
 	default:
 		d := c.addDir(path)
 		d.cordoned, d.request = old.cordoned, &request{adding: true, replaces: old, done: done}
-		if old.drained() { // the new disk may be the old one, wiped
-			d.lock, old.lock = old.lock, nil
-		}
 	}
 }
 
@@ -191,10 +214,21 @@ func (c *Core) AcceptLoss(key assignment.Key) error {
 		return c.Unavailable(key)
 	case r.open != nil || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
 		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
-	case slices.ContainsFunc(slices.Concat(r.partition.ISR, r.partition.Eligible), func(id int32) bool { return id != c.disks.Broker }):
+	case c.survivesElsewhere(r.partition):
 		return errors.Wrap(errcode.InvalidRequest, "another broker has an in-sync copy, so nothing need be lost")
+	case errors.Is(r.wait, assignment.DirOffline), errors.Is(r.wait, assignment.MayBeThere):
+		return errors.Wrap(errcode.InvalidRequest, "an offline directory may still have it: restore, replace or retire that first")
 	}
 	r.LossAccepted = true
 	c.touch(r)
 	return nil
+}
+
+func (c *Core) survivesElsewhere(p *assignment.Partition) bool {
+	return slices.ContainsFunc(p.Replicas, func(id int32) bool {
+		// Kafka keeps a replica eligible even when its directory is gone.
+		dir, _ := p.Dir(id)
+		broker, _ := c.view.Broker(id)
+		return id != c.disks.Broker && (p.InSync(id) || slices.Contains(p.Eligible, id) && dir.Online(broker.Dirs))
+	})
 }

@@ -107,6 +107,7 @@ type Core struct {
 	dirs      []*dir
 	identity  metaprops.Identity
 	verified  bool // the directories present at start-up agree with each other
+	began     time.Time
 	startBy   time.Time
 	nextProbe time.Time
 	nextTick  time.Time
@@ -139,7 +140,7 @@ func New(cfg Config, now time.Time) *Core {
 	if cfg.Classify == nil {
 		cfg.Classify = failure.Classify
 	}
-	c := &Core{cfg: cfg, now: now, startBy: now.Add(cfg.RegistrationTimeout), nextProbe: now}
+	c := &Core{cfg: cfg, now: now, began: now, startBy: now.Add(cfg.RegistrationTimeout), nextProbe: now}
 	// Ticking just after the probes begin, it counts the age of a stuck one from then.
 	c.nextTick = now.Add(cfg.ProbeInterval / 10)
 	c.watchdog.Timeout = cfg.FailureTimeout

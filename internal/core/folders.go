@@ -1,8 +1,11 @@
 package core
 
 import (
+	"io/fs"
 	"slices"
 	"time"
+
+	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk/layout"
@@ -26,9 +29,7 @@ type folders struct {
 	// doomed names the copies to delete that may still be current. It outlasts
 	// an outage of the directory.
 	doomed map[assignment.Key]bool
-	// vacating counts the changes that will free a name. Nothing may take that
-	// name first, or a repeated change would hit the newcomer.
-	vacating map[folderName]int
+	names
 
 	// unmarked lists replicas whose copy has no home, as Kafka's have none. They
 	// are given one when there is nothing else to do.
@@ -42,13 +43,6 @@ type folders struct {
 	purging    int
 	purgeRetry backoff
 }
-
-type folderName struct {
-	topic     string
-	partition int32
-}
-
-func nameOf(f layout.Replica) folderName { return folderName{f.Topic, f.Partition} }
 
 func keyOf(f layout.Replica) assignment.Key {
 	return assignment.Key{TopicID: f.TopicID, Index: f.Partition}
@@ -64,11 +58,12 @@ func (b *backoff) failed(now time.Time) {
 	b.at = now.Add(b.wait)
 }
 
-// change creates a folder or marks it. Its done is called exactly once.
+// change creates a folder or marks it. Its done is called at most once.
 type change struct {
 	folder layout.Replica
 	create bool
 	to     layout.State
+	insist bool // it is repeated until it succeeds, or its folder is gone
 	done   func(layout.Replica, error)
 }
 
@@ -127,31 +122,38 @@ func (c *Core) discard(d *dir, f layout.Replica, to layout.State) {
 	if d.phase != serving {
 		return
 	}
-	if d.vacating == nil {
-		d.vacating = map[folderName]int{}
-	}
-	d.vacating[nameOf(f)]++
-	ch := change{folder: f, to: to}
-	ch.done = func(marked layout.Replica, err error) {
-		if err != nil {
-			d.postponed = append(d.postponed, ch)
+	d.enqueue(change{folder: f, to: to, insist: true, done: func(marked layout.Replica, err error) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && d.phase == serving: // someone else has removed it
+		case err != nil:
 			return
-		}
-		if d.vacating[nameOf(f)]--; d.vacating[nameOf(f)] == 0 {
-			delete(d.vacating, nameOf(f))
-		}
-		if doom {
-			delete(d.doomed, keyOf(f))
-		}
-		d.replicas--
-		if to == layout.Deleted {
+		case to == layout.Deleted:
 			d.trash = append(d.trash, marked)
-		} else {
+		default:
 			d.strays++
 		}
-		c.retryReplicas()
-	}
+		if d.replicas--; doom {
+			delete(d.doomed, keyOf(f))
+		}
+	}})
+}
+
+func (d *dir) enqueue(ch change) {
+	d.use(nameOf(ch.folder)).changes++
 	d.queued = append(d.queued, ch)
+}
+
+// changed takes the outcome of a change. Its name stays in use throughout, so a
+// further change that done queues leaves no gap.
+func (c *Core) changed(d *dir, ch change, result layout.Replica, err error) {
+	use := d.inUse[nameOf(ch.folder)]
+	if ch.insist && err != nil && !errors.Is(err, fs.ErrNotExist) {
+		use.err, d.postponed = err, append(d.postponed, ch)
+	} else {
+		ch.done(result, err)
+		use.changes, use.err = use.changes-1, nil
+	}
+	c.useChanged(d, nameOf(ch.folder))
 }
 
 // abandonFolders fails every change of a directory that has gone down. The scan
@@ -162,10 +164,11 @@ func (d *dir) abandonFolders(cause error) {
 	for _, ch := range abandoned {
 		ch.done(layout.Replica{}, cause)
 	}
-	d.postponed, d.unsorted, d.unmarked, d.vacating = nil, nil, nil, nil
+	d.postponed, d.unsorted, d.unmarked, d.names = nil, nil, nil, names{}
 }
 
 func (c *Core) tendFolders(d *dir) {
+	c.tendEndings(d)
 	if len(d.postponed) > 0 && !c.now.Before(d.changeRetry.at) {
 		d.queued, d.postponed = append(d.queued, d.postponed...), nil
 		d.changeRetry.failed(c.now)
@@ -224,7 +227,7 @@ func (c *Core) runChanges(d *dir) {
 	}, func(errs []error) {
 		d.running = nil
 		for i, ch := range batch {
-			ch.done(results[i], errs[i])
+			c.changed(d, ch, results[i], errs[i])
 		}
 		if len(d.postponed) == 0 {
 			d.changeRetry = backoff{}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"io/fs"
 	"time"
 
 	"github.com/pkg/errors"
@@ -8,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 )
 
@@ -22,6 +24,8 @@ type health struct {
 	probation failure.Probation
 	stalled   bool // it has stalled since it last served
 	lagging   bool // an operation has been running for a whole tick
+	looking   bool
+	nextLook  time.Time
 	probing   bool
 	prober    *prober
 	metaFile  []byte // meta.properties as the last probe read it
@@ -49,8 +53,11 @@ func (c *Core) checkHealth() {
 			continue
 		}
 		d.lockedOut = d.lockedOut && !probeDue
-		if (d.phase == serving || d.phase == probation) && !d.probing && (d.gate.Suspected() || probeDue) {
+		if (d.phase == serving || d.phase == probation) && !d.probing && probeDue {
 			c.probe(d)
+		}
+		if d.phase == serving && !d.looking && !c.now.Before(d.nextLook) && d.gate.Suspected() {
+			c.look(d)
 		}
 		if d.phase == serving && !d.reserving {
 			c.tendReserve(d, probeDue)
@@ -82,6 +89,41 @@ func (c *Core) recover(d *dir) {
 		d.stalled = true
 		c.reopen(d)
 	}
+}
+
+// look follows up on a suspect error, without writing: is this still the directory,
+// and are the folders in which such errors happened still there? One that is gone
+// makes its replica missing.
+func (c *Core) look(d *dir) {
+	var suspects []*replica
+	var copies []*Copy
+	for _, r := range c.all {
+		if r.open != nil && r.open.DirID == d.id && r.open.Handle.Suspected() {
+			suspects, copies = append(suspects, r), append(copies, r.open)
+		}
+	}
+	gone := make([]bool, len(copies))
+	known := d.metaFile
+	d.looking, d.nextLook = true, c.now.Add(c.cfg.ProbeInterval/10)
+	c.run(d, func(gated layout.Dir) {
+		for i, open := range copies {
+			_, err := gated.FS.Stat(open.Path)
+			gone[i] = errors.Is(err, fs.ErrNotExist)
+		}
+		if checkID(gated, known) != nil {
+			clear(gone)
+		}
+	}, func() {
+		d.looking = false
+		for i, r := range suspects {
+			if gone[i] && r.index >= 0 && r.open == copies[i] {
+				d.replicas--
+				r.takeFolders(func(f folder) bool { return f.dir == d })
+				c.closeCopy(r, errors.Wrapf(errcode.KafkaStorageError, "the folder %s is gone", copies[i].Path))
+				c.touch(r)
+			}
+		}
+	})
 }
 
 // prober is a directory's probe task, which is reused as it runs every second.

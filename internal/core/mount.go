@@ -42,6 +42,9 @@ func (c *Core) admit(d *dir) {
 		c.setback(d, err)
 		return
 	}
+	if d.request != nil && d.request.replaces != nil && d.request.replaces.drained() {
+		d.lock, d.request.replaces.lock = d.request.replaces.lock, nil // the new disk may be the old one, wiped
+	}
 	d.id, d.phase = d.meta.Props.DirectoryID, mounting
 	if d.stalled {
 		d.phase = probation
@@ -62,9 +65,17 @@ func (c *Core) misfit(d *dir) error {
 	}
 	_, problems := metaprops.Verify(append(metas, d.meta), c.identity)
 	if i := slices.IndexFunc(problems, func(p metaprops.Problem) bool { return p.Path == d.path }); i >= 0 {
-		return problems[i]
+		return advise(d, problems[i])
 	}
 	return sameID(d.id, d.meta.Props.DirectoryID)
+}
+
+// advise adds the remedy to the problem of a blank directory.
+func advise(d *dir, problem error) error {
+	if d.meta.State != metaprops.Unformatted {
+		return problem
+	}
+	return fmt.Errorf("%w; mount its disk or, if that is new, format it: with FormatOnce on a new node, with ReplaceDir on a running one", problem)
 }
 
 // sameID accepts any ID for a directory whose ID is not known yet.

@@ -34,8 +34,6 @@ type replica struct {
 	index     int                   // in all, or -1 once removed
 
 	open *Copy
-	// closed is the last copy that was open, until its operations have ended.
-	closed *Copy
 	// told is the partition epoch that the host last heard of, or -1.
 	told        int32
 	toldOffline bool
@@ -123,7 +121,7 @@ func (c *Core) touchAll() {
 	}
 }
 
-// park has a replica reconciled again at the next probe, or when a name is freed.
+// park has a replica reconciled again at the next probe.
 func (c *Core) park(r *replica) {
 	if !r.parked {
 		r.parked, c.parked = true, append(c.parked, r)
@@ -212,7 +210,7 @@ func (c *Core) partitionChanged(key assignment.Key) {
 
 func (c *Core) removeReplica(r *replica, cause error) {
 	if r.open != nil {
-		r.open.Handle.Close(cause)
+		c.endHandle(r, cause)
 	}
 	c.endMove(r, cause)
 	c.queue.Drop(r.partition.Key)

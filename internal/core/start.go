@@ -3,6 +3,7 @@ package core
 import (
 	stderrors "errors"
 	"slices"
+	"strings"
 
 	"github.com/pkg/errors"
 
@@ -12,8 +13,8 @@ import (
 )
 
 // start takes the broker from reading its directories to its first
-// registration. It does not wait for a directory whose I/O is stuck: that one
-// starts offline and joins when it can.
+// registration. It does not wait for a directory whose I/O is stuck, nor long for
+// one that is slow to load: those start offline and join when they can.
 func (c *Core) start() {
 	if c.joined {
 		return
@@ -21,14 +22,14 @@ func (c *Core) start() {
 	if !c.verified && c.allPast(inspecting) {
 		c.verifyAll()
 	}
-	if c.verified && c.life == nil && c.allPast(mounting) {
+	if c.verified && c.life == nil && (c.allPast(mounting) || c.now.Sub(c.began) >= c.cfg.StallTimeout) {
 		c.openSession()
 	}
 	switch {
 	case c.stopped:
 	case !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.data && d.state != failure.Failed && !d.locked() }):
 		c.Stop(c.noDirectory())
-	case c.now.Before(c.startBy):
+	case c.now.Before(c.startBy), c.life == nil && !c.allPast(mounting): // loading may take as long as it makes progress
 	case c.life == nil:
 		c.Stop(c.noDirectory())
 	default:
@@ -67,7 +68,7 @@ func (c *Core) verifyAll() {
 	}
 	for _, d := range read {
 		if i := slices.IndexFunc(problems, func(p metaprops.Problem) bool { return p.Path == d.path }); i >= 0 {
-			c.setback(d, problems[i])
+			c.setback(d, advise(d, problems[i]))
 		} else {
 			c.identity, c.verified = identity, true
 		}
@@ -79,6 +80,7 @@ func (c *Core) openSession() {
 	if !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.data && d.phase == serving }) {
 		return
 	}
+	c.startBy = c.now.Add(c.cfg.RegistrationTimeout)
 	self := c.cfg.Self
 	self.ClusterID = *c.identity.ClusterID
 	c.life = heartbeat.New(self, c.cfg.HeartbeatInterval)
@@ -93,7 +95,11 @@ func (c *Core) noDirectory() error {
 	var causes []error
 	for _, d := range c.dirs {
 		if d.data {
-			causes = append(causes, errors.WithMessage(c.dirStatus(d).Err, d.path))
+			err := c.dirStatus(d).Err
+			if !strings.Contains(err.Error(), d.path) {
+				err = errors.WithMessage(err, d.path)
+			}
+			causes = append(causes, err)
 		}
 	}
 	return errors.WithMessage(stderrors.Join(causes...), "no usable log directory")

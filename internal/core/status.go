@@ -12,17 +12,18 @@ import (
 
 // DirStatus is documented on its namesake in the root package.
 type DirStatus struct {
-	Path     string
-	ID       dirid.ID
-	State    failure.State
-	Err      error
-	Cordoned bool
-	Retired  bool
-	Replicas int
-	Strays   int
-	Deleting int
-	Usage    disk.Usage
-	Deadline time.Time
+	Path         string
+	ID           dirid.ID
+	State        failure.State
+	Err          error
+	Cordoned     bool
+	Retired      bool
+	Replicas     int
+	Strays       int
+	Deleting     int
+	Usage        disk.Usage
+	PendingBytes int64
+	Deadline     time.Time
 }
 
 // ReplicaStatus is documented on its namesake in the root package.
