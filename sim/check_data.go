@@ -32,8 +32,11 @@ func (c *Checker) acknowledged(e *Event) {
 	if last := p.acked - 1 - e.Offset; last >= 0 && length >= p.acked && e.Log[last] != p.sum {
 		c.violate(G5, "an acknowledged record of %s, at offset %d, was replaced by another", p.Name(), p.acked-1)
 	}
+	if length < p.acked && e.LeaderEpoch > p.ackEpoch {
+		c.violate(G5, "a new leader of %s has %d records, where %d had been acknowledged", p.Name(), length, p.acked)
+	}
 	if length > p.acked {
-		p.acked, p.sum = length, e.Log[len(e.Log)-1]
+		p.acked, p.sum, p.ackEpoch = length, e.Log[len(e.Log)-1], e.LeaderEpoch
 	}
 }
 

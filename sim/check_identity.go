@@ -22,11 +22,11 @@ func (c *Checker) identity(e *Event) {
 	switch {
 	case e.Kind == Attached:
 	case e.Kind == Formatted:
-		d.mayMint = true
+		d.mayMint, c.formatting = true, true
 	case d.id == e.ID:
 	case d.id != dirid.ID{}:
 		c.violate(G7, "the ID of %s has changed from %s to %s", d.name, d.id, e.ID)
-	case !d.mayMint:
+	case !d.mayMint && c.formatting:
 		c.violate(G7, "%s was given an ID, and no operator asked for that", d.name)
 	default:
 		if d.id = e.ID; c.byID[e.ID] == nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pkg/errors"
+
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/failure"
@@ -61,6 +63,7 @@ type Checker struct {
 	byID       map[dirid.ID]*diskTruth
 	ops        map[uint64]opTruth
 
+	formatting  bool // Formatted events are being observed
 	interrupted time.Duration
 	prompt      []handover // due soonest first
 	bounded     []handover
@@ -73,6 +76,7 @@ type partitionTruth struct {
 
 	acked     int64 // how many records
 	sum       uint64
+	ackEpoch  int32 // the leader epoch of the last of them
 	lossEpoch int32 // acknowledgements of earlier leaders were given up
 }
 
@@ -124,8 +128,7 @@ type opTruth struct {
 
 // Observe takes the next event, and returns the first *[Violation] so far.
 func (c *Checker) Observe(e Event) error {
-	c.observe(&e)
-	return c.Err()
+	return cmp.Or(c.observe(&e), c.Err())
 }
 
 // Err returns the first *[Violation], or nil.
@@ -136,7 +139,7 @@ func (c *Checker) Err() error {
 	return c.violation
 }
 
-func (c *Checker) observe(e *Event) {
+func (c *Checker) observe(e *Event) error {
 	if c.partitions == nil {
 		c.init()
 	}
@@ -181,7 +184,10 @@ func (c *Checker) observe(e *Event) {
 	case Interrupted:
 		c.interrupted = e.At
 	case Scripted:
+	default:
+		return errors.Errorf("an event of the unknown kind %q", e.Kind)
 	}
+	return nil
 }
 
 func (c *Checker) init() {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/pkg/errors"
@@ -17,13 +19,14 @@ const clusterID = "simulated"
 
 // Limits on a cluster's shape.
 const (
-	MaxBrokers = 1000
-	MaxDirs    = 64
+	maxBrokers = 1000
+	maxDirs    = 64
 )
 
 // Shape is a cluster before anything happens to it. Its brokers are b1, b2 and
 // so on, and the disks of b1 are b1/d0, b1/d1 and so on.
 type Shape struct {
+	// Brokers is 1 to 1,000, and Dirs, which each has, 1 to 64.
 	Brokers, Dirs int
 	// Seed decides IDs, delays, and what a crash keeps.
 	Seed uint64
@@ -32,8 +35,8 @@ type Shape struct {
 }
 
 func (s Shape) validate() error {
-	if s.Brokers < 1 || s.Brokers > MaxBrokers || s.Dirs < 1 || s.Dirs > MaxDirs {
-		return errors.Errorf("a cluster has 1 to %d brokers with 1 to %d dirs each, not %d with %d", MaxBrokers, MaxDirs, s.Brokers, s.Dirs)
+	if s.Brokers < 1 || s.Brokers > maxBrokers || s.Dirs < 1 || s.Dirs > maxDirs {
+		return errors.Errorf("a cluster has 1 to %d brokers with 1 to %d dirs each, not %d with %d", maxBrokers, maxDirs, s.Brokers, s.Dirs)
 	}
 	return nil
 }
@@ -47,6 +50,7 @@ type Cluster struct {
 	rand    *rand.Rand
 	checker Checker
 	err     error
+	closed  bool
 	fired   map[string]int
 	output  []string // of the step in progress
 
@@ -76,14 +80,16 @@ func New(shape Shape, sys System) (*Cluster, error) {
 	}
 	c.checker.EventualG1 = sys.EventualG1
 	c.checker.init()
-	c.activateController()
-	for i := range shape.Brokers {
-		c.machines = append(c.machines, c.newMachine(int32(i+1), shape))
-	}
-	for _, m := range c.machines {
-		m.start()
-	}
-	c.run(time.Second)
+	c.guarded(func() {
+		c.activateController()
+		for i := range shape.Brokers {
+			c.machines = append(c.machines, c.newMachine(int32(i+1), shape))
+		}
+		for _, m := range c.machines {
+			m.start()
+		}
+		c.run(time.Second)
+	})
 	return c, nil
 }
 
@@ -104,12 +110,36 @@ func (c *Cluster) do(s step) ([]string, error) {
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
+	if c.closed {
+		return nil, errors.New("the cluster is closed")
+	}
 	c.output = nil
 	c.script.steps = append(c.script.steps, step{text: s.text, verb: s.verb, args: s.args})
 	c.emit(&Event{Kind: Scripted, Broker: s.broker, Text: s.text})
-	s.verb.run(c, &s.args)
-	c.settle()
+	c.guarded(func() {
+		s.verb.run(c, &s.args)
+		c.settle()
+	})
 	return c.output, c.Err()
+}
+
+// PanicError is a panic of the system under test. It ends the run, and shrinks
+// like a [Violation].
+type PanicError struct {
+	// Value is what was passed to panic, as text.
+	Value string
+	Stack string
+}
+
+func (e *PanicError) Error() string { return "panic: " + e.Value + "\n" + e.Stack }
+
+func (c *Cluster) guarded(run func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			c.fail(&PanicError{fmt.Sprint(value), string(debug.Stack())})
+		}
+	}()
+	run()
 }
 
 // Err returns the first *[Violation], or nil.
@@ -123,7 +153,9 @@ func (c *Cluster) Err() error {
 // Partition returns what the controller has committed about a partition.
 func (c *Cluster) Partition(topic string, index int32) (assignment.Partition, bool) {
 	if p := c.partition(partitionName{topic, index}); p != nil {
-		return *p.Partition, true
+		own := *p.Partition
+		own.Replicas, own.Dirs, own.ISR = slices.Clone(own.Replicas), slices.Clone(own.Dirs), slices.Clone(own.ISR)
+		return own, true
 	}
 	return assignment.Partition{Leader: assignment.NoLeader}, false
 }
@@ -142,7 +174,7 @@ func (c *Cluster) Fired() map[string]int { return maps.Clone(c.fired) }
 
 // Close ends what waits on a hung disk.
 func (c *Cluster) Close() {
-	c.sys.Trace = nil
+	c.sys.Trace, c.closed = nil, true
 	for _, m := range c.machines {
 		if m.process != nil {
 			m.process.dead = true
@@ -159,7 +191,9 @@ func (c *Cluster) fail(err error) {
 
 func (c *Cluster) emit(e *Event) {
 	e.At = c.now
-	c.checker.observe(e)
+	if err := c.checker.observe(e); err != nil {
+		c.fail(err)
+	}
 	if c.sys.Trace != nil {
 		c.sys.Trace(*e)
 	}
@@ -179,9 +213,16 @@ func (c *Cluster) run(d time.Duration) {
 	}
 }
 
+// maxStepsAtOnce is far more than the largest cluster needs at one instant.
+const maxStepsAtOnce = 100 * maxBrokers
+
 // settle steps every process that something has happened to.
 func (c *Cluster) settle() {
 	for i := 0; i < len(c.woken); i++ {
+		if i > maxStepsAtOnce {
+			c.fail(errors.Errorf("b%d never stops waking itself", c.woken[i].ID))
+			break
+		}
 		c.woken[i].step()
 	}
 	clear(c.woken)

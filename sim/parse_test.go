@@ -28,6 +28,10 @@ func TestABadScenarioGetsItsLineAndCause(t *testing.T) {
 		head + "create a/b":             "is not a legal name",
 		head + "create a replicas=2":    `unknown option "replicas"`,
 		head + "create a partitions=-1": `partitions: "-1" is not a number`,
+		head + "noise b1 1s loss=500":   "loss=500 is out of range",
+		head + "create a rf=0":          "rf=0 is out of range",
+		head + "create a b1 rf=1":       "not both",
+		head + "slow b1/d0 25m":         "from 0s to 1m0s",
 		head + "drop b1 gossip":         "is not one of register|heartbeat",
 
 		strings.Repeat("#", sim.MaxScenarioSize+1): "at most",

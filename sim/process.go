@@ -62,10 +62,15 @@ func (p *Process) step() {
 	p.replicate()
 }
 
-// Exit ends the process, as a broker does when it will not start or go on.
+// Exit ends the process, as a broker does when it will not start or go on. The
+// cause may be nil.
 func (p *Process) Exit(cause error) {
+	e := Event{Kind: Exited, Broker: p.ID}
+	if cause != nil {
+		e.Text = strings.ReplaceAll(cause.Error(), `\`, "/")
+	}
 	if !p.dead {
-		p.end(&Event{Kind: Exited, Broker: p.ID, Text: strings.ReplaceAll(errors.Wrap(cause, "exit").Error(), `\`, "/")}, false)
+		p.end(&e, false)
 	}
 }
 

@@ -97,9 +97,9 @@ func parseShape(line string) (Shape, error) {
 		var err error
 		switch key, value, _ := strings.Cut(word, "="); {
 		case key == "brokers":
-			shape.Brokers, err = parseNumber(value, MaxBrokers)
+			shape.Brokers, err = parseNumber(value, maxBrokers)
 		case key == "dirs":
-			shape.Dirs, err = parseNumber(value, MaxDirs)
+			shape.Dirs, err = parseNumber(value, maxDirs)
 		case key == "seed":
 			shape.Seed, err = strconv.ParseUint(value, 10, 64)
 		case word == "no-ids":

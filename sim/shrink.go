@@ -7,17 +7,20 @@ import (
 )
 
 // Shrink returns a scenario with as few of the steps of s as still break the
-// same guarantee. If s breaks none, it returns s.
+// same guarantee, or still panic. If s does neither, it returns s.
 func Shrink(s *Scenario, sys System) *Scenario {
 	sys.Trace = nil
 	// try returns the steps up to the violation, if there is one.
 	try := func(steps []step) ([]step, Guarantee) {
 		report := (&Scenario{shape: s.shape, steps: steps}).Run(sys)
 		var v *Violation
-		if !errors.As(report.Err, &v) {
-			return nil, ""
+		switch played := steps[:len(report.Played.steps)]; {
+		case errors.As(report.Err, &v):
+			return played, v.Guarantee
+		case errors.As(report.Err, new(*PanicError)):
+			return played, "no panic"
 		}
-		return steps[:len(report.Played.steps)], v.Guarantee
+		return nil, ""
 	}
 	bare := make([]step, len(s.steps))
 	for i, each := range s.steps {

@@ -17,6 +17,7 @@ import (
 // Limits on what one step may ask for.
 const (
 	maxDuration = 24 * time.Hour
+	maxLatency  = time.Minute // healing has to outwait what is under way
 	maxNumber   = 1_000_000
 )
 
@@ -96,6 +97,9 @@ func (a *args) parse(words, usage []string, shape Shape) error {
 			if a.options[key] = n; err != nil {
 				return errors.WithMessage(err, key)
 			}
+			if percent := key == "loss" || key == "repeat"; percent && n > 100 || !percent && n == 0 {
+				return errors.Errorf("%s=%d is out of range", key, n)
+			}
 			continue
 		}
 		if len(usage) == 0 || strings.Contains(usage[0], "=") {
@@ -110,6 +114,9 @@ func (a *args) parse(words, usage []string, shape Shape) error {
 	}
 	if len(usage) > 0 && usage[0][0] != '[' {
 		return errors.Errorf("%s is missing", usage[0])
+	}
+	if a.replicas != nil && a.options != nil {
+		return errors.New("give replicas or counts, not both")
 	}
 	return nil
 }
@@ -147,9 +154,9 @@ func (a *args) parseWord(word, want string, shape Shape) (err error) {
 	case "NUMBER":
 		a.number, err = parseNumber(word, maxNumber)
 	case "DURATION":
-		if a.duration, err = time.ParseDuration(word); err != nil || a.duration < 0 || a.duration > maxDuration {
-			return errors.Errorf("%.40q is not a duration from 0s to %s, such as 500ms", word, maxDuration)
-		}
+		a.duration, err = parseDuration(word, maxDuration)
+	case "LATENCY":
+		a.duration, err = parseDuration(word, maxLatency)
 	case "ERRNO":
 		var i int
 		i, err = choice(word, "EIO|EROFS|ENOSPC|EDQUOT|EMFILE|ENOMEM|ESTALE")
@@ -192,6 +199,14 @@ func parseNumber(word string, most int) (int, error) {
 		return 0, errors.Errorf("%.40q is not a number from 0 to %d", word, most)
 	}
 	return n, nil
+}
+
+func parseDuration(word string, most time.Duration) (time.Duration, error) {
+	d, err := time.ParseDuration(word)
+	if err != nil || d < 0 || d > most {
+		return 0, errors.Errorf("%.40q is not a duration from 0s to %s, such as 500ms", word, most)
+	}
+	return d, nil
 }
 
 func parseIndex(word, prefix string, first, last int) (int, error) {

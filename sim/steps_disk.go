@@ -30,6 +30,8 @@ func onSlot(act func(*Cluster, *slot, *args)) func(*Cluster, *args) {
 	return func(c *Cluster, a *args) {
 		if s := c.slot(a.disks[0]); s != nil {
 			act(c, s, a)
+		} else {
+			c.print("no disk holds that replica")
 		}
 	}
 }

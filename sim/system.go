@@ -16,7 +16,8 @@ type System struct {
 	// Controller starts an active controller. Nil means [NewController].
 	Controller func(*Quorum) Controller
 	// NoProbes is for a broker that, like Kafka's, learns of a bad disk only from
-	// an error. Otherwise it must notice one within 2 s, and a hang within 12 s.
+	// an error. Otherwise it must notice one within 2 s, and a stuck operation
+	// within 11 s.
 	NoProbes bool
 	// EventualG1 is the [Checker]'s field of that name.
 	EventualG1 bool
@@ -44,7 +45,8 @@ type Broker interface {
 
 // Operator is what a [Broker] may also offer. For one that does not, stopping is
 // killing, restoring or replacing a disk is a restart, and the other calls do
-// nothing. The methods are logdirs.Node's, and report no result.
+// nothing. The methods are logdirs.Node's, and report no result. To wrap
+// [NewBroker] and keep them, embed both interfaces.
 type Operator interface {
 	// ShutDown ends with [Process.Exit].
 	ShutDown()

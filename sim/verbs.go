@@ -6,6 +6,7 @@ import (
 
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/metaprops"
 )
 
 // verb is a kind of step. Its usage is also its grammar: see parseStep.
@@ -30,6 +31,8 @@ func verbs() []verb {
 		{"delete TOPIC", func(c *Cluster, a *args) {
 			if id, ok := c.topics[a.name]; ok {
 				c.administer(Request{DeleteTopic: &id}, c.count(faultDelete))
+			} else {
+				c.print("no such topic")
 			}
 		}},
 		{"reassign PARTITION REPLICAS", onPartition(func(c *Cluster, p *partitionTruth, a *args) {
@@ -51,7 +54,7 @@ func verbs() []verb {
 		{"hang DISK [writes|one]", fault(func(d *drive, a *args) {
 			d.hang = map[string]hang{"": hangAll, "writes": hangWrites, "one": hangOne}[a.word]
 		})},
-		{"slow DISK DURATION", fault(func(d *drive, a *args) { d.slow = a.duration })},
+		{"slow DISK LATENCY", fault(func(d *drive, a *args) { d.slow = a.duration })},
 		{"unmount DISK", fault(func(d *drive, _ *args) {
 			d.slot.unmount()
 			d.owner.cluster.fired[faultUnmount]++
@@ -83,7 +86,11 @@ func verbs() []verb {
 		{"clone DISK", onSlot((*Cluster).clone)},
 		{"mv REPLICA DIR", onSlot((*Cluster).carry)},
 		{"rm REPLICA", onSlot((*Cluster).erase)},
-		{"mkdir DISK NAME", onSlot(func(_ *Cluster, s *slot, a *args) { ignore(disk.MkdirAll(s.disk.mem.Root(), "/"+a.name)) })},
+		{"mkdir DISK NAME", onSlot(func(_ *Cluster, s *slot, a *args) {
+			if a.name != metaprops.FileName { // or the disk could never be formatted
+				ignore(disk.MkdirAll(s.disk.mem.Root(), "/"+a.name))
+			}
+		})},
 		{"untrack BROKER", onMachines(func(m *machine, _ *args) { m.cluster.untrack(m) })},
 
 		{"drop BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) { m.link.dropped |= a.traffic })},
@@ -93,7 +100,7 @@ func verbs() []verb {
 			m.link.dropped, m.link.muted, m.link.held = m.link.dropped&^a.traffic, m.link.muted&^a.traffic, m.link.held&^a.traffic
 		})},
 		{"release BROKER [shuffled]", onLinks(func(m *machine, a *args) { m.release(a.word != "") })},
-		{"noise BROKER DURATION [loss=N] [repeat=N]", onLinks(func(m *machine, a *args) {
+		{"noise BROKER LATENCY [loss=N] [repeat=N]", onLinks(func(m *machine, a *args) {
 			m.link.delay, m.link.loss, m.link.repeat = a.duration, a.options["loss"], a.options["repeat"]
 		})},
 		{"connect BROKER", onLinks(func(m *machine, _ *args) { m.reconnect() })},
@@ -105,6 +112,8 @@ func onPartition(act func(*Cluster, *partitionTruth, *args)) func(*Cluster, *arg
 	return func(c *Cluster, a *args) {
 		if p := c.partition(a.partition); p != nil {
 			act(c, p, a)
+		} else {
+			c.print("no such partition")
 		}
 	}
 }
@@ -128,7 +137,12 @@ func onLinks(act func(*machine, *args)) func(*Cluster, *args) {
 
 func onReplica(act func(*Cluster, Operator, *partitionTruth, *args)) func(*Cluster, *args) {
 	return func(c *Cluster, a *args) {
-		if op, p := c.machine(a.broker).operator(), c.partition(a.disks[0].holding); op != nil && p != nil {
+		switch op, p := c.machine(a.broker).operator(), c.partition(a.disks[0].holding); {
+		case p == nil:
+			c.print("no such partition")
+		case op == nil:
+			c.print("the broker is not running, or is no sim.Operator")
+		default:
 			act(c, op, p, a)
 		}
 	}
@@ -158,11 +172,19 @@ func (c *Cluster) create(a *args) {
 		topic.Partitions = cmp.Or(a.options["partitions"], 1)
 		topic.ReplicationFactor = cmp.Or(a.options["rf"], min(3, len(c.machines)))
 	}
+	var answer *Response
 	c.administer(Request{CreateTopic: &topic}, func(resp Response) {
-		if c.count(faultCreate)(resp); resp.Err != nil {
-			c.print("%s was not created: %v", a.name, resp.Err)
-		}
+		answer = &resp
+		c.count(faultCreate)(resp)
 	})
+	for deadline := c.now + 10*time.Millisecond; answer == nil && c.now < deadline && c.Err() == nil; {
+		c.run(100 * time.Microsecond)
+	}
+	if answer == nil {
+		c.print("the controller has not answered yet")
+	} else if answer.Err != nil {
+		c.print("%s was not created: %v", a.name, answer.Err)
+	}
 }
 
 func (c *Cluster) elect(p *partitionTruth, a *args) {

@@ -44,9 +44,12 @@ func shrink(s *sim.Scenario, sys sim.System) *Failure {
 // Search runs the scenarios that [sim.Generate] makes of the seeds from first to
 // last. It returns a *[Failure] for the first that fails, or nil.
 func Search(sys sim.System, first, last uint64) error {
+	if first > last {
+		return errors.Errorf("there are no seeds from %d to %d", first, last)
+	}
 	for seed := first; first <= seed && seed <= last; seed++ {
 		if s := sim.Generate(seed); s.Run(sys).Err != nil {
-			return shrink(s, sys)
+			return shrink(s, sys) // its cluster line has the seed
 		}
 	}
 	return nil

@@ -1,0 +1,82 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/sim"
+)
+
+// meddler is the library's broker, with something done before each step.
+type meddler struct {
+	sim.Broker
+	before func()
+}
+
+func (m meddler) Step() time.Time {
+	m.before()
+	return m.Broker.Step()
+}
+
+// meddle returns a system whose brokers misbehave from the third second on.
+func meddle(act func(*sim.Process)) sim.System {
+	return sim.System{Broker: func(p *sim.Process) sim.Broker {
+		from := p.Now().Add(3 * time.Second)
+		return meddler{sim.NewBroker(p), func() {
+			if p.Now().After(from) {
+				act(p)
+			}
+		}}
+	}}
+}
+
+func TestAMisbehavingBrokerEndsTheRunWithACause(t *testing.T) {
+	s, err := sim.Parse("cluster brokers=1 dirs=1\ncreate a\nrun 5s\nheal\n")
+	require.NoError(t, err)
+
+	panics := meddle(func(*sim.Process) { panic("oops") })
+	assert.ErrorAs(t, s.Run(panics).Err, new(*sim.PanicError))
+	assert.Equal(t, "cluster brokers=1 dirs=1\nrun 5s\n", sim.Shrink(s, panics).String())
+
+	assert.ErrorContains(t, s.Run(meddle((*sim.Process).Wake)).Err, "b1 never stops waking itself")
+	assert.ErrorContains(t, s.Run(meddle(func(p *sim.Process) { p.Exit(nil) })).Err, "b1 stopped without need")
+}
+
+func TestAStepThatDoesNotApplySaysSo(t *testing.T) {
+	c := start(t, sim.Shape{Brokers: 1, Dirs: 1})
+	for step, want := range map[string]string{
+		"fail b1/typo-0":    "no disk holds that replica",
+		"write typo-0":      "no such partition",
+		"move b1/typo-0 d0": "no such partition",
+		"delete typo":       "no such topic",
+		"create a rf=9":     "a was not created",
+	} {
+		output, err := c.Do("%s", step)
+		require.NoError(t, err)
+		require.Len(t, output, 1, step)
+		assert.Contains(t, output[0], want)
+	}
+	c.Close()
+	_, err := c.Do("run 1m")
+	assert.EqualError(t, err, "the cluster is closed")
+}
+
+func TestTheCheckerWithFewEvents(t *testing.T) {
+	key := assignment.Key{TopicID: dirid.ID{1}}
+	var c sim.Checker
+	require.ErrorContains(t, c.Observe(sim.Event{Kind: "exploded"}), "unknown kind")
+	for _, e := range []sim.Event{
+		{Kind: sim.Identified, Broker: 1, Disk: "sda", ID: dirid.ID{2}},
+		{Kind: sim.Committed, Update: &assignment.Update{Partitions: []assignment.Partition{{Key: key, Leader: 1}}}},
+		{Kind: sim.Acknowledged, Key: key, Log: []uint64{1, 2, 3}},
+		{Kind: sim.Acknowledged, Key: key, Log: []uint64{1, 2}}, // merely late
+	} {
+		require.NoError(t, c.Observe(e))
+	}
+	assert.ErrorContains(t, c.Observe(sim.Event{Kind: sim.Acknowledged, Key: key, Log: []uint64{9}, LeaderEpoch: 1}), "G5")
+}
