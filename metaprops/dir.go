@@ -39,6 +39,9 @@ type Dir struct {
 	State State
 	// Props is zero unless the directory is Formatted.
 	Props Properties
+	// Legible holds the IDs that can still be read in a Damaged file, for a
+	// repair to keep. They do not make the directory usable.
+	Legible Properties
 	// Err says why the directory is not Formatted.
 	Err error
 	// Quirks lists the lines that Kafka would read differently.
@@ -60,7 +63,7 @@ func Load(fsys disk.FS, path string) Dir {
 		d.State, d.Err = Unreadable, err
 	default:
 		if d.Props, d.Quirks, err = parse(data); err != nil {
-			d.State, d.Err = Damaged, errors.Wrap(err, name)
+			d.State, d.Err, d.Legible = Damaged, errors.Wrap(err, name), salvage(data)
 		}
 	}
 	return d

@@ -1,6 +1,7 @@
 package metaprops
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -9,11 +10,12 @@ import (
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 )
 
 const (
 	// FileName is the file's name in a log directory.
-	FileName = "meta.properties"
+	FileName = layout.MetaFile
 	// MaxSize is the most bytes that [Load] reads. A real file has about 130.
 	MaxSize = 64 << 10
 )
@@ -113,6 +115,25 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 		}
 	}
 	return p, byLine(doc.quirks), nil
+}
+
+// salvage returns the IDs that are legible in a damaged file.
+func salvage(data []byte) Properties {
+	doc, _ := parseDocument(data)
+	p := Properties{Version: 1}
+	// Any text is a cluster ID, even what is left when a file is cut short in
+	// its first entry.
+	cutShort := len(doc.entries) == 1 && !bytes.HasSuffix(data, []byte("\n"))
+	if e := doc.entries[keyClusterID]; e.value != "" && !cutShort {
+		p.ClusterID = &e.value
+	}
+	if id, err := cmp.Or(doc.entries[keyNodeID], doc.entries[keyBrokerID]).int32(); err == nil && id >= 0 {
+		p.NodeID = &id
+	}
+	if id, err := dirid.Parse(doc.entries[keyDirectoryID].value); err == nil && !id.Reserved() {
+		p.DirectoryID = id
+	}
+	return p
 }
 
 func byLine(flaws []disk.Flaw) []disk.Flaw {

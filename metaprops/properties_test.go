@@ -46,6 +46,23 @@ func TestDamageNamesItsLine(t *testing.T) {
 	}
 }
 
+func TestADamagedFileKeepsItsLegibleIDs(t *testing.T) {
+	all, err := Parse([]byte(clean))
+	require.NoError(t, err)
+	for content, want := range map[string]Properties{
+		edit("node.id=1", "node.id=x"): {ClusterID: all.ClusterID, DirectoryID: all.DirectoryID},
+		edit("demo", "de\x00\x00"):     {NodeID: all.NodeID, DirectoryID: all.DirectoryID},
+		edit("demo", `\uZ`):            {NodeID: all.NodeID, DirectoryID: all.DirectoryID},
+		edit("version=1", "version=x"): all,
+		clean[:60]:                     {ClusterID: all.ClusterID, NodeID: all.NodeID},
+		"\x00\x00\ncluster.id=de":      {},
+	} {
+		d := Load(with(t, map[string]string{"/m/a/" + FileName: content}), "/m/a")
+		want.Version = 1
+		require.Equal(t, Dir{Path: "/m/a", State: Damaged, Err: d.Err, Legible: want}, d, "%q", content)
+	}
+}
+
 func TestClusterIDIsOpaque(t *testing.T) {
 	for _, id := range []string{"", "Some(abc)", `"quoted"`, "-abc", "${HOME}"} {
 		p, err := Parse([]byte(edit("demo", id)))
@@ -99,6 +116,8 @@ func FuzzProperties(f *testing.F) {
 		if c, err := parseServerConfig(data); err == nil {
 			require.NotEmpty(t, c.LogDirs)
 		}
+		legible := salvage(data)
+		require.Equal(t, legible, salvage(legible.Marshal()))
 		if p, err := Parse(data); err == nil {
 			back, err := Parse(p.Marshal())
 			require.NoError(t, err)

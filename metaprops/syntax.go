@@ -1,6 +1,7 @@
 package metaprops
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -43,9 +44,10 @@ type document struct {
 }
 
 // parseDocument finds the logical lines, because the properties parser knows
-// no line numbers, and leaves the rest to it.
-func parseDocument(data []byte) (document, error) {
-	doc := document{entries: make(map[string]entry)}
+// no line numbers, and leaves the rest to it. With the first damage it still
+// returns the entries that are legible.
+func parseDocument(data []byte) (doc document, damage error) {
+	doc = document{entries: make(map[string]entry)}
 	text, marked := textfile.Decode(data, charmap.ISO8859_1)
 	var (
 		source strings.Builder
@@ -54,7 +56,9 @@ func parseDocument(data []byte) (document, error) {
 	// The blank line ends an entry whose last line asks to be continued.
 	for number, raw := range textfile.Lines(text + "\n\n") {
 		if strings.Contains(raw, "\x00") {
-			return document{}, disk.Flaw{Line: number, Text: "NUL bytes, as a crash or a failing disk leaves them"}
+			damage = cmp.Or[error](damage, disk.Flaw{Line: number, Text: "NUL bytes, as a crash or a failing disk leaves them"})
+			source.Reset()
+			continue
 		}
 		line := strings.Trim(raw, textfile.Blank)
 		if source.Len() == 0 {
@@ -72,9 +76,7 @@ func parseDocument(data []byte) (document, error) {
 			continue
 		}
 		source.WriteString(line)
-		if err := doc.add(entry{line: first, source: source.String(), padded: padded}); err != nil {
-			return document{}, err
-		}
+		damage = cmp.Or(damage, doc.add(entry{line: first, source: source.String(), padded: padded}))
 		source.Reset()
 	}
 	if textfile.Wide(data) {
@@ -86,7 +88,7 @@ func parseDocument(data []byte) (document, error) {
 			}
 		}
 	}
-	return doc, nil
+	return doc, damage
 }
 
 // The parser does not join the two escapes that Java writes for a character

@@ -14,8 +14,11 @@ func formatCommand() *cobra.Command {
 		Short: "Give a broker's blank directories their identity",
 		Long: `Format creates each configured directory and writes its meta.properties, as
 kafka-storage format does for a broker. It refuses a directory that holds
-replicas, and a controller's metadata directory. After a crash, run it again.`,
-		Example: "  logdirs format -c server.properties -t $(logdirs random-uuid)",
+replicas, and a controller's metadata directory. After a crash, run it again.
+
+The cluster ID is the one that the controllers were formatted with: logdirs info
+shows it for any directory of the cluster.`,
+		Example: "  logdirs format -c server.properties -t 9rVbuijaG37wmwSzjdeu5A",
 		Args:    cobra.NoArgs,
 	}
 	flags := cmd.Flags()
@@ -31,7 +34,7 @@ replicas, and a controller's metadata directory. After a crash, run it again.`,
 
 	return withTool(cmd, needConfig, func(tool admin.Tool, _ []string) error {
 		if *clusterID == "" {
-			return usagef("name the cluster with -t; for a new one, logdirs random-uuid prints an ID")
+			return usagef("name the cluster with -t; it must be the controllers' cluster ID, which logdirs info shows for any directory of the cluster")
 		}
 		if flags.Changed("standalone") || flags.Changed("initial-controllers") {
 			return errors.New("--standalone and --initial-controllers format a Kafka controller: use kafka-storage for that")
@@ -45,7 +48,7 @@ replicas, and a controller's metadata directory. After a crash, run it again.`,
 		for _, d := range dirs {
 			switch {
 			case d.New:
-				say(cmd, "formatted %s with ID %s", d.Path, d.Props.DirectoryID)
+				say(cmd, "formatted %s with ID %s, for node %d of cluster %s", d.Path, d.Props.DirectoryID, *d.Props.NodeID, *d.Props.ClusterID)
 			case err != nil:
 			case d.State == metaprops.Formatted:
 				say(cmd, "%s is already formatted", d.Path)

@@ -50,7 +50,7 @@ func balanceCommand() *cobra.Command {
 	return withPlan(&cobra.Command{
 		Use:   "balance -c FILE",
 		Short: "Even out the directories of a stopped broker",
-		Long:  "Balance moves replicas until each directory is filled to about the same share of\nits size. Cordoned directories and the metadata log take no part.",
+		Long:  "Balance moves replicas until, in each directory, they take about the same share\nof the space open to them: what they hold plus what is free. Cordoned\ndirectories and the metadata log take no part.",
 		Args:  cobra.NoArgs,
 	}, needConfig, func(tool admin.Tool, _ []string, dryRun bool) (*admin.Plan, error) {
 		return tool.PlanBalance(dryRun)

@@ -58,7 +58,7 @@ directory ID, nor changes a legible one.`,
 	}
 	var directoryID idFlag
 	flags := cmd.Flags()
-	flags.Var(&directoryID, "directory-id", "the ID that the directory had")
+	flags.Var(&directoryID, "directory-id", "the ID that the directory had, if it is no longer legible")
 	clusterID := flags.StringP("cluster-id", "t", "", "the cluster's `ID`")
 	nodeID := flags.Int32("node-id", 0, "the broker's node `ID`")
 	reidentify := flags.Bool("reidentify", false, "let the flags replace a legible cluster or node ID")

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
+	"github.com/logdirs/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/internal/timeline"
 	"github.com/logdirs/logdirs/sim"
 )
@@ -69,7 +69,7 @@ func (s *simulation) run() error {
 	if err != nil {
 		return usageError{err}
 	}
-	return s.play(scenario, s.scenario, "--scenario "+shellQuote(s.scenario))
+	return s.play(scenario, s.scenario, "--scenario "+admin.ShellQuote(s.scenario))
 }
 
 func (s *simulation) readScenario() (*sim.Scenario, error) {
@@ -134,14 +134,4 @@ func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 		s.cmd.PrintErrf("Every guarantee held for %s of simulated time.\n", report.Elapsed.Round(time.Millisecond))
 	}
 	return err
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@+,-]+$`)
-
-// shellQuote makes text one word for a POSIX shell.
-func shellQuote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -56,6 +56,19 @@ func TestScanTellsReplicasFromTheRest(t *testing.T) {
 	require.Equal(t, []string{"__cluster_metadata-0"}, list.Metadata)
 }
 
+func TestANestedLogDirectoryIsLeftAlone(t *testing.T) {
+	for _, file := range []string{"meta.properties", "kafka/data/meta.properties"} {
+		files := map[string]string{"/d/orders-0/" + file: "version=1"}
+		m := with(t, files)
+		require.Empty(t, scan(t, on(m)))
+		_, err := kafka.Mark(on(m), Replica{Topic: "orders", Name: "orders-0"}, Stray)
+		require.ErrorIs(t, err, ErrLogDir)
+		_, err = kafka.Create(on(m), orders)
+		require.ErrorIs(t, err, fs.ErrExist)
+		require.Equal(t, map[string]string{"orders-0/" + file: "version=1"}, crashtest.Files(t, m, "/d"))
+	}
+}
+
 func TestScanFollowsLinks(t *testing.T) {
 	d := Dir{disk.OS{}, t.TempDir(), here}
 	if err := os.Symlink(t.TempDir(), d.join("t-0")); err != nil {

@@ -3,6 +3,7 @@ package layout
 import (
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -14,6 +15,14 @@ import (
 // Kafka is Apache Kafka's layout: one folder per replica, named for its topic,
 // partition and state.
 type Kafka struct{}
+
+// MetaFile is the file that makes a folder a log directory. Package metaprops
+// reads it.
+const MetaFile = "meta.properties"
+
+// ErrLogDir means that a folder with a replica's name, such as disk-2, is or
+// holds another log directory. Nothing in this package changes such a folder.
+var ErrLogDir = errors.New("not a replica: it holds a " + MetaFile + ", as a log directory does")
 
 // Listing is the top level of a log directory, each part sorted by name.
 type Listing struct {
@@ -68,7 +77,8 @@ func (Kafka) List(d Dir) (Listing, error) {
 }
 
 // Scan returns every replica folder, in any state, sorted by name. A copy
-// whose partition.metadata is missing or damaged has a zero TopicID.
+// whose partition.metadata is missing or damaged has a zero TopicID. It
+// leaves out a nested log directory: see [ErrLogDir].
 func (k Kafka) Scan(d Dir) ([]Replica, error) {
 	list, err := k.List(d)
 	if err != nil {
@@ -77,6 +87,9 @@ func (k Kafka) Scan(d Dir) ([]Replica, error) {
 	replicas := list.Replicas[:0]
 	for _, r := range list.Replicas {
 		r, _, err := k.Inspect(d, r)
+		if errors.Is(err, ErrLogDir) {
+			continue
+		}
 		if errors.Is(err, fs.ErrNotExist) {
 			// One folder may be purged meanwhile, but not the whole directory.
 			if _, err = d.FS.Stat(d.Path); err == nil {
@@ -92,12 +105,16 @@ func (k Kafka) Scan(d Dir) ([]Replica, error) {
 }
 
 // Inspect returns r with the TopicID and Homes that its folder holds now, and
-// the flaws for which Kafka would refuse its partition.metadata.
+// the flaws for which Kafka would refuse its partition.metadata. The error may
+// wrap [ErrLogDir].
 func (Kafka) Inspect(d Dir, r Replica) (Replica, []disk.Flaw, error) {
 	folder := d.join(r.Name)
 	entries, err := d.FS.ReadDir(folder)
 	if err != nil {
 		return Replica{}, nil, errors.WithStack(err)
+	}
+	if holdsLogDir(d.FS, folder, entries, nestingDepth) {
+		return Replica{}, nil, errors.Wrap(ErrLogDir, folder)
 	}
 	r.TopicID, r.Homes = dirid.ID{}, nil
 	var flaws []disk.Flaw
@@ -125,4 +142,19 @@ func (Kafka) Inspect(d Dir, r Replica) (Replica, []disk.Flaw, error) {
 		}
 	}
 	return r, flaws, nil
+}
+
+// nestingDepth reaches a log directory such as disk-2/kafka/data. A replica
+// has no subfolders, so the search costs it nothing.
+const nestingDepth = 2
+
+func holdsLogDir(fsys disk.FS, folder string, entries []fs.DirEntry, depth int) bool {
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		if !entry.IsDir() || depth == 0 {
+			return entry.Name() == MetaFile
+		}
+		path := filepath.Join(folder, entry.Name())
+		inside, _ := fsys.ReadDir(path) // A volume's lost+found is only root's to read.
+		return holdsLogDir(fsys, path, inside, depth-1)
+	})
 }

@@ -34,10 +34,9 @@ type Tool struct {
 	ConfigPath string
 	// Note, if set, is told what the operator should know along the way.
 	Note func(string)
-	// Progress, if set, is told of each run of bytes that a move has copied or
-	// compared, from several goroutines. A copied byte counts twice.
-	Progress func(bytes int64)
 
+	// progress is that of the running plan: see [Plan.Run].
+	progress func(bytes int64)
 	// workers bounds parallel work. 0 picks a number for the machine.
 	workers int
 	// batchBytes is how much a move carries at a time. 0 means a gibibyte.
@@ -172,25 +171,33 @@ func (t Tool) backUp(path, like string) (name string, err error) {
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
+// ShellQuote makes text one word for a POSIX shell.
+func ShellQuote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
 // command returns a logdirs command line that is safe to paste into a shell.
 func command(args ...string) string {
 	line := "logdirs"
 	for _, arg := range args {
-		if !plainWord.MatchString(arg) {
-			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-		line += " " + arg
+		line += " " + ShellQuote(arg)
 	}
 	return line
 }
 
-// repairCommand passes the configuration on.
-func (t Tool) repairCommand(args ...string) string {
-	args = append([]string{"repair"}, args...)
+// configured returns a command line that passes the configuration on.
+func (t Tool) configured(args ...string) string {
 	if t.Config != nil {
 		args = append(args, "-c", t.ConfigPath)
 	}
 	return command(args...)
+}
+
+func (t Tool) repairCommand(args ...string) string {
+	return t.configured(append([]string{"repair"}, args...)...)
 }
 
 // Size writes a number of bytes for people.

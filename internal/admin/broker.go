@@ -2,6 +2,8 @@ package admin
 
 import (
 	stderrors "errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -19,6 +21,8 @@ type logDir struct {
 	meta    metaprops.Dir
 	list    layout.Listing
 	offsets [4]layout.Offsets
+	// damage says why a checkpoint's offsets are only those that are legible.
+	damage [4]error
 	// current and future hold the live copies, without their topic IDs.
 	current, future map[layout.TopicPartition]layout.Replica
 
@@ -31,8 +35,10 @@ type logDir struct {
 // broker is a stopped broker's directories.
 type broker struct {
 	Tool
-	dirs  []*logDir
-	locks locks
+	dirs []*logDir
+	// bystanders are the rest of log.dirs. Only their copies are known.
+	bystanders []*logDir
+	locks      locks
 }
 
 // open checks, locks and reads directories, and finishes any interrupted move
@@ -61,6 +67,13 @@ func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
 		}
 		b.dirs = append(b.dirs, d)
 	}
+	for _, path := range t.otherPaths(paths...) {
+		if d := (&logDir{Dir: layout.Dir{FS: t.FS, Path: path}}); t.serves(path) {
+			d.list, _ = kafka.List(d.Dir) // A dead disk does not hold up the others.
+			_ = t.index(d)                // Nor does a duplicate that stays where it is.
+			b.bystanders = append(b.bystanders, d)
+		}
+	}
 	for _, to := range b.dirs {
 		if err := b.resume(to, dryRun); err != nil {
 			return nil, err
@@ -75,25 +88,26 @@ func (t Tool) loadOneNode(paths []string) ([]metaprops.Dir, error) {
 			return nil, errors.Errorf("%s and %s are the same directory", paths[j], path)
 		}
 	}
+	if err := t.refuseNested(paths); err != nil {
+		return nil, err
+	}
 	dirs := t.load(paths)
-	_, problems := metaprops.Verify(dirs, t.identity())
+	_, problems := metaprops.Verify(append(t.siblings(paths...), dirs...), t.identity())
 	var reasons []error
 	for _, p := range problems {
 		// Directories from ZooKeeper's days say less, and still hold replicas.
-		if !errors.Is(p, metaprops.ErrIncomplete) {
+		if slices.Contains(paths, p.Path) && !errors.Is(p, metaprops.ErrIncomplete) {
 			reasons = append(reasons, p)
 		}
 	}
 	if len(reasons) > 0 {
-		reasons = append(reasons, errors.New("nothing was moved; for remedies, run: "+command(append([]string{"verify"}, paths...)...)))
+		reasons = append(reasons, errors.New("nothing was moved; for remedies, run: "+t.configured(append([]string{"verify"}, paths...)...)))
 	}
 	return dirs, stderrors.Join(reasons...)
 }
 
-func (t Tool) read(d *logDir) (err error) {
-	if d.list, err = kafka.List(d.Dir); err != nil {
-		return err
-	}
+// index sorts the listed copies, and returns an error for any duplicate.
+func (t Tool) index(d *logDir) (err error) {
 	d.current = make(map[layout.TopicPartition]layout.Replica, len(d.list.Replicas))
 	d.future = make(map[layout.TopicPartition]layout.Replica)
 	for _, r := range d.list.Replicas {
@@ -102,15 +116,27 @@ func (t Tool) read(d *logDir) (err error) {
 		case r.State == layout.Future:
 			d.future[tp] = r
 		case r.State == layout.Current && twice:
-			return t.duplicateError(filepath.Join(d.Path, other.Name), filepath.Join(d.Path, r.Name))
+			err = t.duplicateError(filepath.Join(d.Path, other.Name), filepath.Join(d.Path, r.Name))
 		case r.State == layout.Current:
 			d.current[tp] = r
 		}
 	}
+	return err
+}
+
+func (t Tool) read(d *logDir) (err error) {
+	if d.list, err = kafka.List(d.Dir); err == nil {
+		err = t.index(d)
+	}
+	if err != nil {
+		return err
+	}
 	for i, c := range layout.Checkpoints() {
-		if d.offsets[i], _, err = layout.ReadOffsets(d.Dir, c); isDamage(err) {
-			return errors.Errorf("%v\nnothing was moved; first run: %s", err, t.repairCommand("checkpoint", filepath.Join(d.Path, string(c))))
-		} else if err != nil {
+		d.offsets[i], _, err = layout.ReadOffsets(d.Dir, c)
+		switch d.damage[i] = err; {
+		case errors.Is(err, disk.ErrTooLarge): // It could not be backed up.
+			return t.repairFirst(d, i)
+		case err != nil && !isDamage(err):
 			return err
 		}
 	}
@@ -118,6 +144,26 @@ func (t Tool) read(d *logDir) (err error) {
 		d.usage, err = t.FS.Usage(d.Path)
 	}
 	return errors.WithStack(err)
+}
+
+func (t Tool) checkpointRepair(d *logDir, i int) string {
+	return t.repairCommand("checkpoint", filepath.Join(d.Path, string(layout.Checkpoints()[i])))
+}
+
+func (t Tool) repairFirst(d *logDir, i int) error {
+	return errors.Errorf("%v\nnothing was moved; first run: %s", d.damage[i], t.checkpointRepair(d, i))
+}
+
+// checkTarget refuses to rewrite a damaged checkpoint. A source may have one:
+// it is often too full for a repair until something has left it.
+func (t Tool) checkTarget(d *logDir) error {
+	var reasons []error
+	for i, damage := range d.damage {
+		if damage != nil {
+			reasons = append(reasons, t.repairFirst(d, i))
+		}
+	}
+	return stderrors.Join(reasons...)
 }
 
 func isDamage(err error) bool {
@@ -163,6 +209,9 @@ func (b *broker) resume(to *logDir, dryRun bool) error {
 	if err := b.each(len(doubled), func(i int) error { return b.checkArrived(doubled[i]) }); err != nil {
 		return err
 	}
+	if err := b.checkTarget(to); err != nil && len(doubled) > 0 {
+		return err
+	}
 	if dryRun {
 		b.notef("would first finish an interrupted move from %s to %s", from.Path, to.Path)
 		for _, m := range doubled {
@@ -185,8 +234,15 @@ func rebuilt(name string) bool {
 
 // checkArrived makes sure that the source holds nothing that the target lacks.
 func (b *broker) checkArrived(m Move) error {
-	quiet := b.Tool
-	quiet.Progress = nil
+	for _, folder := range []string{m.source(), m.target()} {
+		info, err := b.FS.Lstat(folder)
+		if err != nil {
+			return errors.WithStack(err)
+		}
+		if !info.IsDir() {
+			return errors.Errorf("%s is a link to %s, not a copy that a move made: remove the link, then run the command again", folder, b.FS.Resolve(folder))
+		}
+	}
 	items, err := b.walk(m.source())
 	if err != nil {
 		return err
@@ -195,15 +251,17 @@ func (b *broker) checkArrived(m Move) error {
 		if !it.info.Mode().IsRegular() || rebuilt(it.path) {
 			continue
 		}
-		target := filepath.Join(m.target(), it.path)
-		there, err := b.exists(target)
-		if there {
-			err = quiet.compareFiles(filepath.Join(m.source(), it.path), target)
+		source, target := filepath.Join(m.source(), it.path), filepath.Join(m.target(), it.path)
+		info, err := b.FS.Lstat(target)
+		if err == nil && (!info.Mode().IsRegular() || os.SameFile(info, it.info)) {
+			return errors.Errorf("%s is a link, not a copy of %s that a move made: take %s out of the directory, then run the command again", target, source, m.target())
+		} else if err == nil {
+			err = b.compareFiles(source, target)
 		}
-		if errors.Is(err, errDiffers) || err == nil && !there {
+		if errors.Is(err, errDiffers) || errors.Is(err, fs.ErrNotExist) {
 			return errors.WithMessagef(b.duplicateError(m.source(), m.target()), "%s has changed since a move was interrupted", it.path)
 		} else if err != nil {
-			return err
+			return errors.WithStack(err)
 		}
 	}
 	return nil

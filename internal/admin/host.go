@@ -21,6 +21,8 @@ type FS interface {
 	Lstat(name string) (fs.FileInfo, error)
 	Readlink(name string) (string, error)
 	Symlink(target, name string) error
+	// Resolve makes name absolute and follows its links, as far as it exists.
+	Resolve(name string) string
 	// SetAttributes gives name the owner, mode and times of like.
 	SetAttributes(name string, like fs.FileInfo) error
 	// Device identifies the filesystem that holds name.
@@ -110,6 +112,18 @@ func (Host) Readlink(name string) (string, error) { return os.Readlink(name) }
 // Symlink is [os.Symlink].
 func (Host) Symlink(target, name string) error { return os.Symlink(target, name) }
 
+// Resolve implements [FS].
+func (h Host) Resolve(name string) string {
+	name = absolute(name)
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(name); parent != name {
+		return filepath.Join(h.Resolve(parent), filepath.Base(name))
+	}
+	return name
+}
+
 // SetAttributes implements [FS]. A symbolic link gets only its owner.
 func (Host) SetAttributes(name string, like fs.FileInfo) error {
 	a := attributesOf(like)
@@ -141,21 +155,4 @@ func userName(uid int) string {
 		return u.Username
 	}
 	return "uid " + strconv.Itoa(uid)
-}
-
-// samePath reports whether two paths lead to one folder.
-func (t Tool) samePath(a, b string) bool {
-	if absolute(a) == absolute(b) {
-		return true
-	}
-	aInfo, aErr := t.FS.Stat(a)
-	bInfo, bErr := t.FS.Stat(b)
-	return aErr == nil && bErr == nil && os.SameFile(aInfo, bInfo)
-}
-
-func absolute(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
 }

@@ -9,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/internal/crashtest"
 )
 
@@ -57,6 +59,37 @@ func TestCopyKeepsOwnersModesTimesAndHoles(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, data, 10<<20)
 	require.Equal(t, "head\x00", string(data[:5]))
+}
+
+func TestFinishTakesNoLinkForACopy(t *testing.T) {
+	for name, c := range map[string]struct {
+		link func(old, name string) error
+		what string
+	}{
+		"a link to the folder":  {os.Symlink, "/t-0"},
+		"a link to a segment":   {os.Symlink, "/t-0/0.log"},
+		"a link to a subfolder": {os.Symlink, "/t-0/sub"},
+		"a hard link":           {os.Link, "/t-0/0.log"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			from, to := t.TempDir(), t.TempDir()
+			for dir, id := range map[string]dirid.ID{from: sourceID, to: targetID} {
+				crashtest.Put(t, disk.OS{}, map[string]string{
+					dir + "/meta.properties": meta(id), dir + "/t-0/partition.metadata": topicFile,
+					dir + "/t-0/0.log": "records", dir + "/t-0/sub/1.log": "more",
+				})
+			}
+			tool := Tool{FS: Host{}}
+			require.NoError(t, tool.writeJournal(&logDir{Dir: layout.Dir{Path: from, ID: sourceID}}, &logDir{Dir: layout.Dir{Path: to}},
+				[]Move{{Name: "t-0", replica: layout.Replica{TopicID: dirid.ID{7}}}}))
+			require.NoError(t, os.RemoveAll(to+c.what))
+			require.NoError(t, c.link(from+c.what, to+c.what))
+
+			_, err := tool.PlanMove(from, to, nil, false)
+			require.ErrorContains(t, err, "is a link")
+			require.FileExists(t, from+"/t-0/0.log")
+		})
+	}
 }
 
 // populate makes two directories, with n small replicas in the first.

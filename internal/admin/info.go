@@ -88,6 +88,9 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 		t.notef("cluster ID %q is not of the usual form; it is kept exactly as given, and must match the controllers'", clusterID)
 	}
 	paths := t.Config.AllDirs()
+	if err := t.refuseNested(paths); err != nil {
+		return nil, err
+	}
 	before := t.load(paths)
 	after, err := metaprops.Format(t.FS, metaprops.FormatOptions{
 		Paths: paths, ClusterID: clusterID, NodeID: *t.Config.NodeID, IgnoreFormatted: ignoreFormatted,
@@ -95,6 +98,13 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 	dirs := make([]Formatted, len(after))
 	for i, d := range after {
 		dirs[i] = Formatted{d, d.State == metaprops.Formatted && before[i].State != metaprops.Formatted}
+		if dirs[i].New && t.serves(d.Path) {
+			list, _ := kafka.List(t.layoutOf(d)) // It was listed a moment ago.
+			for _, name := range list.Foreign {
+				f := foreignFolder(d.Path, name)
+				t.notef("%s is %s; %s", f.Path, f.Message, f.Remedy)
+			}
+		}
 	}
 	var advice string
 	switch {

@@ -16,6 +16,8 @@ import (
 )
 
 // Run carries out the plan, and tells done of each batch that is complete.
+// If progress is not nil, several goroutines tell it of each run of bytes that
+// they have copied or compared, so a copied byte counts twice.
 //
 // The order of steps is what makes a crash safe. A copy appears in the target
 // only when it is whole, synced and has its offsets, and the source goes only
@@ -25,7 +27,7 @@ func (p *Plan) Run(progress func(bytes int64), done func([]Move)) error {
 		return errors.New("a dry run holds no locks, so it cannot be carried out")
 	}
 	b := p.broker
-	b.Progress = progress
+	b.progress = progress
 	// An earlier run may have done everything but its last sync.
 	for _, d := range b.dirs {
 		if err := b.syncDirs(d.Path); err != nil {
@@ -312,7 +314,8 @@ func (b *broker) finish(from, to *logDir, moves []Move) error {
 		for _, m := range moves {
 			delete(from.offsets[i], m.replica.TopicPartition())
 		}
-		if len(from.offsets[i]) == before {
+		// Dropping a damaged file's illegible lines is for a repair to do.
+		if len(from.offsets[i]) == before || from.damage[i] != nil {
 			continue
 		}
 		if err := layout.WriteOffsets(from.Dir, c, from.offsets[i]); isFull(err) {

@@ -32,6 +32,7 @@ func (memory) SetAttributes(string, fs.FileInfo) error  { return nil }
 func (m memory) Device(name string) (string, error)     { return fmt.Sprintf("%p", m.DiskAt(name)), nil }
 func (m memory) SameMount(a, b string) bool             { return m.oneMount || m.DiskAt(a) == m.DiskAt(b) }
 func (memory) Writable(string) error                    { return nil }
+func (memory) Resolve(name string) string               { return name }
 func (memory) Flusher(string) Flusher                   { return nil }
 
 func toolOn(m crashtest.Machine) Tool { return Tool{FS: memory{Machine: m}, workers: 1} }
@@ -158,6 +159,45 @@ func TestMoveFromADiskWithNoRoomForAnything(t *testing.T) {
 		require.True(t, kafkaStarts(t, m))
 		require.NotContains(t, crashtest.Files(t, m, source), "t-1/0.log")
 	})
+}
+
+func TestAFullDiskWithADamagedCheckpointHasAWayOut(t *testing.T) {
+	const file, damaged = source + "/" + string(layout.HighWatermarks), "0\n3\nt 0 20\nt 1 2"
+	m := crashedBroker(t, both...)
+	crashtest.Put(t, m, map[string]string{file: damaged})
+	m.DiskAt(source).SetCapacity(1, 1)
+	err := toolOn(m).RepairCheckpoint(file)
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	require.ErrorContains(t, err, "first move a replica off it")
+
+	plan, err := toolOn(m).PlanMove(source, target, moved, false)
+	require.NoError(t, err)
+	require.Contains(t, strings.Join(plan.Remarks, "\n"), lossOf[layout.HighWatermarks])
+	require.NoError(t, plan.Run(nil, func([]Move) {}))
+	plan.Close()
+	arrived := crashtest.Files(t, m, target)
+	require.Equal(t, "0\n1\nt 0 20\n", arrived[string(layout.HighWatermarks)])
+	require.Equal(t, damaged, arrived[string(layout.HighWatermarks)+".from-"+sourceID.String()+".1.bak"])
+
+	m.DiskAt(source).SetCapacity(1<<20, 0)
+	_, err = toolOn(m).PlanMove(target, source, moved, false)
+	require.ErrorContains(t, err, "repair checkpoint", "a target's must be repaired first")
+	require.NoError(t, toolOn(m).RepairCheckpoint(file))
+	require.Empty(t, toolOn(m).Verify(both).Problems)
+}
+
+func TestBalanceSaysWhyADiskStaysFull(t *testing.T) {
+	m := crashedBroker(t, both...)
+	m.DiskAt(source).SetCapacity(100, 0)
+	m.DiskAt(target).SetCapacity(40, 0)
+	tool := toolOn(m)
+	tool.Config = &metaprops.ServerConfig{LogDirs: both}
+	plan, err := tool.PlanBalance(true)
+	require.NoError(t, err)
+	require.Empty(t, plan.Moves)
+	require.Len(t, plan.Remarks, 2)
+	require.Regexp(t, "^/m/a has only 0 B free.*add a disk", plan.Remarks[0])
+	require.Regexp(t, "^/m/b has only 0 B free.*no replicas", plan.Remarks[1])
 }
 
 // doubled interrupts a move when both directories have the replicas.

@@ -63,8 +63,12 @@ func (r room) take(m Move, to *logDir) { r.left[to.device] = r.after(m, to) }
 
 func (r room) admits(m Move, to *logDir) bool {
 	_, moving := to.future[m.replica.TopicPartition()]
+	return !moving && r.fits(m, to)
+}
+
+func (r room) fits(m Move, to *logDir) bool {
 	left := r.after(m, to)
-	return !moving && left.FreeBytes >= 0 && (left.Inodes == 0 || left.FreeInodes >= 0)
+	return left.FreeBytes >= 0 && (left.Inodes == 0 || left.FreeInodes >= 0)
 }
 
 func bySize(a, b *Move) int {
@@ -107,6 +111,11 @@ func (b *broker) spread(from *logDir, moves []Move) error {
 			}
 		}
 		if best == nil {
+			// Where it fits, only a future copy can be in the way.
+			if j := slices.IndexFunc(targets, func(p *pile) bool { return room.fits(m, p.dir) }); j >= 0 {
+				m.to = targets[j].dir
+				return b.collision(m)
+			}
 			return errors.Errorf("not enough space: no other directory can take %s (%s) along with the rest; add a disk, or move some replicas with logdirs move", m.Name, Size(m.Bytes))
 		}
 		moves[i].to = best.dir

@@ -65,6 +65,7 @@ func (t Tool) plan(paths []string, dryRun bool, choose func(*broker, *Plan) erro
 		p.Close()
 		return nil, err
 	}
+	p.remarkOnDamage()
 	slices.SortFunc(p.Moves, func(x, y Move) int {
 		return cmp.Or(strings.Compare(x.From(), y.From()), strings.Compare(x.To(), y.To()),
 			x.replica.TopicPartition().Compare(y.replica.TopicPartition()))
@@ -72,16 +73,31 @@ func (t Tool) plan(paths []string, dryRun bool, choose func(*broker, *Plan) erro
 	return p, nil
 }
 
-// PlanMove plans to move the named replicas, such as orders-0. It passes over
-// those that are in the target already. With no names, it only finishes an
-// interrupted move.
-func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, error) {
-	if t.Config != nil {
-		for _, path := range []string{from, to} {
-			if t.indexOf(t.Config.LogDirs, path) < 0 {
-				return nil, t.notConfigured(path)
+func (p *Plan) remarkOnDamage() {
+	for _, d := range p.broker.dirs {
+		gives := slices.ContainsFunc(p.Moves, func(m Move) bool { return m.from == d })
+		for i, c := range layout.Checkpoints() {
+			if d.damage[i] == nil {
+				continue
 			}
+			p.Remarks = append(p.Remarks, "damaged: "+d.damage[i].Error())
+			if gives {
+				p.Remarks = append(p.Remarks, "  a move carries its legible entries and backs it up in the target; if a partition's was lost, "+lossOf[c])
+			}
+			p.Remarks = append(p.Remarks, "  before the broker starts, run: "+p.broker.checkpointRepair(d, i))
 		}
+	}
+}
+
+// PlanMove plans to move the named replicas, such as orders-0 or from/orders-0.
+// It passes over those that are in the target already. With no names, it only
+// finishes an interrupted move.
+func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, error) {
+	switch {
+	case !t.serves(from) && !t.onlyMetadata(from):
+		return nil, t.notConfigured(from)
+	case !t.serves(to):
+		return nil, t.notConfigured(to)
 	}
 	return t.plan([]string{from, to}, dryRun, func(b *broker, p *Plan) error {
 		from, to := b.dirs[0], b.dirs[1]
@@ -91,24 +107,34 @@ func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, err
 			seen     = make(map[layout.TopicPartition]bool, len(names))
 		)
 		for _, name := range names {
-			named, ok := layout.ParseName(strings.TrimSuffix(name, "/"))
+			parent, folder := filepath.Split(filepath.Clean(name))
+			named, ok := layout.ParseName(folder)
 			tp := named.TopicPartition()
 			r, inSource := from.current[tp]
 			_, inTarget := to.current[tp]
 			switch {
-			case !ok || named.State != layout.Current || filepath.Base(named.Name) != named.Name:
+			case !ok || named.State != layout.Current:
 				reasons = append(reasons, errors.Errorf("%q is not a partition: name one as TOPIC-NUMBER, such as orders-0", name))
+			case parent != "" && !t.samePath(parent, from.Path):
+				reasons = append(reasons, errors.Errorf("%q is not a partition in %s: check the name and --from", name, from.Path))
 			case tp.Topic == layout.MetadataTopic:
 				reasons = append(reasons, errors.Errorf("%s is the metadata log, not a replica: it belongs in metadata.log.dir", name))
 			case seen[tp]:
 			case inSource:
 				replicas = append(replicas, r)
 			case inTarget:
-				p.Remarks = append(p.Remarks, name+" is already in "+to.Path)
+				p.Remarks = append(p.Remarks, folder+" is already in "+to.Path)
 			default:
-				reasons = append(reasons, errors.Errorf("%s has no replica %s: check the name and --from", from.Path, name))
+				reasons = append(reasons, errors.Errorf("%s has no replica %s: check the name and --from", from.Path, folder))
 			}
 			seen[tp] = true
+		}
+		switch {
+		case len(replicas) == 0:
+		case t.Config == nil && len(to.list.Metadata) > 0 && len(to.list.Replicas) == 0:
+			reasons = append(reasons, errors.Errorf("%s holds only a metadata log, so it may be a metadata.log.dir, where no replica is served: add -c to show that it is in log.dirs", to.Path))
+		case b.cordoned(to):
+			reasons = append(reasons, errors.Errorf("%s is cordoned, so it takes no replicas: choose another directory, or take it out of cordoned.log.dirs in %s", to.Path, t.ConfigPath))
 		}
 		if err := stderrors.Join(reasons...); err != nil {
 			return err
@@ -122,10 +148,6 @@ func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, err
 	})
 }
 
-func (t Tool) indexOf(paths []string, path string) int {
-	return slices.IndexFunc(paths, func(other string) bool { return t.samePath(path, other) })
-}
-
 func (t Tool) notConfigured(path string) error {
 	return errors.Errorf("%s is not among the log.dirs of %s, which are %s", path, t.ConfigPath, strings.Join(t.Config.LogDirs, ", "))
 }
@@ -135,7 +157,10 @@ func (b *broker) measure(from *logDir, replicas []layout.Replica) ([]Move, error
 	moves := make([]Move, len(replicas))
 	return moves, b.each(len(moves), func(i int) error {
 		r, _, err := kafka.Inspect(from.Dir, replicas[i])
-		if err != nil {
+		if errors.Is(err, layout.ErrLogDir) {
+			moves[i] = Move{Name: replicas[i].Name, replica: replicas[i], from: from, immovable: notAReplica(err)}
+			return nil
+		} else if err != nil {
 			return err
 		}
 		m := Move{Name: r.Name, replica: r, from: from}
@@ -175,6 +200,7 @@ func (b *broker) check(moves []Move) error {
 		}
 	}
 	for _, to := range targets {
+		reasons = append(reasons, b.checkTarget(to))
 		switch left := room.left[to.device]; {
 		case left.FreeBytes < 0:
 			reasons = append(reasons, errors.Errorf("not enough space in %s: the move needs %s and %s is free; move less, or choose another directory",
@@ -189,7 +215,7 @@ func (b *broker) check(moves []Move) error {
 
 func (b *broker) collision(m Move) error {
 	tp := m.replica.TopicPartition()
-	for _, d := range b.dirs {
+	for _, d := range slices.Concat(b.dirs, b.bystanders) {
 		if other, ok := d.current[tp]; ok && d != m.from {
 			return b.duplicateError(m.source(), filepath.Join(d.Path, other.Name))
 		}
@@ -219,7 +245,9 @@ func (t Tool) usableDirs(keep int) []string {
 	return paths
 }
 
-func (b *broker) cordoned(d *logDir) bool { return slices.Contains(b.Config.CordonedLogDirs, d.Path) }
+func (b *broker) cordoned(d *logDir) bool {
+	return b.Config != nil && b.indexOf(b.Config.CordonedLogDirs, d.Path) >= 0
+}
 
 // PlanDrain plans to move every current replica out of a configured directory,
 // the largest first, each to where most space is left.
@@ -252,8 +280,9 @@ func (t Tool) PlanDrain(path string, dryRun bool) (*Plan, error) {
 	})
 }
 
-// PlanBalance plans the moves that fill the configured directories to about
-// the same share of their size. Cordoned directories take no part.
+// PlanBalance plans the moves after which replicas take about the same share,
+// in each configured directory, of the space open to them: what they hold plus
+// what is free. Cordoned directories take no part.
 func (t Tool) PlanBalance(dryRun bool) (*Plan, error) {
 	paths := t.usableDirs(-1)
 	if len(paths) == 0 {
@@ -272,8 +301,26 @@ func (t Tool) PlanBalance(dryRun bool) (*Plan, error) {
 			piles = append(piles, newPile(d, moves))
 		}
 		p.Moves = level(piles, b.room())
+		for _, d := range b.dirs {
+			relieved := slices.ContainsFunc(p.Moves, func(m Move) bool { return m.from.device == d.device })
+			if !relieved && d.usage.FreeBytes < d.usage.Bytes/20 {
+				p.Remarks = append(p.Remarks, d.Path+" has only "+Size(d.usage.FreeBytes)+" free, and stays so: "+b.whyNoRelief(d))
+			}
+		}
 		return nil
 	})
+}
+
+func (b *broker) whyNoRelief(d *logDir) string {
+	switch {
+	case b.cordoned(d):
+		return "it is cordoned; use logdirs drain or logdirs move"
+	case len(d.current) == 0:
+		return "it holds no replicas; look for strays and other files on its filesystem"
+	case !slices.ContainsFunc(b.dirs, func(other *logDir) bool { return other.device != d.device && !b.cordoned(other) }):
+		return "no directory on another filesystem can take replicas; add a disk"
+	}
+	return "none of its replicas can go where that would even things out; add a disk, or choose for yourself with logdirs move"
 }
 
 func countState(replicas []layout.Replica, state layout.State) (n int) {

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -37,7 +38,7 @@ func (t Tool) repair(path string, fix func(metaprops.Dir, layout.Listing) error)
 	}
 	held, err := t.lock(path)
 	if err != nil {
-		return err
+		return t.adviseIfFull(path, err)
 	}
 	defer held.release()
 	d, list, err := look()
@@ -45,10 +46,30 @@ func (t Tool) repair(path string, fix func(metaprops.Dir, layout.Listing) error)
 		err = fix(d, list)
 	}
 	if err != nil {
-		return err
+		return t.adviseIfFull(path, err)
 	}
 	// A fix finds nothing to do if an earlier run died just before this.
 	return errors.WithStack(t.FS.SyncDir(path))
+}
+
+func (t Tool) adviseIfFull(path string, err error) error {
+	if !isFull(err) {
+		return err
+	}
+	how := "move a replica off it: " + t.configured("move", "--from", path, "--to", "DIR", "TOPIC-PARTITION")
+	if metaprops.Load(t.FS, path).State != metaprops.Formatted {
+		// Nothing moves out of a directory without an identity.
+		how = "free a few KiB, such as by removing a replica's .index files, which Kafka rebuilds"
+	}
+	return fmt.Errorf("%w\n%s has no room for the repair; first %s", err, path, how)
+}
+
+// folderOf lets the operator name the file to repair in place of its folder.
+func folderOf(path, file string) string {
+	if filepath.Base(path) == file {
+		return filepath.Dir(path)
+	}
+	return path
 }
 
 // replace keeps a backup of the file at path, then has write replace it.
@@ -82,14 +103,6 @@ func (t Tool) replaceMeta(dir string, p metaprops.Properties) error {
 	return t.replace(path, func() error { return disk.WriteFile(t.FS, path, data) })
 }
 
-// siblings returns the other configured directories.
-func (t Tool) siblings(path string) []metaprops.Dir {
-	if t.Config == nil {
-		return nil
-	}
-	return t.load(slices.DeleteFunc(t.Config.AllDirs(), func(other string) bool { return t.samePath(path, other) }))
-}
-
 // MetaRepair is what the operator knows of a directory. Nil means unknown.
 type MetaRepair struct {
 	metaprops.Identity
@@ -102,14 +115,20 @@ type MetaRepair struct {
 // one, what the operator knows, and what the other configured directories say.
 // It never makes up a directory ID, nor changes a legible one.
 func (t Tool) RepairMeta(path string, known MetaRepair) error {
+	path = folderOf(path, metaprops.FileName)
 	return t.repair(path, func(d metaprops.Dir, _ layout.Listing) error {
 		p := d.Props
-		switch {
-		case d.State != metaprops.Formatted && known.DirectoryID == nil:
-			return errors.Errorf("%s is %s: give its old ID with --directory-id; a backup, the broker's log or its registration has it", path, d.State)
-		case d.State != metaprops.Formatted:
+		if d.State != metaprops.Formatted {
+			p = d.Legible
 			p.Version = 1
-		case known.DirectoryID != nil && p.HasDirectoryID() && p.DirectoryID != *known.DirectoryID:
+		}
+		changesID := known.DirectoryID != nil && p.HasDirectoryID() && p.DirectoryID != *known.DirectoryID
+		switch {
+		case d.State != metaprops.Formatted && known.DirectoryID == nil && !p.HasDirectoryID():
+			return errors.Errorf("%s is %s: give its old ID with --directory-id; a backup, the broker's log or its registration has it", path, d.State)
+		case changesID && d.State != metaprops.Formatted:
+			return errors.Errorf("%s has the ID %s, which is still legible: leave out --directory-id or, if that line is wrong too, first delete it", path, p.DirectoryID)
+		case changesID:
 			return errors.Errorf("%s has the ID %s, which is not damaged; to give a cloned disk another, run: %s", path, p.DirectoryID, t.repairCommand("new-id", path))
 		}
 		if known.DirectoryID != nil {
@@ -148,16 +167,21 @@ func (t Tool) RepairMeta(path string, known MetaRepair) error {
 
 func differ[T comparable](a, b *T) bool { return a != nil && b != nil && *a != *b }
 
-// RepairNewID gives a cloned directory an ID of its own.
+// RepairNewID gives a cloned directory an ID of its own. Given a Config, it
+// leaves alone one whose ID is in order.
 func (t Tool) RepairNewID(path string) error {
+	path = folderOf(path, metaprops.FileName)
 	return t.repair(path, func(d metaprops.Dir, list layout.Listing) error {
 		switch {
 		case d.State != metaprops.Formatted:
-			return errors.Errorf("%s is %s: restore its ID with: %s", path, d.State, t.repairCommand("meta", path, "--directory-id", "ID"))
+			return errors.Errorf("%s is %s: restore its ID with: %s", path, d.State, t.restoreCommand(d))
 		case t.Config == nil && len(list.Metadata) > 0:
 			return errors.Errorf("%s holds a metadata log, and a controller is known to its quorum by this ID: add -c to show that it is not one", path)
 		case t.Config != nil && t.Config.Controller && t.samePath(path, t.Config.MetadataDir()):
 			return errors.Errorf("%s is a controller's metadata directory, whose ID is its place in the quorum: use kafka-metadata-quorum to replace the voter", path)
+		case t.Config != nil && !t.needsNewID(d):
+			t.notef("%s needs no repair: no other readable directory in %s has its ID; to change it all the same, leave out -c", path, t.ConfigPath)
+			return nil
 		}
 		old, dir := d.Props.DirectoryID, t.layoutOf(d)
 		var err error
@@ -165,7 +189,13 @@ func (t Tool) RepairNewID(path string) error {
 			return err
 		}
 		// Copies that named the old ID would pass for ones moved from there.
-		if err := t.each(len(list.Replicas), func(i int) error { return kafka.Rehome(dir, list.Replicas[i]) }); err != nil {
+		err = t.each(len(list.Replicas), func(i int) error {
+			if err := kafka.Rehome(dir, list.Replicas[i]); !errors.Is(err, layout.ErrLogDir) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 		d.Props.DirectoryID = dir.ID
@@ -175,6 +205,22 @@ func (t Tool) RepairNewID(path string) error {
 		t.notef("%s now has the ID %s; run logdirs verify for replicas that the clone duplicates", path, dir.ID)
 		return nil
 	})
+}
+
+func (t Tool) needsNewID(d metaprops.Dir) bool {
+	id := d.Props.DirectoryID
+	return d.Props.HasDirectoryID() && (id.Reserved() || slices.ContainsFunc(t.siblings(d.Path), func(other metaprops.Dir) bool {
+		return other.Props.DirectoryID == id || other.Legible.DirectoryID == id
+	}))
+}
+
+// restoreCommand returns the repair for a damaged or missing meta.properties.
+func (t Tool) restoreCommand(d metaprops.Dir) string {
+	id := "ID"
+	if d.Legible.HasDirectoryID() {
+		id = d.Legible.DirectoryID.String()
+	}
+	return t.repairCommand("meta", d.Path, "--directory-id", id)
 }
 
 // lossOf says what a lost entry costs.
@@ -211,7 +257,11 @@ func (t Tool) RepairCheckpoint(path string) error {
 }
 
 func (t Tool) rewrite(path string, quirks []disk.Flaw, readErr error, cost string, write func() error) error {
-	switch {
+	switch there, err := t.exists(path); {
+	case err != nil:
+		return err
+	case !there:
+		return errors.Errorf("there is no file %s: check the path; a broker takes a missing checkpoint for an empty one", path)
 	case readErr == nil && len(quirks) == 0:
 		t.notef("%s needs no repair", path)
 		return nil
@@ -223,100 +273,4 @@ func (t Tool) rewrite(path string, quirks []disk.Flaw, readErr error, cost strin
 		t.notef("%s", cost)
 	}
 	return err
-}
-
-func (t Tool) repairFolder(folder string, fix func(layout.Dir, layout.Replica) error) error {
-	if name := filepath.Base(folder); name == "." || name == ".." {
-		folder = absolute(folder)
-	}
-	folder = filepath.Clean(folder)
-	r, ok := layout.ParseName(filepath.Base(folder))
-	if !ok || r.Topic == layout.MetadataTopic {
-		return errors.Errorf("%s is not a replica's folder, such as DIR/orders-0", folder)
-	}
-	return t.repair(filepath.Dir(folder), func(d metaprops.Dir, list layout.Listing) error {
-		if !slices.ContainsFunc(list.Replicas, func(other layout.Replica) bool { return other.Name == r.Name }) {
-			return missingFolder{folder, list}
-		}
-		if err := fix(t.layoutOf(d), r); err != nil {
-			return err
-		}
-		// A rerun must make durable what the last one left unsynced.
-		if there, err := t.exists(folder); !there {
-			return err
-		}
-		return errors.WithStack(t.FS.SyncDir(folder))
-	})
-}
-
-type missingFolder struct {
-	path string
-	list layout.Listing
-}
-
-func (m missingFolder) Error() string { return "there is no folder " + m.path }
-
-// RepairTopicID rewrites a replica's partition.metadata. The ID may be zero if
-// the file is legible. It never changes a legible ID.
-func (t Tool) RepairTopicID(folder string, id dirid.ID) error {
-	return t.repairFolder(folder, func(d layout.Dir, r layout.Replica) error {
-		r, flaws, err := kafka.Inspect(d, r)
-		path := filepath.Join(folder, layout.PartitionMetadataFile)
-		legible := r.TopicID != dirid.ID{}
-		r.TopicID = cmp.Or(r.TopicID, id)
-		switch {
-		case err != nil:
-			return err
-		case r.TopicID == dirid.ID{}:
-			return errors.Errorf("%s has no legible topic ID: give it with --topic-id; kafka-topics --describe shows it", folder)
-		case r.TopicID != cmp.Or(id, r.TopicID):
-			return errors.Errorf("%s has the topic ID %s, so it holds another topic's records: set it aside instead", folder, r.TopicID)
-		case legible && len(flaws) == 0:
-			t.notef("%s needs no repair", path)
-			return nil
-		}
-		return t.replace(path, func() error { return layout.WriteTopicID(d, r) })
-	})
-}
-
-// RepairSetAside renames a copy to a stray's name, which no broker loads or
-// removes. Given a Config, it refuses to do so to a partition's only copy.
-func (t Tool) RepairSetAside(folder string) error {
-	err := t.repairFolder(folder, func(d layout.Dir, r layout.Replica) error {
-		r, _, err := kafka.Inspect(d, r)
-		if err != nil {
-			return err
-		}
-		if r.State == layout.Current && r.TopicID != (dirid.ID{}) && t.Config != nil && !t.hasOtherCopy(d, r) {
-			return errors.Errorf("%s is this broker's only copy of the partition; to set it aside all the same, leave out -c", folder)
-		}
-		stray, err := kafka.Mark(d, r, layout.Stray)
-		if err == nil {
-			t.notef("set %s aside as %s; to undo that, rename it back", folder, filepath.Join(d.Path, stray.Name))
-		}
-		return err
-	})
-	var missing missingFolder
-	if errors.As(err, &missing) {
-		r, _ := layout.ParseName(filepath.Base(missing.path))
-		for _, other := range missing.list.Replicas {
-			if other.State == layout.Stray && other.TopicPartition() == r.TopicPartition() {
-				t.notef("%s is already set aside, as %s", folder, other.Name)
-				return errors.WithStack(t.FS.SyncDir(filepath.Dir(missing.path)))
-			}
-		}
-	}
-	return err
-}
-
-func (t Tool) hasOtherCopy(d layout.Dir, r layout.Replica) bool {
-	for _, path := range t.Config.LogDirs {
-		list, _ := kafka.List(layout.Dir{FS: t.FS, Path: path}) // A copy that cannot be listed is no use.
-		for _, other := range list.Replicas {
-			if other.State == layout.Current && other.TopicPartition() == r.TopicPartition() && (other.Name != r.Name || !t.samePath(path, d.Path)) {
-				return true
-			}
-		}
-	}
-	return false
 }

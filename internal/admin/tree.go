@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 )
 
 const (
@@ -99,6 +101,8 @@ func (t Tool) checkCopyable(root string, items tree) error {
 	for _, it := range items {
 		path := filepath.Join(root, it.path)
 		switch kind := it.info.Mode().Type(); {
+		case filepath.Base(path) == layout.MetaFile:
+			return notAReplica(errors.Wrap(layout.ErrLogDir, root))
 		case kind == 0 || kind == fs.ModeDir:
 		case kind != fs.ModeSymlink:
 			return errors.Errorf("%s is neither a file nor a folder: remove it first", path)
@@ -110,11 +114,24 @@ func (t Tool) checkCopyable(root string, items tree) error {
 				return errors.WithStack(err)
 			}
 			if !filepath.IsAbs(target) && !filepath.IsLocal(filepath.Join(filepath.Dir(it.path), target)) {
-				return errors.Errorf("%s is a relative link out of its folder, which a move would break: make it absolute first", path)
+				return errors.Errorf("%s is a relative link out of its folder, which a move would break: replace it with what it points to", path)
+			}
+			if filepath.IsAbs(target) && t.inReplica(filepath.Dir(root), target) {
+				return errors.Errorf("%s is an absolute link into a replica's folder, which a move would break: replace it with what it points to", path)
 			}
 		}
 	}
 	return nil
+}
+
+func notAReplica(err error) error { return errors.Errorf("%v; %s", err, unnest) }
+
+// inReplica reports whether path leads into a folder of dir that can be moved.
+func (t Tool) inReplica(dir, path string) bool {
+	rel, _ := below(t.FS.Resolve(dir), t.routes(path))
+	top, _, _ := strings.Cut(rel, string(filepath.Separator))
+	_, ok := layout.ParseName(top)
+	return ok
 }
 
 // copyItem copies a file or a link, and reads the file back.
@@ -163,8 +180,8 @@ func (t Tool) chunks(parts []extent, do func(offset int64, a, b []byte) error) e
 			if err := do(offset, buffer[0][:n], buffer[1][:n]); err != nil {
 				return err
 			}
-			if t.Progress != nil {
-				t.Progress(n)
+			if t.progress != nil {
+				t.progress(n)
 			}
 		}
 	}

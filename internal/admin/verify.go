@@ -57,12 +57,17 @@ type verifier struct {
 	Tool
 	Report
 	dirs []*verified
+	// others are the configured directories that were not named. They count
+	// only where they clash with one that was.
+	others []*verified
 }
 
 type verified struct {
 	metaprops.Dir
 	list    layout.Listing
 	journal *journal
+	// named is false for the verifier's others.
+	named bool
 }
 
 // Verify finds every reason for which Kafka or a node would refuse the
@@ -84,9 +89,18 @@ func (t Tool) Verify(paths []string) Report {
 		}
 		metas = append(metas, metaprops.Load(t.FS, path))
 	}
-	_, problems := metaprops.Verify(metas, t.identity())
-	for _, meta := range metas {
+	v.Problems = append(v.Problems, t.nested(paths)...)
+	others := t.siblings(paths...)
+	for _, meta := range others {
 		d := &verified{Dir: meta}
+		// What is wrong with it is reported when it is named.
+		d.list, _ = kafka.List(t.layoutOf(meta))
+		d.journal, _ = t.readJournal(meta.Path)
+		v.others = append(v.others, d)
+	}
+	_, problems := metaprops.Verify(append(others, metas...), t.identity())
+	for _, meta := range metas {
+		d := &verified{Dir: meta, named: true}
 		v.dirs = append(v.dirs, d)
 		v.contents(d)
 		for _, p := range problems {
@@ -104,8 +118,8 @@ func (t Tool) Verify(paths []string) Report {
 
 func (v *verifier) identityProblem(d *verified, p metaprops.Problem) {
 	file := filepath.Join(d.Path, metaprops.FileName)
-	restore := "restore it with its old ID: " + v.repairCommand("meta", d.Path, "--directory-id", "ID")
-	if id, ok := likelyID(d.list.Replicas); ok {
+	restore := "restore it with its old ID: " + v.restoreCommand(d.Dir)
+	if id, ok := likelyID(d.list.Replicas); ok && id != d.Legible.DirectoryID {
 		restore += " (its replicas suggest " + id.String() + ")"
 	}
 	switch {
@@ -135,6 +149,8 @@ func (t Tool) fileError(r *Report, path string, err error, remedy func() string)
 		r.Problems = append(r.Problems, Finding{Path: path, Line: flaw.Line, Message: "damaged: " + flaw.Text, Remedy: remedy()})
 	case errors.Is(err, disk.ErrTooLarge):
 		r.problem(path, "damaged: "+disk.ErrTooLarge.Error(), remedy())
+	case errors.Is(err, layout.ErrLogDir):
+		r.problem(path, layout.ErrLogDir.Error()+"; Kafka would set it aside, though a node ignores it", unnest)
 	case errors.Is(err, fs.ErrPermission):
 		r.problem(path, "unreadable: "+err.Error()+t.whoOwns(path, err), "run as the broker's user, or give that user the file")
 	case err != nil:
@@ -159,12 +175,12 @@ func (v *verifier) contents(d *verified) {
 		return
 	}
 	v.access(d.Path)
-	for _, name := range d.list.Foreign {
-		remedy := "move it out of the log directory"
-		if slices.Contains([]string{"lost+found", ".snapshot", ".snapshots", ".zfs", "System Volume Information", "$RECYCLE.BIN"}, name) {
-			remedy = "it belongs to the filesystem, so keep the logs in a subfolder of the volume"
+	v.unserved(d)
+	// Kafka does not search a directory that is only for its metadata.
+	if !v.onlyMetadata(d.Path) {
+		for _, name := range d.list.Foreign {
+			v.Problems = append(v.Problems, foreignFolder(d.Path, name))
 		}
-		v.problem(filepath.Join(d.Path, name), "not a replica's folder: Kafka refuses to start, though a node ignores it", remedy)
 	}
 	for _, name := range d.list.Dangling {
 		v.problem(filepath.Join(d.Path, name), "a link that leads nowhere, so the replica counts as absent", "mount what it points to, or remove the link")
@@ -180,6 +196,28 @@ func (v *verifier) contents(d *verified) {
 		v.problem(filepath.Join(d.Path, journalFile), err.Error(), "remove the file; any duplicate that the move left is reported here")
 	}
 	v.replicas(d)
+}
+
+func foreignFolder(dir, name string) Finding {
+	remedy := "move it out of the log directory"
+	if slices.Contains([]string{"lost+found", ".snapshot", ".snapshots", ".zfs", "System Volume Information", "$RECYCLE.BIN"}, name) {
+		remedy = "it belongs to the filesystem, so keep the logs in a subfolder of the volume"
+	}
+	return Finding{Path: filepath.Join(dir, name), Message: "not a replica's folder: Kafka refuses to start, though a node ignores it", Remedy: remedy}
+}
+
+// unserved reports the live copies in a directory where no broker looks.
+func (v *verifier) unserved(d *verified) {
+	i := slices.IndexFunc(d.list.Replicas, func(r layout.Replica) bool { return r.State.Live() })
+	if i < 0 || v.serves(d.Path) {
+		return
+	}
+	n := countState(d.list.Replicas, layout.Current) + countState(d.list.Replicas, layout.Future)
+	remedy := "add it to log.dirs"
+	if v.onlyMetadata(d.Path) {
+		remedy = v.configured("move", "--from", d.Path, "--to", "DIR", "TOPIC-PARTITION...")
+	}
+	v.problem(d.Path, fmt.Sprintf("not in log.dirs, so the broker does not serve the %s in it, such as %s", Count(n, "replica"), d.list.Replicas[i].Name), remedy)
 }
 
 func (t Tool) checkpoint(r *Report, path string, quirks []disk.Flaw, err error) {

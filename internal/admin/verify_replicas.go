@@ -110,11 +110,13 @@ func (v *verifier) duplicates() {
 		doubled = map[key][]placed{}
 		order   []key
 	)
-	for _, d := range v.dirs {
+	all := slices.Concat(v.dirs, v.others)
+	for _, d := range all {
 		for i, r := range d.list.Replicas {
 			k, p := key{r.TopicPartition(), r.State}, placed{d, &d.list.Replicas[i]}
 			switch other, seen := first[k]; {
 			case !r.State.Live():
+			case !seen && !d.named:
 			case !seen:
 				first[k] = p
 			case doubled[k] == nil:
@@ -127,18 +129,47 @@ func (v *verifier) duplicates() {
 
 	blocking := map[*verified]int{}
 	for _, k := range order {
-		copies := doubled[k]
+		copies := v.withoutLinks(doubled[k])
+		if len(copies) < 2 {
+			continue
+		}
+		for _, p := range copies {
+			if p.dir.named {
+				continue
+			}
+			if found, _, err := kafka.Inspect(v.layoutOf(p.dir.Dir), *p.Replica); err == nil {
+				*p.Replica = found
+			}
+		}
 		if to := v.movedInto(copies); to == nil {
 			v.duplicate(copies)
 		} else if !lacksTopicID(copies[0]) && !lacksTopicID(copies[1]) || copies[0].TopicID == copies[1].TopicID {
 			blocking[to]++
 		}
 	}
-	for _, d := range v.dirs {
-		if d.journal != nil {
-			v.interrupted(d, blocking[d])
+	for _, d := range all {
+		if d.journal != nil && (d.named || blocking[d] > 0) {
+			v.interrupted(d, all, blocking[d])
 		}
 	}
+}
+
+// withoutLinks reports the copies that are only links to another, and returns
+// the rest.
+func (v *verifier) withoutLinks(copies []placed) []placed {
+	for i := len(copies) - 1; i >= 0; i-- {
+		link := copies[i]
+		j := slices.IndexFunc(copies, func(p placed) bool { return p != link && v.samePath(p.path(), link.path()) })
+		if j < 0 {
+			continue
+		}
+		if _, err := v.FS.Readlink(link.path()); err == nil {
+			v.problem(link.path(), "a link to "+copies[j].path()+", not a copy of it: Kafka refuses to start on the duplicate",
+				"remove the link, and nothing that it points to: rm -- "+ShellQuote(link.path()))
+			copies = slices.Delete(copies, i, i+1)
+		}
+	}
+	return copies
 }
 
 func lacksTopicID(p placed) bool { return p.TopicID == dirid.ID{} }
@@ -156,11 +187,11 @@ func (v *verifier) movedInto(copies []placed) *verified {
 	return nil
 }
 
-func (v *verifier) interrupted(to *verified, doubled int) {
+func (v *verifier) interrupted(to *verified, all []*verified, doubled int) {
 	from, path := to.journal.From, filepath.Join(to.Path, journalFile)
-	i := slices.IndexFunc(v.dirs, func(d *verified) bool { return d != to && v.cameFrom(to.journal, d.Dir) })
+	i := slices.IndexFunc(all, func(d *verified) bool { return d != to && v.cameFrom(to.journal, d.Dir) })
 	if i >= 0 {
-		from = v.dirs[i].Path
+		from = all[i].Path
 	}
 	what := "a move from " + from + " was interrupted"
 	remedy := "run the same command again, or keep just what has arrived: " + finishCommand(from, to.Path)
@@ -178,6 +209,7 @@ func (v *verifier) duplicate(copies []placed) {
 	var (
 		lines    []string
 		topicIDs []dirid.ID
+		served   int
 	)
 	findings, outcome := &v.Warnings, "a broker sets aside each copy whose topic ID is not the current one"
 	for _, p := range copies {
@@ -195,14 +227,23 @@ func (v *verifier) duplicate(copies []placed) {
 			line += ", directory ID " + p.dir.Props.DirectoryID.String()
 		}
 		lines = append(lines, line)
+		if v.serves(p.dir.Path) {
+			served++
+		}
 	}
-	if len(topicIDs) == 0 {
+	remedy := "keep the copy that the broker last used, and for each other run: " + v.repairCommand("set-aside", "FOLDER")
+	switch {
+	case served < 2:
+		findings, outcome = &v.Warnings, "the broker sees only what is in log.dirs"
+	case len(topicIDs) == 0:
 		findings, outcome = &v.Problems, "none has a topic ID to tell them apart"
+	case findings == &v.Warnings:
+		remedy = "none needed, if kafka-topics --describe shows the topic ID of the copy that you want"
 	}
 	*findings = append(*findings, Finding{
 		Path:    copies[0].path(),
 		Message: fmt.Sprintf("duplicate: %d %s copies of %s, and %s", len(copies), copies[0].State, copies[0].TopicPartition(), outcome),
 		Details: lines,
-		Remedy:  "keep the copy that the broker last used, and for each other run: " + v.repairCommand("set-aside", "FOLDER"),
+		Remedy:  remedy,
 	})
 }
