@@ -118,7 +118,7 @@ func (b *broker) play(ctx context.Context, p *partition, e logdirs.Event) {
 	case <-b.opened:
 	case <-ctx.Done():
 	}
-	for reported := false; ctx.Err() == nil; {
+	for failures := 0; ctx.Err() == nil; {
 		var err error
 		switch {
 		case p.log == nil || p.log.replica != e.Replica:
@@ -130,12 +130,14 @@ func (b *broker) play(ctx context.Context, p *partition, e logdirs.Event) {
 		default:
 			err = b.follow(ctx, p.log, e.Partition)
 		}
-		if err != nil {
-			if pause(ctx); !reported && ctx.Err() == nil {
-				slog.Info("retrying", "node", b.id, "partition", e.Partition.Name(), "cause", err)
-			}
+		if err == nil {
+			failures = 0
+			continue
 		}
-		reported = err != nil
+		if failures++; failures == 10 { // A few are usual while a new leader takes office.
+			slog.Warn("a replica keeps failing", "node", b.id, "partition", e.Partition.Name(), "cause", err)
+		}
+		pause(ctx)
 	}
 }
 

@@ -12,7 +12,8 @@
 // Take a disk away, and its partitions are led from elsewhere. Put in a blank
 // one, and they are copied back:
 //
-//	mv /tmp/cluster/disk-1a /tmp/cluster/dead && mkdir /tmp/cluster/disk-1a
+//	mv /tmp/cluster/disk-1a /tmp/cluster/dead
+//	sleep 2; mkdir /tmp/cluster/disk-1a
 //	curl localhost:9101/dirs/replace -d path=/tmp/cluster/disk-1a
 //
 // For a disk that has come back there is /dirs/restore. A process that you kill
@@ -86,6 +87,7 @@ func (c cluster) run(ctx context.Context, args []string) error {
 		}
 		select {
 		case <-ctx.Done():
+			time.Sleep(time.Second) // for the brokers, which get the same Ctrl-C, to take their leave
 		case <-member.Done():
 		}
 		return member.Close()
@@ -142,35 +144,30 @@ func (c cluster) format() error {
 	return nil
 }
 
-// launch runs the whole cluster until ctx ends. The controllers stop last, so
-// that the brokers can take their leave.
+// launch runs the whole cluster until ctx ends.
 func (c cluster) launch(ctx context.Context) error {
 	self, err := os.Executable()
 	if err = errors.Join(err, c.format()); err != nil {
 		return err
 	}
 	fmt.Printf("brokers from %s, controllers from %s; Ctrl-C stops them\n", c.addr(1), c.addr(11))
-	start := func(ctx context.Context, role string) *sync.WaitGroup {
-		var running sync.WaitGroup
+	var running sync.WaitGroup
+	for _, role := range []string{"controller", "broker"} {
 		for id := 1; id <= size; id++ {
 			cmd := exec.CommandContext(ctx, self, "-dir", c.dir, "-port", strconv.Itoa(c.port), role, strconv.Itoa(id))
 			cmd.Stderr, cmd.WaitDelay = os.Stderr, 10*time.Second
 			cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 			running.Go(func() {
-				if err := cmd.Run(); ctx.Err() == nil {
+				err := cmd.Run()
+				if pause(ctx); ctx.Err() == nil {
 					fmt.Printf("%s %d has ended: %v\n", role, id, err)
 				}
 			})
 		}
-		return &running
 	}
-	later, stopControllers := context.WithCancel(context.WithoutCancel(ctx))
-	controllers := start(later, "controller")
-	start(ctx, "broker").Wait()
-	stopControllers()
-	controllers.Wait()
+	running.Wait()
 	if ctx.Err() == nil {
-		return errors.New("no broker is left")
+		return errors.New("no process is left")
 	}
 	return nil
 }
