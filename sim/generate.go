@@ -102,6 +102,7 @@ func plots() []string {
 		"$create",
 		"delete $topic; $blink; $create",
 		"reassign $part $replicas",
+		"slow $disk $slow; reassign $part $broker; $blink; reassign $part $other; $blink; reassign $part $broker; $wait; repair $disk",
 		"elect $part preferred",
 		"elect $part unclean; elect $part empty; accept-loss $held",
 	}
