@@ -13,6 +13,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/metaprops"
@@ -162,5 +163,21 @@ func TestAddDirTakesABlankDiskThatWasConfiguredFirst(t *testing.T) {
 		require.ErrorContains(t, h.dir(d2).Err, "mount its disk or, if that is new, format it")
 		require.NoError(t, h.AddDir(t.Context(), d2))
 		assert.Equal(t, failure.Online, h.dir(d2).State)
+	})
+}
+
+func TestReplaceTakesTheSameDiskWiped(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h, _ := c.pair()
+		old := h.dir(d1).ID
+		require.NoError(t, h.fs.Remove(filepath.Join(d1, "meta.properties")))
+		pass(2 * time.Second)
+		require.NoError(t, disk.RemoveAll(h.fs, filepath.Join(d1, "t-0")))
+		require.NoError(t, h.ReplaceDir(t.Context(), d1))
+		settle()
+		assert.NotEqual(t, old, h.dir(d1).ID)
+		assert.True(t, h.locked(d1))
+		h.put(0, "new")
+		h.serves(d1, "new")
 	})
 }

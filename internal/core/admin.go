@@ -37,6 +37,9 @@ func (c *Core) reply(d *dir, err error) {
 
 // refuse ends a request whose directory did not make it into service.
 func (c *Core) refuse(d *dir, cause error) {
+	if d.request.replaces != nil {
+		passLock(d, d.request.replaces)
+	}
 	if d.request.adding {
 		c.drop(d, cause)
 		return

@@ -19,10 +19,14 @@ func (c *Core) inspect(d *dir) {
 	var meta metaprops.Dir
 	var err error
 	format := d.request != nil && d.request.adding
+	if format && d.request.replaces != nil {
+		passLock(d.request.replaces, d) // the new disk may be the old one, wiped
+	}
 	identity, random := c.identity, c.cfg.Random
 	c.run(d, func(gated layout.Dir) {
 		meta = metaprops.Load(gated.FS, gated.Path)
 		if format && meta.State == metaprops.Unformatted {
+			d.unlock()
 			_, err = metaprops.Format(gated.FS, metaprops.FormatOptions{
 				Paths: []string{gated.Path}, ClusterID: *identity.ClusterID, NodeID: *identity.NodeID, Random: random,
 			})
@@ -41,9 +45,6 @@ func (c *Core) admit(d *dir) {
 	if err := c.misfit(d); err != nil {
 		c.setback(d, err)
 		return
-	}
-	if d.request != nil && d.request.replaces != nil && d.request.replaces.drained() {
-		d.lock, d.request.replaces.lock = d.request.replaces.lock, nil // the new disk may be the old one, wiped
 	}
 	d.id, d.phase = d.meta.Props.DirectoryID, mounting
 	if d.stalled {
