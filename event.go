@@ -59,24 +59,24 @@ type Event struct {
 // mailbox carries events to the host without ever making the node wait.
 type mailbox struct {
 	mu      sync.Mutex
-	waiting []Event
+	waiting [][]Event
 	posted  chan struct{}
 }
 
 func (m *mailbox) post(events []Event) {
 	m.mu.Lock()
-	m.waiting = append(m.waiting, events...)
+	m.waiting = append(m.waiting, events)
 	m.mu.Unlock()
 	signal(m.posted)
 }
 
-func (m *mailbox) take() []Event {
+func (m *mailbox) take() [][]Event {
 	<-m.posted
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	events := m.waiting
+	batches := m.waiting
 	m.waiting = nil
-	return events
+	return batches
 }
 
 func signal(c chan struct{}) {
@@ -90,13 +90,15 @@ func signal(c chan struct{}) {
 func (n *Node) deliver() {
 	defer close(n.delivered)
 	for {
-		for _, e := range n.mail.take() {
-			n.logEvent(e)
-			if n.cfg.OnEvent != nil {
-				n.cfg.OnEvent(e)
-			}
-			if e.Kind == Stopped {
-				return
+		for _, batch := range n.mail.take() {
+			for _, e := range batch {
+				n.logEvent(e)
+				if n.cfg.OnEvent != nil {
+					n.cfg.OnEvent(e)
+				}
+				if e.Kind == Stopped {
+					return
+				}
 			}
 		}
 	}

@@ -154,7 +154,10 @@ func (c *Core) reconcile() {
 	n := min(len(c.dirty), maxReconciled)
 	batch := c.dirty[:n:n]
 	c.dirty = c.dirty[n:]
-	for _, r := range batch {
+	for i, r := range batch {
+		if events := &c.out.Events; len(*events) == maxKept/8 && cap(*events) < n-i {
+			*events = slices.Grow(*events, n-i) // a burst: once, and not by doubling
+		}
 		if r.dirty = false; r.index >= 0 {
 			c.reconcileReplica(r)
 		}
