@@ -49,19 +49,35 @@ type outcome struct {
 }
 
 // openLog loads file into the machine, fences its brokers and writes the file
-// anew. That gives back free space, and trusts no page that was not checked.
+// anew. That gives back free space, and trusts no page that was not checked. On
+// a full disk it goes on in the file as it is.
 func openLog(file string, m *engine.Machine, logger *slog.Logger) (*boltLog, error) {
-	if _, err := store.Read(file, func() error { return load(file, m) }); err != nil {
+	exists, err := store.Read(file, func() error { return load(file, m) })
+	if err != nil {
 		return nil, err
 	}
-	m.FenceAll()
+	offset := m.Offset()
+	fence := m.FenceAll()
 	snapshot := m.Snapshot().Encode()
-	if err := store.Replace(file, func(temp string) error { return create(temp, m.Offset(), snapshot) }); err != nil {
+	write := func(temp string) error { return create(temp, m.Offset(), snapshot) }
+	var inPlace bool
+	if exists {
+		inPlace, err = store.Rewrite(file, logger, write)
+	} else {
+		err = store.Replace(file, write)
+	}
+	if err != nil {
 		return nil, err
 	}
 	db, err := openBolt(file, false)
 	if err != nil {
 		return nil, errors.WithStack(err)
+	}
+	if inPlace && fence != nil {
+		if err := db.Update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, []controller.Record{fence}) }); err != nil {
+			_ = db.Close()
+			return nil, errors.WithStack(err)
+		}
 	}
 	l := &boltLog{db: db, machine: m, logger: logger, proposals: make(chan proposal), snapshotSize: make(chan int, 1)}
 	l.snapshotSize <- len(snapshot)

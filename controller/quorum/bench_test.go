@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -132,7 +133,9 @@ func holdAMillion(b *testing.B, nodes int) {
 	f.mu.Unlock()
 	for b.Loop() {
 		for _, m := range q.members {
-			require.NoError(b, m.Snapshot())
+			if err := m.raft.Snapshot().Error(); err != nil {
+				require.ErrorIs(b, err, raft.ErrNothingNewToSnapshot)
+			}
 			time.Sleep(6 * time.Second)
 		}
 	}

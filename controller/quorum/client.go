@@ -7,6 +7,8 @@ import (
 	"encoding/gob"
 	"io"
 	"net"
+	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -31,7 +33,12 @@ var (
 
 // ClientConfig holds the settings of a [Client].
 type ClientConfig struct {
-	// Members lists the Peer.Addr of at least one member, and best of all.
+	// ClusterID is the cluster to talk to: members of any other are passed over.
+	// If it is empty, the client keeps to the cluster that its first registration
+	// names or that answers first.
+	ClusterID string
+	// Members lists the Peer.Addr of at least one member, and best of all. The
+	// client learns of the others.
 	Members []string
 	// TLS holds the client's certificate and the members' authority. Without it,
 	// every address must be on loopback.
@@ -62,6 +69,10 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 		return nil, err
 	}
 	r := &route{cfg: cfg, link: newLink(cfg.TLS, cfg.Dial), members: slices.Clone(cfg.Members), target: cfg.Members[0]}
+	r.link.heard = r.heard
+	if cfg.ClusterID != "" {
+		r.link.cluster.Store(&cfg.ClusterID)
+	}
 	r.cfg.Timeout = cmp.Or(max(cfg.Timeout, 0), 3*time.Second)
 	r.closed, r.close = context.WithCancelCause(context.Background())
 	return &Client{Service: engine.API(r), route: r}, nil
@@ -116,18 +127,41 @@ func (r *route) answered(addr string) context.Context {
 
 // passOver moves on from a member, unless another call already has.
 func (r *route) passOver(addr, leader string) {
+	r.learn(leader)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
 	case r.target != addr:
-	case leader == "" || checkAddrs(r.cfg.TLS, leader) != nil:
+	case !slices.Contains(r.members, leader):
 		r.target = r.members[(slices.Index(r.members, addr)+1)%len(r.members)]
 	default:
-		if r.target = leader; !slices.Contains(r.members, leader) {
+		r.target = leader
+	}
+}
+
+// heard holds the client to one cluster, and learns its members.
+func (r *route) heard(header http.Header) error {
+	id, _ := url.QueryUnescape(header.Get(headerCluster))
+	if id == "" {
+		return nil
+	}
+	r.link.cluster.CompareAndSwap(nil, &id)
+	if want := r.link.cluster.Load(); want != nil && *want != id {
+		return foreign(id, *want)
+	}
+	r.learn(header[headerMember]...)
+	return nil
+}
+
+func (r *route) learn(addrs ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, addr := range addrs {
+		if addr != "" && !slices.Contains(r.members, addr) && checkAddrs(r.cfg.TLS, addr) == nil {
 			if given := len(r.cfg.Members); len(r.members) == given+maxMembers {
 				r.members = slices.Delete(r.members, given, given+1)
 			}
-			r.members = append(r.members, leader)
+			r.members = append(r.members, addr)
 		}
 	}
 }
@@ -135,6 +169,7 @@ func (r *route) passOver(addr, leader string) {
 // reach calls try on one member after another, until one is active.
 func (r *route) reach(ctx context.Context, repeatable bool, try func(addr string) error) error {
 	giveUp := time.Now().Add(3 * r.cfg.Timeout)
+	strangers := map[string]bool{} // the members of other clusters
 	for tries := 1; ; tries++ {
 		if err := cmp.Or(ctx.Err(), context.Cause(r.closed)); err != nil {
 			return errors.WithStack(err)
@@ -143,12 +178,19 @@ func (r *route) reach(ctx context.Context, repeatable bool, try func(addr string
 		addr, known := r.target, len(r.members)
 		r.mu.Unlock()
 		err := try(addr)
-		if err == nil || errors.As(err, new(errcode.Code)) {
-			r.answered(addr)
-			return err
-		}
 		p := &problem{}
 		errors.As(err, &p)
+		if err == nil || p.Active {
+			r.answered(addr)
+		}
+		if err == nil || p.Code != errcode.None && !p.Elsewhere {
+			return err
+		}
+		if p.Code == errcode.InconsistentClusterID {
+			if strangers[addr] = true; len(strangers) >= known {
+				return errors.WithMessagef(err, "no controller in %v is of this cluster, last %s", r.cfg.Members, addr)
+			}
+		}
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			r.passOver(addr, p.Leader)
 		}
@@ -191,6 +233,15 @@ func (r *route) operate(ctx context.Context, path string, request, reply any) er
 }
 
 func (r *route) Call(ctx context.Context, req engine.Request) (reply engine.Reply, err error) {
+	if req.Register != nil && req.Register.ClusterID != "" {
+		if id := req.Register.ClusterID; r.link.cluster.CompareAndSwap(nil, &id) {
+			defer func() {
+				if errors.Is(err, errcode.InconsistentClusterID) { // A mistaken ID must not spoil the client.
+					r.link.cluster.Store(nil)
+				}
+			}()
+		}
+	}
 	repeatable := req.Register != nil || req.Heartbeat != nil || req.Preview != nil || req == engine.Request{}
 	if repeatable || req.Assign != nil || req.Alter != nil {
 		err = r.post(ctx, repeatable, r.cfg.Timeout, pathCall, req, &reply)
@@ -223,7 +274,7 @@ func (r *route) Watch(ctx context.Context, scope assignment.Scope, apply func(as
 	defer s.body.Close()
 	defer s.cancel(nil)
 	defer context.AfterFunc(r.answered(s.addr), func() { s.cancel(cmp.Or(context.Cause(r.closed), errMoved)) })()
-	err = s.deliver(apply)
+	err = s.deliver(apply, r.learn)
 	if ctx.Err() != nil {
 		return errors.WithStack(ctx.Err())
 	}
@@ -247,7 +298,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	return s.body.Read(p)
 }
 
-func (s *stream) deliver(apply func(assignment.Update)) error {
+func (s *stream) deliver(apply func(assignment.Update), learn func(...string)) error {
 	limited := &io.LimitedReader{R: s}
 	decoder := gob.NewDecoder(limited)
 	var update assignment.Update
@@ -259,6 +310,9 @@ func (s *stream) deliver(apply func(assignment.Update)) error {
 		}
 		if err := f.addTo(&update); err != nil {
 			return err
+		}
+		if len(f.Members) > 0 {
+			learn(f.Members...)
 		}
 		if f.Last {
 			apply(update)

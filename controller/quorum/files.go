@@ -32,6 +32,7 @@ type identity struct {
 
 const (
 	identityKey = "logdirs"
+	admittedKey = "logdirs-admitted"
 	storeFormat = 1
 )
 
@@ -39,7 +40,7 @@ func readOnly() *bbolt.Options { return &bbolt.Options{ReadOnly: true, Timeout: 
 
 // openFiles checks a directory without changing it, and restores its snapshot
 // into the machine. It then writes the log anew, which gives back free space and
-// trusts no page that was not checked.
+// trusts no page that was not checked. On a full disk it uses the log as it is.
 func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.BoltStore, raft.SnapshotStore, error) {
 	file := filepath.Join(dir, store.QuorumFile)
 	snapshots, err := raft.NewFileSnapshotStore(dir, 1, raftLog{cfg.Logger})
@@ -50,6 +51,7 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 	if err != nil {
 		return nil, nil, errors.WithStack(err)
 	}
+	var inPlace bool
 	exists, err := store.Read(file, func() error {
 		if err := checkLog(file, cfg, saved); err != nil {
 			return err
@@ -63,7 +65,8 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 				return err
 			}
 		}
-		return store.Replace(file, func(temp string) error { return copyLog(file, temp) })
+		inPlace, err = store.Rewrite(file, cfg.Logger, func(temp string) error { return copyLog(file, temp) })
+		return err
 	})
 	if err == nil && !exists {
 		if len(saved) > 0 {
@@ -82,7 +85,22 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 		}
 	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{Path: file, BoltOptions: &bbolt.Options{Timeout: time.Second}})
+	if err == nil && inPlace {
+		if err = tryWriting(bolt); err != nil {
+			_ = bolt.Close()
+		}
+	}
 	return bolt, snapshots, errors.WithStack(err)
+}
+
+// tryWriting fails where raft would panic, which saves its term as it starts.
+// Bolt takes turns between two sets of pages.
+func tryWriting(bolt *raftboltdb.BoltStore) error {
+	id, err := bolt.Get([]byte(identityKey))
+	if err != nil {
+		return err
+	}
+	return cmp.Or(bolt.Set([]byte(identityKey), id), bolt.Set([]byte(identityKey), id))
 }
 
 func createLog(file string, cfg *Config, snapshots raft.SnapshotStore) (err error) {

@@ -34,7 +34,7 @@ func TestAnUnusableDirectoryIsLeftUntouched(t *testing.T) {
 	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
 		c := q.client()
 		q.join(c, 1)
-		require.NoError(t, q.members[0].Snapshot())
+		require.NoError(t, q.members[0].raft.Snapshot().Error())
 		q.join(c, 2)
 		_, err := Open(q.dirs[0], q.configs[0])
 		require.ErrorIs(t, err, disk.ErrLocked)

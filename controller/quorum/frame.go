@@ -30,6 +30,8 @@ type frame struct {
 	Removed        []assignment.Key
 	// Later counts the update's partitions in the frames to come.
 	Later int
+	// Members comes with the frames that keep the watch alive.
+	Members []string
 
 	// Topics has a name and 16 bytes of TopicIDs for each run of partitions.
 	Topics   []string

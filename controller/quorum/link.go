@@ -9,19 +9,29 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/pkg/errors"
 )
 
-const idleTimeout = time.Minute
+const (
+	idleTimeout = time.Minute
+	portHint    = "the address must be a logdirs member's client port, not its raft port or Kafka's, with TLS on both sides or neither"
+)
 
 // link sends requests to single members.
-type link struct{ transport *http.Transport }
+type link struct {
+	transport *http.Transport
+	// cluster is the cluster ID that requests name, if they name one.
+	cluster atomic.Pointer[string]
+	// heard, if set, sees the header of each reply and can reject it.
+	heard func(http.Header) error
+}
 
 func newLink(config *tls.Config, dial dialer) *link {
 	dial = secured(config, dial)
-	return &link{&http.Transport{
+	return &link{transport: &http.Transport{
 		MaxIdleConnsPerHost: 8, IdleConnTimeout: idleTimeout, DisableCompression: true,
 		// The dialer does the TLS, so that a failed handshake counts as not sent.
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -52,16 +62,27 @@ func (l *link) open(ctx context.Context, addr, path string, body []byte) (io.Rea
 		return nil, errors.WithStack(err)
 	}
 	req.Header.Set("Content-Type", jsonType)
+	if id := l.cluster.Load(); id != nil {
+		req.Header.Set(headerCluster, url.QueryEscape(*id))
+	}
 	response, err := l.transport.RoundTrip(req)
-	if err != nil {
+	if errors.As(err, new(*problem)) || err != nil && ctx.Err() != nil {
 		return nil, errors.WithStack(err)
+	} else if err != nil {
+		return nil, errors.Wrap(err, "no reply ("+portHint+")")
+	}
+	if l.heard != nil {
+		if err := l.heard(response.Header); err != nil {
+			_ = response.Body.Close()
+			return nil, err
+		}
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil
 	}
 	var p problem
 	if text, err := decode(response.Body, &p); err != nil || p.Message == "" {
-		return nil, errors.Errorf("unexpected answer %s: %.200q", response.Status, text)
+		return nil, errors.Errorf("unexpected answer %s (%s): %.200q", response.Status, portHint, text)
 	}
 	return nil, &p
 }

@@ -19,6 +19,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -42,8 +43,9 @@ type Config struct {
 	ClusterID string
 	// Self is how clients and other members reach this one.
 	Self Peer
-	// Bootstrap lists the founding members, Self among them. It only counts for
-	// a new directory. Leave it empty on a member for [Client.AddMember].
+	// Bootstrap lists the founding members, Self among them. Give it only when
+	// the cluster first starts. Without it, a member on a new directory takes no
+	// part until [Client.AddMember].
 	Bootstrap []Peer
 	// TLS needs a certificate for both server and client use, and RootCAs. Callers
 	// must show a certificate that ClientCAs, or else RootCAs, vouches for.
@@ -101,6 +103,10 @@ type Member struct {
 	machine *StateMachine
 	raft    *raft.Raft
 	mount   *Mount
+	stable  raft.StableStore
+	// admitted is false on a directory that was neither bootstrapped nor added. It
+	// may stand in for a lost one, whose votes and entries it cannot answer for.
+	admitted atomic.Bool
 	// peers reaches the other members, and changing has one change of
 	// membership go at a time.
 	peers    *link
@@ -160,11 +166,20 @@ func (m *Member) start(dir string) error {
 		return err
 	}
 	m.cleanup = append(m.cleanup, bolt.Close)
+	m.stable = bolt
+	founded, err := raft.HasExistingState(bolt, bolt, snapshots)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	mark, _ := bolt.Get([]byte(admittedKey)) // It fails for a missing key.
+	if m.admitted.Store(founded || len(mark) > 0); !m.admitted.Load() {
+		cfg.Logger.Warn(notAdmitted, "dir", dir)
+	}
 	logs, err := raft.NewLogCache(128, bolt)
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	transport := raft.NewNetworkTransport(newRaftStreams(cfg, listeners[1]), 3, raftTimeout, raftLog{cfg.Logger})
+	transport := raft.NewNetworkTransport(newRaftStreams(cfg, listeners[1], &m.admitted), 3, raftTimeout, raftLog{cfg.Logger})
 	m.cleanup = append(m.cleanup, transport.Close)
 	if m.raft, err = raft.NewRaft(cfg.raftConfig(), m.machine, logs, bolt, snapshots, transport); err != nil {
 		return errors.Wrap(err, "start raft")
@@ -201,14 +216,6 @@ func (m *Member) onClose(release func()) {
 
 // Active reports whether this member is the active controller.
 func (m *Member) Active() bool { return m.mount.active.Load() != nil }
-
-// Snapshot compacts the member's log now. It also does so by itself.
-func (m *Member) Snapshot() error {
-	if err := m.raft.Snapshot().Error(); !errors.Is(err, raft.ErrNothingNewToSnapshot) {
-		return errors.WithStack(err)
-	}
-	return nil
-}
 
 // Done is closed once the member has stopped: after [Member.Close], or by itself
 // on a record that it cannot read.

@@ -18,6 +18,11 @@ const (
 	maxMembers = 9
 	// probeTimeout is how long a member gets to say that it is there.
 	probeTimeout = time.Second
+	// catchUpTimeout is how long the members that would remain get to store an entry.
+	catchUpTimeout = 3 * time.Second
+
+	notAdmitted = "this member is on a new directory and in no quorum: " +
+		"call AddMember, or for a new cluster open its founders on empty directories with Config.Bootstrap"
 )
 
 // Role is what a member does in the quorum.
@@ -49,13 +54,14 @@ func (c *Client) Members(ctx context.Context) (members []MemberStatus, err error
 }
 
 // AddMember adds a member that is running with an empty Config.Bootstrap. It gets
-// its vote once it has caught up. Repeat the call if it fails midway.
+// its vote once it has caught up. Repeat the call if it fails midway. A member
+// that has lost its directory must be removed first.
 func (c *Client) AddMember(ctx context.Context, peer Peer) error {
 	return c.route.operate(ctx, pathMembers, membersRequest{Add: &peer}, new([]MemberStatus))
 }
 
 // RemoveMember removes the member with this Peer.Addr, running or not. It is
-// refused if fewer than a majority of the rest answer.
+// refused if fewer than a majority of the rest answer and are caught up.
 func (c *Client) RemoveMember(ctx context.Context, addr string) error {
 	return c.route.operate(ctx, pathMembers, membersRequest{Remove: &addr}, new([]MemberStatus))
 }
@@ -71,10 +77,20 @@ type progress struct {
 	Self      Peer
 	Offset    int64
 	Index     uint64 // the last in its raft log
+	Admitted  bool
 }
 
 func (m *Member) progress(context.Context, struct{}) (progress, error) {
-	return progress{m.cfg.ClusterID, m.cfg.Self, m.machine.machine.Offset(), m.raft.LastIndex()}, nil
+	return progress{m.cfg.ClusterID, m.cfg.Self, m.machine.machine.Offset(), m.raft.LastIndex(), m.admitted.Load()}, nil
+}
+
+// admit opens the raft port for good. The leader has checked who this member is.
+func (m *Member) admit(context.Context, struct{}) (struct{}, error) {
+	err := m.stable.Set([]byte(admittedKey), []byte{1})
+	if err == nil {
+		m.admitted.Store(true)
+	}
+	return struct{}{}, errors.Wrap(err, "store the admission")
 }
 
 func (m *Member) probe(ctx context.Context, addr string) (p progress, err error) {
@@ -140,6 +156,7 @@ func (m *Member) add(ctx context.Context, peer Peer) error {
 	}
 	members := m.listed()
 	known := slices.ContainsFunc(members, func(s MemberStatus) bool { return s.Addr == peer.Addr })
+	votes := slices.ContainsFunc(members, func(s MemberStatus) bool { return s.Addr == peer.Addr && s.Role != Joining })
 	switch p, err := m.probe(ctx, peer.Addr); {
 	case err != nil:
 		return refuse("it does not answer: %v", err)
@@ -147,18 +164,38 @@ func (m *Member) add(ctx context.Context, peer Peer) error {
 		return errors.WithMessagef(errcode.InconsistentClusterID, "%s belongs to cluster %q", peer.Addr, p.ClusterID)
 	case p.Self != peer:
 		return refuse("it calls itself %+v", p.Self)
+	case votes && !p.Admitted:
+		return refuse("it has a vote and has lost its log: remove it first, then add it")
 	case !known && p.Index > 0:
 		return refuse("it has a log already, and must start on a new directory with no Bootstrap")
 	case !known && len(members) >= maxMembers:
 		return refuse("a quorum has at most %d members", maxMembers)
 	}
+	quick, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	conn, err := secured(m.cfg.TLS, m.cfg.Dial)(quick, "tcp", peer.RaftAddr)
+	if err != nil {
+		return refuse("%s cannot reach its raft port %s, which must be open to every member: %v", m.cfg.Self.Addr, peer.RaftAddr, err)
+	}
+	_ = conn.Close()
+	if err := m.peers.post(quick, peer.Addr, pathAdmit, []byte("{}"), new(struct{})); err != nil {
+		return refuse("%v", err)
+	}
 	id, addr := raft.ServerID(peer.Addr), raft.ServerAddress(peer.RaftAddr)
 	if err := m.mount.await(ctx, func() raft.Future { return m.raft.AddNonvoter(id, addr, 0, 0) }); err != nil {
 		return err
 	}
-	for wanted := m.raft.LastIndex(); ; {
-		if p, err := m.probe(ctx, peer.Addr); err == nil && p.Index >= wanted {
-			return m.mount.await(ctx, func() raft.Future { return m.raft.AddVoter(id, addr, 0, 0) })
+	if err := m.catchUp(ctx, peer.Addr, m.raft.LastIndex()); err != nil {
+		return err
+	}
+	return m.mount.await(ctx, func() raft.Future { return m.raft.AddVoter(id, addr, 0, 0) })
+}
+
+// catchUp waits until a member has stored the log up to index.
+func (m *Member) catchUp(ctx context.Context, addr string, index uint64) error {
+	for {
+		if p, err := m.probe(ctx, addr); err == nil && p.ClusterID == m.cfg.ClusterID && p.Index >= index {
+			return nil
 		}
 		select {
 		case <-time.After(50 * time.Millisecond):
@@ -169,22 +206,33 @@ func (m *Member) add(ctx context.Context, peer Peer) error {
 }
 
 func (m *Member) remove(ctx context.Context, addr string) error {
-	var found bool
-	var voters, answering int
-	for _, member := range m.survey(ctx) {
-		if member.Addr == addr {
-			found = true
-		} else if member.Role != Joining {
-			if voters++; member.Reachable {
-				answering++
-			}
+	members := m.listed()
+	if !slices.ContainsFunc(members, func(s MemberStatus) bool { return s.Addr == addr }) {
+		return errors.WithMessagef(errcode.InvalidRequest, "%.300q is not a member", addr)
+	}
+	rest := slices.DeleteFunc(members, func(s MemberStatus) bool { return s.Addr == addr || s.Role == Joining })
+	if len(rest) == 0 {
+		return errors.WithMessagef(errcode.InvalidRequest, "%s is the last member with a vote: add another first", addr)
+	}
+	// A member with a full disk still answers, but cannot store a new entry.
+	if err := m.mount.barrier(ctx); err != nil {
+		return err
+	}
+	wanted, results := m.raft.LastIndex(), make(chan error, len(rest))
+	patience, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	for _, member := range rest {
+		go func() { results <- m.catchUp(patience, member.Addr, wanted) }()
+	}
+	var current int
+	for range rest {
+		if <-results != nil {
+			continue
+		}
+		if current++; current > len(rest)/2 {
+			return m.mount.await(ctx, func() raft.Future { return m.raft.RemoveServer(raft.ServerID(addr), 0, 0) })
 		}
 	}
-	switch {
-	case !found:
-		return errors.WithMessagef(errcode.InvalidRequest, "%.300q is not a member", addr)
-	case answering <= voters/2:
-		return errors.WithMessagef(errcode.InvalidRequest, "without %s, only %d of %d members would answer", addr, answering, voters)
-	}
-	return m.mount.await(ctx, func() raft.Future { return m.raft.RemoveServer(raft.ServerID(addr), 0, 0) })
+	return errors.WithMessagef(errcode.InvalidRequest,
+		"without %s, only %d of %d members would answer and be caught up: see to the others first", addr, current, len(rest))
 }

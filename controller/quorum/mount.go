@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,16 +21,17 @@ import (
 // group. The host's FSM hands it the controller's entries and returns what Apply
 // returns. It includes the snapshot in its own, and restores it likewise.
 type StateMachine struct {
-	machine *engine.Machine
-	logger  *slog.Logger
-	halted  context.Context
-	stop    context.CancelCauseFunc
+	machine   *engine.Machine
+	clusterID string
+	logger    *slog.Logger
+	halted    context.Context
+	stop      context.CancelCauseFunc
 }
 
 // NewStateMachine returns an empty state machine. Every member of the group
 // needs the same cluster ID. A nil logger means [slog.Default].
 func NewStateMachine(cfg controller.Config, logger *slog.Logger) *StateMachine {
-	s := &StateMachine{machine: engine.NewMachine(cfg), logger: cmp.Or(logger, slog.Default())}
+	s := &StateMachine{machine: engine.NewMachine(cfg), clusterID: cfg.ClusterID, logger: cmp.Or(logger, slog.Default())}
 	s.halted, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
@@ -106,13 +108,17 @@ type Mount struct {
 	bulky    chan struct{}
 	stop     context.CancelFunc
 	stopped  chan struct{}
+
+	// One barrier is with raft at a time, and the calls behind it share the next.
+	barring     chan struct{}
+	nextBarrier atomic.Pointer[barrier]
 }
 
 // Mount attaches the state machine to the raft member that feeds it. If wrap is
 // not nil, it turns each record into an entry that the host's FSM can tell from
 // its own. Close the mount before shutting raft down.
 func (s *StateMachine) Mount(r *raft.Raft, wrap func(record []byte) []byte) *Mount {
-	m := &Mount{machine: s, raft: r, wrap: wrap, stopped: make(chan struct{})}
+	m := &Mount{machine: s, raft: r, wrap: wrap, barring: make(chan struct{}, 1), stopped: make(chan struct{})}
 	m.inFlight, m.bulky = semaphore.NewWeighted(maxInFlight), make(chan struct{}, maxBulky)
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(s.halted)
@@ -226,8 +232,53 @@ func (t term) Commit(ctx context.Context, record controller.Record) (controller.
 
 // Confirm asks a majority, since a deposed leader does not know that it is.
 func (t term) Confirm(ctx context.Context) error {
-	if t.await(ctx, t.raft.VerifyLeader) != nil || !t.current() {
+	// VerifyLeader counts members without a vote, and a commit does not. One can
+	// also be added while it runs.
+	var err error
+	commit := t.hasNonvoter()
+	if !commit {
+		err = t.await(ctx, t.raft.VerifyLeader)
+	}
+	if commit || err == nil && t.hasNonvoter() {
+		err = t.barrier(ctx)
+	}
+	if err != nil || !t.current() {
 		return cmp.Or(ctx.Err(), errNotActive)
 	}
 	return nil
+}
+
+func (m *Mount) hasNonvoter() bool {
+	return slices.ContainsFunc(m.raft.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter })
+}
+
+type barrier struct {
+	done chan struct{}
+	err  error
+}
+
+// barrier waits for the commit of an empty entry that is appended after the call.
+func (m *Mount) barrier(ctx context.Context) error {
+	b := m.nextBarrier.Load()
+	for ; b == nil; b = m.nextBarrier.Load() {
+		if fresh := (&barrier{done: make(chan struct{})}); m.nextBarrier.CompareAndSwap(nil, fresh) {
+			b = fresh
+			go m.commitBarrier(context.WithoutCancel(ctx), b)
+			break
+		}
+	}
+	select {
+	case <-b.done:
+		return b.err
+	case <-ctx.Done():
+		return errors.WithStack(ctx.Err())
+	}
+}
+
+func (m *Mount) commitBarrier(ctx context.Context, b *barrier) {
+	m.barring <- struct{}{}
+	m.nextBarrier.Store(nil)
+	b.err = m.await(ctx, func() raft.Future { return m.raft.Barrier(0) })
+	<-m.barring
+	close(b.done)
 }

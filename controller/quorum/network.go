@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -108,14 +109,15 @@ type raftStreams struct {
 	net.Listener
 	advertised string
 	greeting   [sha256.Size]byte
+	admitted   *atomic.Bool // until then, it takes no connection
 	dial       dialer
 	ctx        context.Context
 	cancel     context.CancelFunc
 }
 
-func newRaftStreams(cfg *Config, l net.Listener) *raftStreams {
+func newRaftStreams(cfg *Config, l net.Listener, admitted *atomic.Bool) *raftStreams {
 	s := &raftStreams{
-		Listener: l, advertised: cfg.Self.RaftAddr, dial: secured(cfg.TLS, cfg.Dial),
+		Listener: l, admitted: admitted, advertised: cfg.Self.RaftAddr, dial: secured(cfg.TLS, cfg.Dial),
 		greeting: sha256.Sum256([]byte("logdirs raft 1 " + cfg.ClusterID)),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -170,6 +172,9 @@ func (s *raftStreams) Accept() (net.Conn, error) {
 		}
 		if greeting != s.greeting {
 			return errors.Errorf("%s is not a member of this cluster", conn.RemoteAddr())
+		}
+		if !s.admitted.Load() {
+			return errors.New(notAdmitted)
 		}
 		return conn.SetDeadline(time.Time{})
 	}), nil

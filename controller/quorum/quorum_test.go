@@ -167,8 +167,8 @@ func TestGrowingShrinkingAndRestarting(t *testing.T) {
 			_, err := c.CreateTopic(ctx, "topic-"+strconv.Itoa(i), 20, 1)
 			require.NoError(t, err)
 		}
-		require.NoError(t, q.members[0].Snapshot())
-		require.ErrorContains(t, c.RemoveMember(ctx, q.configs[0].Self.Addr), "only 0 of 0 members")
+		require.NoError(t, q.members[0].raft.Snapshot().Error())
+		require.ErrorContains(t, c.RemoveMember(ctx, q.configs[0].Self.Addr), "add another first")
 
 		for range 2 {
 			i := q.prepare()
@@ -211,6 +211,7 @@ func TestOtherQuorumsStayOut(t *testing.T) {
 		require.ErrorContains(t, c.AddMember(t.Context(), q.configs[rival].Self), "has a log already")
 
 		self := q.configs[foreign].Self
+		require.True(t, q.members[foreign].admitted.Load())
 		require.NoError(t, q.members[0].raft.AddNonvoter(raft.ServerID(self.Addr), raft.ServerAddress(self.RaftAddr), 0, 0).Error())
 		time.Sleep(5 * time.Second)
 		assert.Zero(t, q.members[foreign].machine.machine.Offset(), "raft does not connect across clusters")

@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/gob"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/pkg/errors"
@@ -22,7 +24,14 @@ const (
 	pathWatch    = "/logdirs/v1/watch"
 	pathMembers  = "/logdirs/v1/members"
 	pathProgress = "/logdirs/v1/progress"
+	pathAdmit    = "/logdirs/v1/admit"
 	jsonType     = "application/json"
+)
+
+// A request may name its cluster. A reply names its own, and the members.
+const (
+	headerCluster = "Logdirs-Cluster"
+	headerMember  = "Logdirs-Member"
 )
 
 const (
@@ -44,6 +53,8 @@ type problem struct {
 	Message string
 	// Code is set for a refusal.
 	Code errcode.Code `json:",omitzero"`
+	// Active marks a refusal by the active member.
+	Active bool `json:",omitzero"`
 	// Elsewhere means that the call had no effect and is for the active member,
 	// which is Leader if this one knows.
 	Elsewhere bool   `json:",omitzero"`
@@ -52,6 +63,11 @@ type problem struct {
 
 func (p *problem) Error() string { return p.Message }
 func (p *problem) Unwrap() error { return p.Code.Err() }
+
+// foreign passes over a member of another cluster.
+func foreign(has, want string) *problem {
+	return &problem{Message: fmt.Sprintf("it belongs to cluster %.300q, not %.300q", has, want), Code: errcode.InconsistentClusterID, Elsewhere: true}
+}
 
 // handler guards a member without TLS from web pages, which can reach loopback
 // under a name of their own.
@@ -67,18 +83,50 @@ func (m *Member) handler() http.Handler {
 
 // ServeHTTP answers a [Client].
 func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	wanted, _ := url.QueryUnescape(r.Header.Get(headerCluster))
 	switch path := r.URL.Path; {
+	case r.Header.Get(headerCluster) != "" && wanted != m.machine.clusterID:
+		m.turnAway(w, r, foreign(m.machine.clusterID, wanted))
+	case path == pathProgress && m.member != nil:
+		serve(m, w, r, m.member.progress)
+	case path == pathAdmit && m.member != nil:
+		serve(m, w, r, m.member.admit)
+	case m.member != nil && !m.member.admitted.Load():
+		m.turnAway(w, r, errors.WithMessage(errNotActive, notAdmitted))
+	case m.active.Load() == nil:
+		m.turnAway(w, r, errNotActive)
 	case path == pathCall:
 		serve(m, w, r, m.call)
 	case path == pathWatch:
 		m.watch(w, r)
 	case path == pathMembers && m.member != nil:
 		serve(m, w, r, m.member.members)
-	case path == pathProgress && m.member != nil:
-		serve(m, w, r, m.member.progress)
 	default:
 		m.answer(w, nil, errors.WithMessagef(errcode.UnsupportedVersion, "this controller does not serve %.100q", path))
 	}
+}
+
+// turnAway takes the whole request first, or its sender might see a broken
+// connection in place of the answer.
+func (m *Mount) turnAway(w http.ResponseWriter, r *http.Request, why error) {
+	_, _ = readBody(w, r)
+	m.answer(w, nil, why)
+}
+
+// memberAddrs returns nothing in a host's group, whose names are not addresses.
+func (m *Mount) memberAddrs() (addrs []string) {
+	if m.member != nil {
+		for _, member := range m.member.listed() {
+			addrs = append(addrs, member.Addr)
+		}
+	}
+	return addrs
+}
+
+func (m *Mount) introduce(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set(headerCluster, url.QueryEscape(m.machine.clusterID))
+	w.Header()[headerMember] = m.memberAddrs()
 }
 
 func serve[Request, Reply any](m *Mount, w http.ResponseWriter, r *http.Request, call func(context.Context, Request) (Reply, error)) {
@@ -99,9 +147,6 @@ func receive[Request any](m *Mount, w http.ResponseWriter, r *http.Request, hand
 		return err
 	}
 	if len(body) > bulkySize {
-		if m.active.Load() == nil {
-			return errNotActive
-		}
 		select {
 		case m.bulky <- struct{}{}:
 			defer func() { <-m.bulky }()
@@ -142,7 +187,7 @@ func errTooLarge() error {
 }
 
 func (m *Mount) answer(w http.ResponseWriter, body any, err error) {
-	w.Header().Set("Content-Type", jsonType)
+	m.introduce(w, jsonType)
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
 	if err != nil {
 		p, status := &problem{Message: err.Error()}, http.StatusServiceUnavailable
@@ -151,8 +196,10 @@ func (m *Mount) answer(w http.ResponseWriter, body any, err error) {
 			if _, leader := m.raft.LeaderWithID(); m.member != nil {
 				p.Leader = string(leader)
 			}
+		} else if own := new(problem); errors.As(err, &own) && own.Elsewhere {
+			p, status = own, http.StatusMisdirectedRequest
 		} else if errors.As(err, &p.Code) {
-			status = http.StatusUnprocessableEntity
+			p.Active, status = m.active.Load() != nil, http.StatusUnprocessableEntity
 		}
 		w.WriteHeader(status)
 		body = p
@@ -194,7 +241,7 @@ func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 		})
 	}()
 
-	w.Header().Set("Content-Type", "application/x-gob")
+	m.introduce(w, "application/x-gob")
 	control, encoder := http.NewResponseController(w), gob.NewEncoder(w)
 	send := func(f *frame) error {
 		_ = control.SetWriteDeadline(time.Now().Add(transferTimeout))
@@ -204,11 +251,12 @@ func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 		select {
 		case update, ok := <-updates:
 			if !ok {
+				_ = send(&frame{Members: m.memberAddrs()}) // This one may have been removed.
 				return
 			}
 			err = sendUpdate(update, send)
 		case <-time.After(keepAlive):
-			err = send(&frame{})
+			err = send(&frame{Members: m.memberAddrs()})
 		}
 	}
 }

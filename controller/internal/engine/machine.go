@@ -51,10 +51,13 @@ func (m *Machine) Apply(record controller.Record) (controller.Result, error) {
 
 // FenceAll fences every broker without a log. The caller stores a snapshot
 // before anyone reads the state.
-func (m *Machine) FenceAll() {
+// It returns the record that it has applied, if any.
+func (m *Machine) FenceAll() controller.Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state.Commit(m.state.FenceAll())
+	decision := m.state.FenceAll()
+	m.state.Commit(decision)
+	return decision.Record
 }
 
 // Offset returns the offset of the last applied record.

@@ -4,9 +4,11 @@ package store
 import (
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/pkg/errors"
 
@@ -83,4 +85,19 @@ func Replace(file string, write func(temp string) error) error {
 		return errors.WithStack(err)
 	}
 	return errors.WithStack(disk.OS{}.SyncDir(filepath.Dir(file)))
+}
+
+// Rewrite is [Replace] for a file that can also be used as it is, which it must
+// be if the disk has no room for a copy.
+func Rewrite(file string, logger *slog.Logger, write func(temp string) error) (inPlace bool, err error) {
+	err = Replace(file, func(temp string) error {
+		err := write(temp)
+		inPlace = errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+		return err
+	})
+	if inPlace {
+		logger.Warn("the controller's disk is full: free some space", "error", err)
+		return true, nil
+	}
+	return false, err
 }
