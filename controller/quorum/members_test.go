@@ -16,7 +16,7 @@ import (
 func TestAClientKeepsToItsCluster(t *testing.T) {
 	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
 		other, ctx := q.prepare(), t.Context()
-		q.configs[other].ClusterID, q.configs[other].Bootstrap = "öther", []Peer{q.configs[other].Self}
+		q.configs[other].ClusterID, q.configs[other].Bootstrap = "zürich", []Peer{q.configs[other].Self}
 		q.start(other)
 		q.await("the other leader", q.members[other].Active)
 		connect := func(id string, members ...string) *Client {
@@ -35,7 +35,7 @@ func TestAClientKeepsToItsCluster(t *testing.T) {
 			require.ErrorIs(t, c.DeleteTopic(ctx, "orders"), ErrUnavailable)
 		}
 		require.ErrorIs(t, connect("test", theirs).DeleteTopic(ctx, "orders"), errcode.InconsistentClusterID)
-		require.ErrorIs(t, connect("öther", theirs).DeleteTopic(ctx, "orders"), errcode.UnknownTopicOrPartition)
+		require.ErrorIs(t, connect("zürich", theirs).DeleteTopic(ctx, "orders"), errcode.UnknownTopicOrPartition)
 	})
 }
 
