@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"sort"
 	"strconv"
+	"syscall"
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/disk"
@@ -50,14 +52,28 @@ func openLog(r *logdirs.Replica) (*log, error) {
 		batch, err = l.readAt(l.before(l.end()).end, maxBatch+1)
 		found := l.parse(batch)
 		l.index, more = append(l.index, found...), len(found) > 0
-		if !more && len(batch) > maxBatch {
-			err = fmt.Errorf("%s is damaged at record %d", r.Path(), l.end())
+		if !more && err == nil && len(batch) > 0 {
+			err = l.judgeTail(batch)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
 	return l, nil
+}
+
+// judgeTail looks at what follows the last good line. A crash leaves at most an
+// unfinished line, which the next write replaces. Anything else may have been
+// acknowledged, so it is reported as the disk's fault, and the node gives up the
+// directory: a shortened log that led would shorten the other replicas too.
+func (l *log) judgeTail(tail []byte) error {
+	lostNewline := len(l.parse(slices.Concat(tail[:len(tail)-1], []byte("\n")))) > 0
+	if len(tail) > maxBatch || bytes.Contains(tail, []byte("\n")) || lostNewline {
+		damage := fmt.Errorf("%s is damaged at record %d: %w", l.replica.Path(), l.end(), syscall.EIO)
+		return l.replica.Read(func() error { return damage })
+	}
+	slog.Warn("dropping an unfinished last line", "replica", l.replica.Path(), "record", l.end(), "bytes", len(tail))
+	return nil
 }
 
 // end returns the offset of the next record.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -12,7 +13,7 @@ import (
 	"github.com/logdirs/logdirs"
 )
 
-func TestLogRecoversFromATornWriteAndRefusesDamage(t *testing.T) {
+func TestLogRecoversFromATornWrite(t *testing.T) {
 	s := newStage(t)
 	r, err := s.node.WaitLeader(t.Context(), "orders", 0)
 	require.NoError(t, err)
@@ -31,13 +32,42 @@ func TestLogRecoversFromATornWriteAndRefusesDamage(t *testing.T) {
 	assert.Equal(t, 20, l.end())
 	require.NoError(t, l.add(5, []byte("next")))
 	assert.Equal(t, l.index, mustOpen(t, r).index)
+}
 
-	data, err := os.ReadFile(name)
-	require.NoError(t, err)
-	data[l.before(1).end+100]++
-	require.NoError(t, os.WriteFile(name, data, 0o644))
-	_, err = openLog(r)
-	assert.ErrorContains(t, err, "is damaged at record 1")
+func TestADamagedLogFailsItsReplica(t *testing.T) {
+	const line = headerSize + len("value\n")
+	for name, at := range map[string]int{"first line": headerSize, "last line": line + headerSize, "last newline": 2*line - 1} {
+		t.Run(name, func(t *testing.T) {
+			r, err := newStage(t).node.WaitLeader(t.Context(), "orders", 0)
+			require.NoError(t, err)
+			l, file := mustOpen(t, r), filepath.Join(r.Path(), logName)
+			require.NoError(t, l.add(1, []byte("value")))
+			require.NoError(t, l.add(1, []byte("value")))
+			data, err := os.ReadFile(file)
+			require.NoError(t, err)
+			data[at]++
+			require.NoError(t, os.WriteFile(file, data, 0o644))
+
+			_, err = openLog(r)
+			require.ErrorContains(t, err, fmt.Sprint("is damaged at record ", at/line))
+			require.Error(t, r.Err())
+			kept, err := os.ReadFile(file)
+			require.NoError(t, err)
+			assert.Equal(t, data, kept)
+		})
+	}
+}
+
+func TestOnlyTheFirstLaunchFormats(t *testing.T) {
+	c := newCluster(t)
+	require.NoError(t, c.format())
+	for _, lost := range append(c.nodeConfig(1).LogDirs, c.memberDir(1)) {
+		require.NoError(t, os.RemoveAll(lost))
+	}
+	require.NoError(t, c.format())
+	assert.NoDirExists(t, c.nodeConfig(1).LogDirs[0])
+	assert.NoDirExists(t, c.memberDir(1))
+	assert.Empty(t, c.memberConfig(1).Bootstrap)
 }
 
 func mustOpen(t *testing.T, r *logdirs.Replica) *log {

@@ -40,6 +40,7 @@ import (
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/controller/quorum"
+	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
@@ -108,16 +109,16 @@ func (c cluster) memberDir(id int) string {
 	return filepath.Join(c.dir, fmt.Sprint("controller-", id))
 }
 
+func (c cluster) peer(id int) quorum.Peer {
+	return quorum.Peer{Addr: c.addr(10 + id), RaftAddr: c.addr(20 + id)}
+}
+
 func (c cluster) memberConfig(id int) quorum.Config {
-	var peers []quorum.Peer
-	for i := 1; i <= size; i++ {
-		peers = append(peers, quorum.Peer{Addr: c.addr(10 + i), RaftAddr: c.addr(20 + i)})
-	}
-	return quorum.Config{ClusterID: clusterID, Self: peers[id-1], Bootstrap: peers}
+	return quorum.Config{ClusterID: clusterID, Self: c.peer(id)}
 }
 
 func (c cluster) clientConfig() quorum.ClientConfig {
-	return quorum.ClientConfig{Members: []string{c.addr(11), c.addr(12), c.addr(13)}}
+	return quorum.ClientConfig{ClusterID: clusterID, Members: []string{c.addr(11), c.addr(12), c.addr(13)}}
 }
 
 func (c cluster) nodeConfig(id int) logdirs.Config {
@@ -129,19 +130,29 @@ func (c cluster) nodeConfig(id int) logdirs.Config {
 	}
 }
 
-// format prepares the disks of a new cluster. A broker must not do that when it
-// starts, or it would format the mount points of disks that are missing.
+// format prepares the disks and controllers of a new cluster, once. If a process
+// did that when it starts, a broker would format the mount point of a missing
+// disk, and a controller that lost its log would vote as if it had never had one.
 func (c cluster) format() error {
-	_, err := os.Stat(c.memberDir(1))
-	if !errors.Is(err, os.ErrNotExist) {
+	marker := filepath.Join(c.dir, "formatted")
+	if _, err := os.Stat(marker); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	for id := 1; id <= size; id++ {
 		if err := logdirs.FormatOnce(c.nodeConfig(id)); err != nil {
 			return err
 		}
+		cfg := c.memberConfig(id)
+		cfg.Bootstrap = []quorum.Peer{c.peer(1), c.peer(2), c.peer(3)}
+		founder, err := quorum.Open(c.memberDir(id), cfg)
+		if err != nil {
+			return err
+		}
+		if err := founder.Close(); err != nil {
+			return err
+		}
 	}
-	return nil
+	return errors.Join(os.WriteFile(marker, nil, 0o644), disk.OS{}.SyncDir(c.dir))
 }
 
 // launch runs the whole cluster until ctx ends.
