@@ -41,10 +41,13 @@ func statusCommand() *cobra.Command {
 
 func printStatus(cmd *cobra.Command, s clusterStatus) {
 	for _, c := range s.Controllers {
-		if c.Reachable {
-			say(cmd, "controller %s: %s", c.Address, c.Role)
-		} else {
+		switch {
+		case !c.Reachable:
 			say(cmd, "controller %s: %s, does not answer", c.Address, c.Role)
+		case *c.Lag > 0:
+			say(cmd, "controller %s: %s, offset %d, %d behind", c.Address, c.Role, *c.Offset, *c.Lag)
+		default:
+			say(cmd, "controller %s: %s, offset %d", c.Address, c.Role, *c.Offset)
 		}
 	}
 	for _, b := range s.Brokers {

@@ -27,6 +27,9 @@ type controllerStatus struct {
 	Address   string      `json:"address"`
 	Role      quorum.Role `json:"role"`
 	Reachable bool        `json:"reachable"`
+	// Offset and Lag are null for a member that does not answer.
+	Offset *int64 `json:"offset"`
+	Lag    *int64 `json:"lag"`
 }
 
 type brokerStatus struct {
@@ -129,7 +132,11 @@ func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) 
 		Controllers: []controllerStatus{}, Brokers: r.describeBrokers(metadata.Partitions), Leaderless: []leaderless{},
 	}
 	for _, m := range members {
-		s.Controllers = append(s.Controllers, controllerStatus{m.Addr, m.Role, m.Reachable})
+		c := controllerStatus{Address: m.Addr, Role: m.Role, Reachable: m.Reachable}
+		if m.Reachable { // The metadata was read first, so later records count as no lag.
+			c.Offset, c.Lag = &m.Offset, new(max(metadata.Offset-m.Offset, 0))
+		}
+		s.Controllers = append(s.Controllers, c)
 	}
 	for _, p := range metadata.Partitions {
 		if len(p.ISR) < len(p.Replicas)-len(p.Adding) {

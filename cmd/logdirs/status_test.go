@@ -122,7 +122,7 @@ func TestStatusShowsWhatWaitsAndWhy(t *testing.T) {
 
 	status, out, _ := c.logdirs("status")
 	assert.Zero(t, status)
-	assert.Equal(t, `controller ADDR: leader
+	assert.Equal(t, `controller ADDR: leader, offset 20
 broker 1: active, [::1]:9091, rack r\x1b
   BAAAAAAAAAAAAAAAAAAAAA  offline     2 replicas, 0 leading
   BBAAAAAAAAAAAAAAAAAAAA  online      2 replicas, 1 leading, 1 given up
@@ -150,7 +150,7 @@ func TestStatusAsJSON(t *testing.T) {
 	assert.Zero(t, status)
 	assert.JSONEq(t, `{
 		"offset": `+string(offset)+`, "partitions": 1, "underReplicated": 0,
-		"controllers": [{"address": "ADDR", "role": "leader", "reachable": true}],
+		"controllers": [{"address": "ADDR", "role": "leader", "reachable": true, "offset": `+string(offset)+`, "lag": 0}],
 		"brokers": [
 			{"id": 1, "state": "active", "rack": "r\u001b", "addresses": ["[::1]:9091"], "directories": [
 				{"id": "BAAAAAAAAAAAAAAAAAAAAA", "state": "online", "replicas": 0, "leaders": 0, "givenUp": 0},
@@ -228,4 +228,15 @@ func TestStatusOverTLS(t *testing.T) {
 		assert.Empty(t, out)
 		assert.Contains(t, problem, want)
 	}
+}
+
+func TestStatusShowsAMemberThatIsBehind(t *testing.T) {
+	var out strings.Builder
+	cmd := statusCommand()
+	cmd.SetOut(&out)
+	printStatus(cmd, describeCluster(assignment.Update{Offset: 9}, []quorum.MemberStatus{
+		{Peer: quorum.Peer{Addr: "a:1"}, Role: quorum.Leader, Reachable: true, Offset: 10},
+		{Peer: quorum.Peer{Addr: "b:1"}, Role: quorum.Follower, Reachable: true, Offset: 4},
+	}))
+	assert.Contains(t, out.String(), "controller a:1: leader, offset 10\ncontroller b:1: follower, offset 4, 5 behind\n")
 }
