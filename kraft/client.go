@@ -169,7 +169,9 @@ func (c *Client) outcome(key kmsg.Key, number int16) error {
 	case errcode.NotController, errcode.RequestTimedOut, errcode.UnknownServerError:
 		return errors.Errorf("%s: outcome unknown: %s", key.Name(), code.Error())
 	case errcode.InconsistentClusterID:
-		return errors.Wrapf(code, "%s: the controllers do not belong to the node's cluster (%s)", key.Name(), c.cfg.ClusterID)
+		return errors.Wrapf(code, "%s: the controllers do not belong to the node's cluster (%s); `kafka-cluster.sh cluster-id` prints theirs", key.Name(), c.cfg.ClusterID)
+	case errcode.DuplicateBrokerRegistration:
+		return errors.Wrapf(code, "%s: the node's previous session has yet to expire, or another broker has this node.id", key.Name())
 	case errcode.ClusterAuthorizationFailed:
 		return errors.Wrapf(code, "%s: the node's principal needs CLUSTER_ACTION on the cluster", key.Name())
 	default:

@@ -187,3 +187,19 @@ func TestWatchThroughSnapshotsAndDivergence(t *testing.T) {
 		{Offset: 11, Brokers: []assignment.Broker{{ID: 3}}},
 	}, updates)
 }
+
+func TestRefusalsSayWhatToDo(t *testing.T) {
+	for code, want := range map[errcode.Code]string{
+		errcode.InconsistentClusterID:       "kafka-cluster.sh cluster-id",
+		errcode.DuplicateBrokerRegistration: "another broker has this node.id",
+	} {
+		client := connectTo(t, fake{epoch: leads(1), serve: func(_ kmsg.Request, resp kmsg.Response) {
+			if beat, ok := resp.(*kmsg.BrokerHeartbeatResponse); ok {
+				beat.ErrorCode = int16(code)
+			}
+		}})
+		_, err := client.Heartbeat(t.Context(), heartbeat.Request{})
+		require.ErrorIs(t, err, code)
+		require.ErrorContains(t, err, want)
+	}
+}

@@ -15,6 +15,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -28,12 +29,24 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 2 {
-		fmt.Fprintln(os.Stderr, "usage: join server.properties")
+	flag.Usage = func() {
+		fmt.Fprint(os.Stderr, `usage: join server.properties
+
+Joins a running Kafka test cluster as a broker, and prints the node's events.
+The file needs node.id, log.dirs, the controllers' addresses and
+advertised.listeners. Format the directories first:
+
+  logdirs format -c server.properties -t CLUSTER_ID
+
+"kafka-cluster.sh cluster-id --bootstrap-server HOST:PORT" prints the ID.
+`)
+	}
+	if flag.Parse(); flag.NArg() != 1 {
+		flag.Usage()
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, os.Args[1], os.Stdout)
+	err := run(ctx, flag.Arg(0), os.Stdout)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "join:", err)
