@@ -83,7 +83,7 @@ func serveController(dir string) (string, error) {
 }
 
 func serveBroker(c child) (string, error) {
-	client, err := quorum.NewClient(quorum.ClientConfig{Members: []string{c.Controller}})
+	client, err := quorum.NewClient(quorum.ClientConfig{ClusterID: clusterID, Members: []string{c.Controller}})
 	if err != nil {
 		return "", err
 	}
