@@ -66,20 +66,21 @@ func TestLanesShowFaultsReportsDeadlinesAndMoves(t *testing.T) {
 	}
 	assert.Equal(t, strings.Fields("steps writes/s controller b1 b1/d0 b1/d1 b2 b2/d0 b2/d1 b3 b3/d0 b3/d1"), names)
 
+	created := report.Elapsed % time.Second // every later step waited for that
 	heard := c.lane("b1/d0")
-	assert.Equal(t, []time.Duration{8 * time.Second}, heard.times("fault"))
+	assert.Equal(t, []time.Duration{8*time.Second + created}, heard.times("fault"))
 	assert.Len(t, heard.times("report"), 1)
 	assert.Empty(t, heard.times("fired"))
 	assert.Equal(t, heard.ID, c.Moves[0].From)
 	assert.InDelta(t, c.Moves[0].At, heard.span("watchdog").To, float64(time.Millisecond))
 	assert.Equal(t, c.Moves[0].At, heard.span("offline").From)
-	assert.Equal(t, 36*time.Second, heard.span("failed").To)
+	assert.Equal(t, 36*time.Second+created, heard.span("failed").To)
 
 	cutOff := c.lane("b3/d0")
 	assert.Greater(t, len(cutOff.times("report")), 10)
 	require.Len(t, cutOff.times("fired"), 1)
 	assert.InDelta(t, cutOff.span("watchdog").Deadline, cutOff.times("fired")[0], float64(10*time.Millisecond))
-	assert.Equal(t, span{Class: "down", From: cutOff.times("fired")[0], To: 59 * time.Second}, *c.lane("b3").span("down"))
+	assert.Equal(t, span{Class: "down", From: cutOff.times("fired")[0], To: 59*time.Second + created}, *c.lane("b3").span("down"))
 	assert.Empty(t, c.lane("b3/d1").times("fired"))
 }
 
