@@ -164,7 +164,7 @@ func TestPendingWritesAreBoundedPerDirectory(t *testing.T) {
 		assert.ErrorAs(t, err, new(*space.TimeoutError))
 		assert.Equal(t, time.Minute, time.Since(began))
 		time.AfterFunc(time.Second, all.Release)
-		all, err = acquire(0, 32<<20)
+		again, err := acquire(0, 32<<20)
 		require.NoError(t, err)
 
 		h.drives[d1].fail(syscall.EIO)
@@ -174,7 +174,7 @@ func TestPendingWritesAreBoundedPerDirectory(t *testing.T) {
 		require.NoError(t, h.RestoreDir(t.Context(), d1))
 		settle()
 		assert.EqualValues(t, 32<<20, h.dir(d1).PendingBytes, "grants outlast the outage")
-		all.Release()
+		again.Release()
 		_, err = acquire(0, 1)
 		assert.NoError(t, err)
 
