@@ -114,7 +114,7 @@ func BenchmarkLoseDirectory(b *testing.B) {
 			b.StopTimer()
 			require.NoError(b, h.RestoreDir(b.Context(), r.Dir()))
 			h.leadAll(replicas)
-			require.NoError(b, h.Uncordon(d1)) // it returns when the node is idle
+			require.NoError(b, h.UncordonDir(d1)) // it returns when the node is idle
 			b.StartTimer()
 		}
 	})
@@ -129,8 +129,8 @@ func BenchmarkDrain(b *testing.B) {
 			for b.Loop() {
 				dir := h.replica(0).Dir()
 				moved += h.dir(dir).Replicas
-				require.NoError(b, h.Drain(b.Context(), dir, func(context.Context, *Replica, *Replica) error { return nil }))
-				require.NoError(b, h.Uncordon(dir))
+				require.NoError(b, h.DrainDir(b.Context(), dir, func(context.Context, *Replica, *Replica) error { return nil }))
+				require.NoError(b, h.UncordonDir(dir))
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(moved), "ns/move")
 		})

@@ -62,8 +62,8 @@ func chaos(t *testing.T, h *host, seed uint64) {
 			case 0:
 				_ = h.RestoreDir(ctx, dir)
 			case 1:
-				_ = h.Drain(ctx, dir, slowly)
-				_ = h.Uncordon(dir)
+				_ = h.DrainDir(ctx, dir, slowly)
+				_ = h.UncordonDir(dir)
 			default:
 				_ = h.Move(ctx, "t", random.Int32N(2), dir, slowly)
 			}

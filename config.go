@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/pkg/errors"
@@ -93,8 +92,7 @@ type Config struct {
 }
 
 // ReadConfig returns the settings that a Kafka server.properties gives for a
-// node's identity, directories, rack and timeouts. Add the controller and any
-// listeners.
+// node's identity, directories, listeners, rack and timeouts. Add the Controller.
 func ReadConfig(path string) (Config, error) {
 	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
 	if err != nil {
@@ -103,23 +101,20 @@ func ReadConfig(path string) (Config, error) {
 	if server.NodeID == nil {
 		return Config{}, errors.Errorf("%s: node.id is not set", path)
 	}
-	var sessionTimeout time.Duration
-	if ms, ok := server.Get("broker.session.timeout.ms"); ok {
-		n, err := strconv.ParseInt(ms, 10, 32)
-		if err != nil || n < 1 {
-			return Config{}, errors.Errorf("%s: broker.session.timeout.ms is %q, and must be a positive number", path, ms)
-		}
-		sessionTimeout = time.Duration(n) * time.Millisecond
+	listeners, err := server.Listeners()
+	if err != nil {
+		return Config{}, errors.WithMessage(err, path)
 	}
 	return Config{
 		NodeID:                           *server.NodeID,
 		LogDirs:                          server.LogDirs,
 		MetadataLogDir:                   server.MetadataLogDir,
 		CordonedLogDirs:                  server.CordonedLogDirs,
+		Listeners:                        listeners,
 		Rack:                             server.Rack,
-		BrokerHeartbeatInterval:          server.HeartbeatInterval,
-		BrokerSessionTimeout:             sessionTimeout,
-		InitialBrokerRegistrationTimeout: server.InitialRegistrationTimeout,
+		BrokerHeartbeatInterval:          server.BrokerHeartbeatInterval,
+		BrokerSessionTimeout:             server.BrokerSessionTimeout,
+		InitialBrokerRegistrationTimeout: server.InitialBrokerRegistrationTimeout,
 		LogDirFailureTimeout:             server.LogDirFailureTimeout,
 	}, nil
 }
@@ -127,7 +122,7 @@ func ReadConfig(path string) (Config, error) {
 // resolve checks the settings and fills in the defaults that the core lacks.
 func (cfg Config) resolve() (Config, error) {
 	cfg.BrokerHeartbeatInterval = cmp.Or(cfg.BrokerHeartbeatInterval, heartbeat.DefaultInterval)
-	cfg.BrokerSessionTimeout = cmp.Or(cfg.BrokerSessionTimeout, core.DefaultSessionTimeout)
+	cfg.BrokerSessionTimeout = cmp.Or(cfg.BrokerSessionTimeout, heartbeat.DefaultSessionTimeout)
 	cfg.BufferMemory = cmp.Or(cfg.BufferMemory, space.DefaultBufferMemory)
 	cfg.MaxBlock = cmp.Or(cfg.MaxBlock, space.DefaultMaxBlock)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())

@@ -58,6 +58,7 @@ log.dirs=/d1, /d2
 metadata.log.dir=/d3
 cordoned.log.dirs=/d2
 broker.rack=east
+listeners=SSL://one.example:9092
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000
 initial.broker.registration.timeout.ms=7000
@@ -69,6 +70,7 @@ num.io.threads=8
 		require.NoError(t, err)
 		assert.Equal(t, Config{
 			NodeID: 3, LogDirs: []string{"/d1", "/d2"}, MetadataLogDir: "/d3", CordonedLogDirs: []string{"/d2"}, Rack: "east",
+			Listeners:               []heartbeat.Listener{{Name: "SSL", Host: "one.example", Port: 9092, Protocol: heartbeat.SSL}},
 			BrokerHeartbeatInterval: 500 * time.Millisecond, BrokerSessionTimeout: 4 * time.Second,
 			InitialBrokerRegistrationTimeout: 7 * time.Second, LogDirFailureTimeout: 15 * time.Second,
 		}, cfg)

@@ -44,14 +44,14 @@ func (n *Node) RetireDir(path string) error {
 	return errors.WithMessagef(n.do(func() error { return n.core.Retire(path) }), "retire %s", path)
 }
 
-// Cordon keeps new replicas out of a directory, which goes on serving those it
+// CordonDir keeps new replicas out of a directory, which goes on serving those it
 // has. It lasts until the node stops: see Config.CordonedLogDirs.
-func (n *Node) Cordon(path string) error {
+func (n *Node) CordonDir(path string) error {
 	return errors.WithMessagef(n.do(func() error { return n.core.Cordon(path, true) }), "cordon %s", path)
 }
 
-// Uncordon undoes [Node.Cordon].
-func (n *Node) Uncordon(path string) error {
+// UncordonDir undoes [Node.CordonDir].
+func (n *Node) UncordonDir(path string) error {
 	return errors.WithMessagef(n.do(func() error { return n.core.Cordon(path, false) }), "uncordon %s", path)
 }
 

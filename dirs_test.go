@@ -89,7 +89,7 @@ func TestAddedDirectoryIsAtOnceATargetForADrain(t *testing.T) {
 		h := c.single(1)
 		h.plug(d2, blankDisk())
 		require.NoError(t, h.AddDir(t.Context(), d2))
-		require.NoError(t, h.Drain(t.Context(), d1, h.level))
+		require.NoError(t, h.DrainDir(t.Context(), d1, h.level))
 		h.serves(d2, "old")
 
 		h.stop()

@@ -18,18 +18,18 @@ func TestCordonedDirectoryServesButTakesNothingNew(t *testing.T) {
 		h.cfg.CordonedLogDirs = []string{d1 + "/"}
 		h.start()
 		c.create("t", 1, 1)
-		assert.Equal(t, []dirid.ID{h.dir(d1).ID}, c.registration(1).Cordoned)
+		assert.Equal(t, []dirid.ID{h.dir(d1).ID}, c.registration(1).CordonedDirs)
 
-		require.NoError(t, h.Uncordon(d1))
+		require.NoError(t, h.UncordonDir(d1))
 		settle()
-		assert.Empty(t, c.registration(1).Cordoned)
-		require.NoError(t, h.Cordon(d2))
+		assert.Empty(t, c.registration(1).CordonedDirs)
+		require.NoError(t, h.CordonDir(d2))
 		c.create("u", 2, 1)
 		assert.Equal(t, []string{"u-0", "u-1"}, h.folders(d1))
 		assert.Equal(t, []string{"t-0"}, h.folders(d2))
-		assert.Equal(t, []dirid.ID{h.dir(d2).ID}, c.registration(1).Cordoned)
+		assert.Equal(t, []dirid.ID{h.dir(d2).ID}, c.registration(1).CordonedDirs)
 		h.put(0, "x")
-		assert.ErrorIs(t, h.Cordon("/elsewhere"), errcode.LogDirNotFound)
+		assert.ErrorIs(t, h.CordonDir("/elsewhere"), errcode.LogDirNotFound)
 	})
 }
 
@@ -42,11 +42,11 @@ func TestDrainGoesOnPastAFailureAndContinuesWhenCalledAgain(t *testing.T) {
 		for i := range int32(4) {
 			h.put(i, "old")
 		}
-		assert.ErrorContains(t, h.Drain(t.Context(), d1, h.level), "every other directory is cordoned")
-		require.NoError(t, h.Uncordon(d2))
-		require.NoError(t, h.Uncordon(d3))
+		assert.ErrorContains(t, h.DrainDir(t.Context(), d1, h.level), "every other directory is cordoned")
+		require.NoError(t, h.UncordonDir(d2))
+		require.NoError(t, h.UncordonDir(d3))
 
-		err := h.Drain(t.Context(), d1, func(ctx context.Context, from, to *Replica) error {
+		err := h.DrainDir(t.Context(), d1, func(ctx context.Context, from, to *Replica) error {
 			if from.Partition().Index == 1 {
 				return errCut
 			}
@@ -58,7 +58,7 @@ func TestDrainGoesOnPastAFailureAndContinuesWhenCalledAgain(t *testing.T) {
 		assert.Equal(t, []string{"t-1"}, h.folders(d1))
 		assert.ErrorContains(t, h.RetireDir(d1), "drain it first")
 
-		require.NoError(t, h.Drain(t.Context(), d1, h.level))
+		require.NoError(t, h.DrainDir(t.Context(), d1, h.level))
 		require.NoError(t, h.RetireDir(d1))
 		settle()
 		assert.False(t, h.locked(d1))
@@ -77,7 +77,7 @@ func TestDrainCutShortByCloseIsNoSuccess(t *testing.T) {
 		h.drives[d2].hang(memdisk.OpSync)
 		go h.write(h.replica(1), "stuck") //nolint:errcheck // it ends with the test
 		settle()
-		assert.ErrorIs(t, h.Drain(t.Context(), d1, func(context.Context, *Replica, *Replica) error { return h.Close() }), ErrClosed)
+		assert.ErrorIs(t, h.DrainDir(t.Context(), d1, func(context.Context, *Replica, *Replica) error { return h.Close() }), ErrClosed)
 	})
 }
 
@@ -85,7 +85,7 @@ func TestUncordonEndsADrain(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(2)
 		c.create("u", 1, 1)
-		err := h.Drain(t.Context(), d1, h.levelThen(func(int) error { return h.Uncordon(d1) }))
+		err := h.DrainDir(t.Context(), d1, h.levelThen(func(int) error { return h.UncordonDir(d1) }))
 		assert.ErrorContains(t, err, "uncordoned")
 		settle()
 		assert.Equal(t, []string{"u-0"}, h.folders(d1))

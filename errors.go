@@ -8,11 +8,10 @@ import (
 
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/core"
 )
 
 // ErrClosed is what [Node.Err] returns after [Node.Close].
-var ErrClosed = core.ErrClosed
+var ErrClosed = errors.New("node is closed")
 
 // ErrorCode returns the Kafka error code with which to answer a client whose
 // request met err. It is KAFKA_STORAGE_ERROR for an offline or full directory

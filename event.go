@@ -7,7 +7,6 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/core"
 )
 
 // EventKind says what an [Event] is about.
@@ -17,24 +16,24 @@ type EventKind uint8
 // again whenever its partition changes, and ends with Offline or Removed.
 const (
 	// Created hands over a replica that has just been made, and is empty.
-	Created = EventKind(core.Created)
+	Created EventKind = iota
 	// Opened hands over a replica that was on disk already: at start-up, when its
 	// directory has returned, or after a move. Recover its log as after a crash.
-	Opened = EventKind(core.Opened)
+	Opened
 	// Leader means that this node leads the partition.
-	Leader = EventKind(core.Leader)
+	Leader
 	// Follower means that another broker leads the partition, or none does.
-	Follower = EventKind(core.Follower)
+	Follower
 	// Offline ends a replica, for the reason in Err: close its files. It also
 	// comes, with no Replica, for one that cannot be opened in the first place.
-	Offline = EventKind(core.Offline)
+	Offline
 	// Removed means that the partition was deleted or given to other brokers: close
 	// its files. The node deletes the folder. Replica is nil if it was offline.
-	Removed = EventKind(core.Removed)
+	Removed
 	// DirChanged means that a directory has changed state, which Dir describes.
-	DirChanged = EventKind(core.DirChanged)
+	DirChanged
 	// Stopped is the last event. Err is what [Node.Err] returns.
-	Stopped = EventKind(core.Stopped)
+	Stopped
 )
 
 // String returns the kind's name in lower case.

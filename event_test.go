@@ -95,7 +95,7 @@ func TestCallbackMayCallTheNode(t *testing.T) {
 			assert.NoError(t, h.write(r, "x"))
 			assert.Len(t, h.Status().Replicas, 1)
 			assert.NoError(t, h.Move(t.Context(), "t", 0, d2, h.level))
-			assert.NoError(t, h.Cordon(d1))
+			assert.NoError(t, h.CordonDir(d1))
 			assert.NoError(t, h.Close())
 		}
 		h.start()
@@ -136,7 +136,7 @@ func TestLookupsCoverOwnReplicasUnlessAllAreAskedFor(t *testing.T) {
 		leader, ok := router.Broker(p.Leader)
 		require.True(t, ok)
 		assert.Equal(t, "east", leader.Rack)
-		assert.Equal(t, []assignment.Endpoint{{Name: "CLIENT", Host: "one.example", Port: 9092}}, leader.Endpoints)
+		assert.Equal(t, []heartbeat.Listener{{Name: "CLIENT", Host: "one.example", Port: 9092}}, leader.Listeners)
 
 		assert.Equal(t, errcode.NotLeaderOrFollower, ErrorCode(other.whyNot(0)))
 		assert.Equal(t, errcode.NotLeaderOrFollower, ErrorCode(router.whyNot(0)))

@@ -212,7 +212,7 @@ func TestRemovedRegistrationEndsReplicasUntilTheNodeHasRegisteredAgain(t *testin
 		require.NoError(t, c.Unregister(t.Context(), 1))
 		settle()
 		assert.Equal(t, errcode.NotLeaderOrFollower, ErrorCode(h.write(old, "x")), "clients must retry")
-		assert.Error(t, h.Drain(t.Context(), d2, h.level), "nothing was moved")
+		assert.Error(t, h.DrainDir(t.Context(), d2, h.level), "nothing was moved")
 		pass(5 * time.Second)
 		h.serves(d1, "old")
 	})

@@ -91,7 +91,7 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 	x.sole = x.createIn(x.faulty, "sole", 1)
 	x.spared = x.createIn(x.healthy, "spared", 1, 2)
 	x.await("the reserve is made", stallLimit, func() bool {
-		info, err := os.Stat(filepath.Join(x.faulty, space.ReserveFile))
+		info, err := os.Stat(filepath.Join(x.faulty, "logdirs.reserve"))
 		return err == nil && info.Size() >= space.Watermarks{}.ReserveSize(x.dirStatus().Usage)
 	})
 	// Two probes later, the writes above no longer stand in for one.
@@ -139,11 +139,11 @@ func (x *trial) cordon(dir string) (uncordon func()) {
 		require.NoError(x, call(dir))
 		x.await("the cordon is recorded", reactionLimit, func() bool {
 			self, _ := x.node.Broker(1)
-			return len(self.Cordoned) == cordoned
+			return len(self.CordonedDirs) == cordoned
 		})
 	}
-	change(x.node.Cordon, 1)
-	return func() { change(x.node.Uncordon, 0) }
+	change(x.node.CordonDir, 1)
+	return func() { change(x.node.UncordonDir, 0) }
 }
 
 func (x *trial) create(topic string, brokers ...int32) *logdirs.Replica {

@@ -18,9 +18,9 @@ import (
 // layers is the order of docs/architecture.md. A package belongs to the longest
 // entry that it starts with.
 var layers = [][]string{
-	{"dirid", "errcode", "disk", "internal/textfile"},
-	{"disk/layout", "disk/space", "internal/memdisk"},
-	{"metaprops", "failure", "assignment", "heartbeat", "disk/space/guard"},
+	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/textfile"},
+	{"disk/layout", "disk/space", "heartbeat", "internal/memdisk"},
+	{"metaprops", "failure", "assignment", "disk/space/guard"},
 	{"controller/internal/wire"},
 	{"controller", "internal/core", "internal/admin"},
 	{".", "controller/internal"},

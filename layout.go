@@ -16,16 +16,16 @@ type Layout interface {
 	//
 	// Homes is optional. A layout that keeps it, as Create and Mark describe, lets
 	// the node tell a copy that was moved by hand from an outdated one.
-	Scan(d layout.Dir) ([]layout.Replica, error)
+	Scan(d layout.Dir) ([]layout.Copy, error)
 	// Create makes an empty, durable copy in the state that r has, Current or
 	// Future, and returns it with its Name and with d.ID as its only home. It must
 	// not create the directory itself, and may be repeated after a failure.
-	Create(d layout.Dir, r layout.Replica) (layout.Replica, error)
+	Create(d layout.Dir, r layout.Copy) (layout.Copy, error)
 	// Mark durably changes a copy's state and returns it with its new Name. A
 	// Deleted or Stray copy must not be in the way of a new one. Marking a copy
 	// Current makes d.ID its only home. It may be repeated after a failure. If the
 	// copy is gone, the error wraps fs.ErrNotExist.
-	Mark(d layout.Dir, r layout.Replica, to layout.State) (layout.Replica, error)
+	Mark(d layout.Dir, r layout.Copy, to layout.State) (layout.Copy, error)
 	// Purge removes a Deleted copy. It is repeated until it succeeds.
-	Purge(d layout.Dir, r layout.Replica) error
+	Purge(d layout.Dir, r layout.Copy) error
 }

@@ -25,17 +25,17 @@ type namesOnly struct{}
 
 const folderFormat = "%s %d %s %d"
 
-func (namesOnly) named(r layout.Replica) layout.Replica {
-	r.Name = fmt.Sprintf(folderFormat, r.Topic, r.Partition, r.TopicID, r.State)
+func (namesOnly) named(r layout.Copy) layout.Copy {
+	r.Name = fmt.Sprintf(folderFormat, r.Topic, r.Index, r.TopicID, r.State)
 	return r
 }
 
-func (namesOnly) Scan(d layout.Dir) ([]layout.Replica, error) {
+func (namesOnly) Scan(d layout.Dir) ([]layout.Copy, error) {
 	entries, err := d.FS.ReadDir(d.Path)
-	var found []layout.Replica
+	var found []layout.Copy
 	for _, e := range entries {
-		r, id := layout.Replica{Name: e.Name()}, ""
-		if n, _ := fmt.Sscanf(r.Name, folderFormat, &r.Topic, &r.Partition, &id, &r.State); n == 4 {
+		r, id := layout.Copy{Name: e.Name()}, ""
+		if n, _ := fmt.Sscanf(r.Name, folderFormat, &r.Topic, &r.Index, &id, &r.State); n == 4 {
 			if r.TopicID, err = dirid.Parse(id); err != nil {
 				return nil, err
 			}
@@ -45,7 +45,7 @@ func (namesOnly) Scan(d layout.Dir) ([]layout.Replica, error) {
 	return found, err
 }
 
-func (l namesOnly) Create(d layout.Dir, r layout.Replica) (layout.Replica, error) {
+func (l namesOnly) Create(d layout.Dir, r layout.Copy) (layout.Copy, error) {
 	r = l.named(r)
 	if err := d.FS.Mkdir(filepath.Join(d.Path, r.Name), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return r, err
@@ -53,7 +53,7 @@ func (l namesOnly) Create(d layout.Dir, r layout.Replica) (layout.Replica, error
 	return r, d.FS.SyncDir(d.Path)
 }
 
-func (l namesOnly) Mark(d layout.Dir, r layout.Replica, to layout.State) (layout.Replica, error) {
+func (l namesOnly) Mark(d layout.Dir, r layout.Copy, to layout.State) (layout.Copy, error) {
 	from := r.Name
 	r.State, r.Homes = to, nil
 	if r = l.named(r); r.Name != from {
@@ -64,7 +64,7 @@ func (l namesOnly) Mark(d layout.Dir, r layout.Replica, to layout.State) (layout
 	return r, d.FS.SyncDir(d.Path)
 }
 
-func (namesOnly) Purge(d layout.Dir, r layout.Replica) error {
+func (namesOnly) Purge(d layout.Dir, r layout.Copy) error {
 	return disk.RemoveAll(d.FS, filepath.Join(d.Path, r.Name))
 }
 

@@ -180,7 +180,7 @@ func TestMoveOutlivesALeaderChangeAndCanBeRedirected(t *testing.T) {
 func TestMoveIsRefusedWithTheReason(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(3)
-		require.NoError(t, h.Cordon(d2))
+		require.NoError(t, h.CordonDir(d2))
 		h.drives[d3].fail(syscall.EIO)
 		pass(2 * time.Second)
 		assert.ErrorIs(t, h.Move(t.Context(), "t", 9, d2, h.level), errcode.UnknownTopicOrPartition)

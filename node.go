@@ -225,7 +225,7 @@ func (n *Node) Err() error { return context.Cause(n.session) }
 func (n *Node) Close() error { return n.close(n.cfg.BrokerSessionTimeout) }
 
 func (n *Node) close(patience time.Duration) error {
-	n.send(n.core.ShutDown)
+	n.send(func() { n.core.ShutDown(ErrClosed) })
 	select {
 	case <-n.session.Done():
 	case <-time.After(patience):

@@ -72,7 +72,7 @@ func TestOneBadDirectoryStartsOfflineAndUntouched(t *testing.T) {
 				assert.ErrorContains(t, h.dir(d2).Err, tc.cause)
 				assert.Equal(t, before, crashtest.Files(t, h.drives[d2].Root(), "/"))
 				h.serves(d1, "old")
-				assert.ErrorIs(t, h.Drain(t.Context(), d2, h.level), failure.ErrOffline)
+				assert.ErrorIs(t, h.DrainDir(t.Context(), d2, h.level), failure.ErrOffline)
 				assert.Equal(t, errcode.KafkaStorageError, ErrorCode(h.whyNot(1)))
 				assert.EqualValues(t, -1, c.partition(1).Leader)
 				assert.Equal(t, []string{"t-0"}, h.folders(d1))
@@ -264,9 +264,9 @@ func TestCloseReleasesEverythingAndLaterCallsSaySo(t *testing.T) {
 
 		_, acquired := r.Acquire(t.Context(), 1)
 		for _, err := range []error{
-			h.Err(), h.Status().Err, h.write(r, "x"), acquired, h.whyNot(0), h.Cordon(d1), h.RetireDir(d1), h.AcceptLoss("t", 0),
+			h.Err(), h.Status().Err, h.write(r, "x"), acquired, h.whyNot(0), h.CordonDir(d1), h.RetireDir(d1), h.AcceptLoss("t", 0),
 			h.AddDir(t.Context(), d3), h.RestoreDir(t.Context(), d1), h.ReplaceDir(t.Context(), d1),
-			h.Move(t.Context(), "t", 0, d2, h.level), h.Drain(t.Context(), d1, h.level), h.ProposeISR(t.Context(), r.Partition(), nil),
+			h.Move(t.Context(), "t", 0, d2, h.level), h.DrainDir(t.Context(), d1, h.level), h.ProposeISR(t.Context(), r.Partition(), nil),
 		} {
 			assert.ErrorIs(t, err, ErrClosed)
 		}

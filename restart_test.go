@@ -214,7 +214,7 @@ func TestRealDirectoriesAcrossRunsAndARemoval(t *testing.T) {
 	r, err := h.WaitLeader(t.Context(), "t", 0)
 	require.NoError(t, err)
 	require.NoError(t, h.write(r, "kept"))
-	require.NoError(t, h.Drain(t.Context(), dirs[0], h.level))
+	require.NoError(t, h.DrainDir(t.Context(), dirs[0], h.level))
 	h.stop()
 
 	c.restart()

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // NoLeader is the leader of a partition that has none.
@@ -77,18 +78,11 @@ type Broker struct {
 	ShuttingDown bool
 	// Dirs lists the online directories, sorted by [dirid.ID.Compare].
 	Dirs []dirid.ID
-	// Cordoned lists the directories that take no new replicas.
-	Cordoned []dirid.ID
-	// Endpoints are the addresses that the broker advertises.
-	Endpoints []Endpoint
+	// CordonedDirs lists the directories that take no new replicas.
+	CordonedDirs []dirid.ID
+	// Listeners are the addresses that the broker advertises.
+	Listeners []heartbeat.Listener
 	Rack      string
-}
-
-// Endpoint is a listener of a broker, as a client needs it.
-type Endpoint struct {
-	Name string
-	Host string
-	Port uint16
 }
 
 // Scope selects the partitions that a reader of the metadata gets. Every
@@ -117,6 +111,6 @@ type Update struct {
 	Partitions []Partition
 	// RemovedBrokers were unregistered.
 	RemovedBrokers []int32
-	// Removed partitions were deleted or left the scope.
-	Removed []Key
+	// RemovedPartitions partitions were deleted or left the scope.
+	RemovedPartitions []Key
 }

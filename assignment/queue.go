@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/backoff"
 )
 
 const (
@@ -25,15 +26,13 @@ type Queue struct {
 	sent     []*entry // of the request that is out, nil if none is
 	sequence int64
 	added    uint64
-	backoff  time.Duration
-	retryAt  time.Time
+	retry    backoff.Timer
 }
 
 type entry struct {
 	Assignment
 	since  time.Time
-	due    time.Time // zero until it has been answered once
-	repeat time.Duration
+	repeat backoff.Timer // zero until it has been answered once
 	urgent bool
 	order  uint64
 	index  int // in the heap, or -1
@@ -55,7 +54,7 @@ func (q *Queue) Set(now time.Time, a Assignment, urgent bool) {
 	q.entries[a.Key] = e
 	heap.Push(&q.waiting, e)
 	if urgent {
-		q.backoff, q.retryAt = 0, time.Time{}
+		q.retry = backoff.Timer{}
 	}
 }
 
@@ -73,11 +72,11 @@ func (q *Queue) Drop(key Key) {
 // Poll returns a request that is due, if there is one. Answer it exactly once,
 // with an error if it timed out.
 func (q *Queue) Poll(now time.Time, broker int32, epoch int64) (Request, bool) {
-	if q.sent != nil || now.Before(q.retryAt) {
+	if q.sent != nil || !q.retry.Due(now) {
 		return Request{}, false
 	}
 	var batch []Assignment
-	for len(batch) < MaxBatch && len(q.waiting) > 0 && !now.Before(q.waiting[0].due) {
+	for len(batch) < MaxBatch && len(q.waiting) > 0 && q.waiting[0].repeat.Due(now) {
 		e := heap.Pop(&q.waiting).(*entry)
 		q.sent, batch = append(q.sent, e), append(batch, e.Assignment)
 	}
@@ -100,8 +99,7 @@ func (q *Queue) Answered(now time.Time, resp Response, err error) []Assignment {
 			if i < len(resp.Codes) && resp.Codes[i] == errcode.None {
 				accepted = append(accepted, e.Assignment)
 			}
-			e.repeat = min(max(2*e.repeat, firstRepeat), maxBackoff)
-			e.due = now.Add(e.repeat)
+			e.repeat.Failed(now, firstRepeat, maxBackoff)
 		}
 		heap.Push(&q.waiting, e)
 	}
@@ -109,11 +107,10 @@ func (q *Queue) Answered(now time.Time, resp Response, err error) []Assignment {
 	untried := len(q.waiting) > 0 && len(q.sent) > 0 && q.waiting[0].urgent && !q.sent[0].urgent
 	q.sent = nil
 	if err == nil || untried {
-		q.backoff = 0
+		q.retry = backoff.Timer{At: now}
 	} else {
-		q.backoff = min(max(2*q.backoff, firstBackoff), maxBackoff)
+		q.retry.Failed(now, firstBackoff, maxBackoff)
 	}
-	q.retryAt = now.Add(q.backoff)
 	return accepted
 }
 
@@ -123,10 +120,10 @@ func (q *Queue) Wake() time.Time {
 	switch {
 	case q.sent != nil || len(q.waiting) == 0:
 		return time.Time{}
-	case q.retryAt.After(q.waiting[0].due):
-		return q.retryAt
+	case q.retry.At.After(q.waiting[0].repeat.At):
+		return q.retry.At
 	}
-	return q.waiting[0].due
+	return q.waiting[0].repeat.At
 }
 
 // Len returns the number of entries, sent or not.
@@ -150,8 +147,8 @@ func (h entryHeap) Len() int { return len(h) }
 
 func (h entryHeap) Less(i, j int) bool {
 	switch a, b := h[i], h[j]; {
-	case !a.due.Equal(b.due):
-		return a.due.Before(b.due)
+	case !a.repeat.At.Equal(b.repeat.At):
+		return a.repeat.At.Before(b.repeat.At)
 	case a.urgent != b.urgent:
 		return a.urgent
 	default:

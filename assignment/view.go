@@ -34,7 +34,7 @@ func (v *View) Apply(u Update) []Key {
 		v.partitions = make(map[Key]*Partition, len(u.Partitions))
 		v.topics = map[string]topic{}
 	}
-	removed := u.Removed
+	removed := u.RemovedPartitions
 	if u.Full {
 		clear(v.brokers)
 		removed = v.absentFrom(u.Partitions)
@@ -107,10 +107,10 @@ func (v *View) Lookup(topic string, index int32) (Partition, bool) {
 	return v.Partition(Key{v.topics[topic].id, index})
 }
 
-// Follow returns the view's own copy of a partition, or nil, for a reader that
+// Shared returns the view's own copy of a partition, or nil, for a reader that
 // would otherwise keep a second. Apply changes it in place, and leaves it as it
 // was once the partition is removed.
-func (v *View) Follow(key Key) *Partition { return v.partitions[key] }
+func (v *View) Shared(key Key) *Partition { return v.partitions[key] }
 
 func found(p *Partition) (Partition, bool) {
 	if p == nil {

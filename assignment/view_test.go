@@ -40,7 +40,7 @@ func TestViewEqualsTheControllersStateAfterAnyUpdates(t *testing.T) {
 			maps.DeleteFunc(before, func(key assignment.Key, _ assignment.Partition) bool { return state[key].Topic != "" })
 			want := slices.SortedFunc(maps.Keys(before), assignment.Key.Compare)
 			if !update.Full {
-				update.Removed = slices.Clone(want)
+				update.RemovedPartitions = slices.Clone(want)
 			}
 			for _, p := range update.Partitions {
 				want = append(want, p.Key)

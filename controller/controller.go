@@ -14,7 +14,7 @@
 //  3. Publish. [Controller.Update] turns the changes into a broker's metadata.
 //
 // Without a log, [Controller.Commit] does the second step at once. Call
-// [Controller.Tick] whenever [Controller.NextWake] says so.
+// [Controller.Tick] whenever [Controller.Wake] says so.
 package controller
 
 import (
@@ -41,16 +41,13 @@ const (
 	MaxRecordSize = 32 << 20
 )
 
-// DefaultSessionTimeout is the default of Config.SessionTimeout, as in Kafka.
-const DefaultSessionTimeout = 9 * time.Second
-
 // Config holds a controller's settings.
 type Config struct {
 	// ClusterID is what brokers must present to register.
 	ClusterID string
-	// SessionTimeout is Kafka's broker.session.timeout.ms: a broker that is
-	// silent for so long is fenced.
-	SessionTimeout time.Duration
+	// BrokerSessionTimeout is Kafka's broker.session.timeout.ms: a broker that is
+	// silent for so long is fenced. The default is 9 seconds.
+	BrokerSessionTimeout time.Duration
 	// PreferredElectionInterval is Kafka's
 	// leader.imbalance.check.interval.seconds: how often leadership returns to
 	// preferred replicas. The default is 5 minutes. A negative value turns it off.
@@ -74,8 +71,8 @@ type Controller struct {
 
 // New returns a controller with no brokers or topics, active since now.
 func New(cfg Config, now time.Time) *Controller {
-	if cfg.SessionTimeout <= 0 {
-		cfg.SessionTimeout = DefaultSessionTimeout
+	if cfg.BrokerSessionTimeout <= 0 {
+		cfg.BrokerSessionTimeout = heartbeat.DefaultSessionTimeout
 	}
 	cfg.PreferredElectionInterval = cmp.Or(cfg.PreferredElectionInterval, 5*time.Minute)
 	c := &Controller{cfg: cfg, table: newTable(), brokers: map[int32]*broker{}, dirOwners: map[dirid.ID]int32{}}

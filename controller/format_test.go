@@ -27,7 +27,7 @@ func history(t require.TestingT) *cluster {
 		c.start(int32(id), rack)
 	}
 	req := c.registration(0)
-	req.Listeners = []heartbeat.Listener{{Name: "CLIENT", Host: "broker0", Port: 9092}}
+	req.Listeners = []heartbeat.Listener{{Name: "CLIENT", Host: "broker0", Port: 9092, Protocol: heartbeat.SSL}}
 	c.must(c.Register(epoch0, req))
 	key := c.placed(0, 1, 2)
 	c.create(Topic{Partitions: 5, ReplicationFactor: 2})
@@ -36,7 +36,7 @@ func history(t require.TestingT) *cluster {
 	c.put(0, key, dirOf(0, 1))
 	require.Equal(t, errcode.None, c.proposeISR(key, 1, 2, 0))
 	c.must(c.proposal(key, true, 1, 2, 0))
-	c.must(c.Tick(c.NextWake()))
+	c.must(c.Tick(c.Wake()))
 	c.must(c.Reassign(key, []int32{1, 3, 0}))
 	c.must(c.Elect(Election{Key: key, Pinned: true, PartitionEpoch: c.state(key).PartitionEpoch, Leader: 1}))
 	c.must(c.Unregister(2))

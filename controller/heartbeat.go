@@ -50,8 +50,8 @@ func (op *heartbeatOp) outcome(c *Controller, b *broker) (next broker, reply hea
 			}
 		}
 	}
-	if !slices.Equal(op.CordonedDirs, b.Cordoned) {
-		next.Cordoned = dirSet(op.CordonedDirs)
+	if !slices.Equal(op.CordonedDirs, b.CordonedDirs) {
+		next.CordonedDirs = dirSet(op.CordonedDirs)
 	}
 	reply.CaughtUp = op.MetadataOffset >= b.registeredAt
 	wantFence := op.WantFence || len(next.Dirs) == 0
@@ -70,7 +70,7 @@ func (op *heartbeatOp) outcome(c *Controller, b *broker) (next broker, reply hea
 	}
 	reply.Fenced = next.Fenced
 	return next, reply, next.Fenced != b.Fenced || next.drainingAt != b.drainingAt ||
-		len(next.Dirs) != len(b.Dirs) || !slices.Equal(next.Cordoned, b.Cordoned)
+		len(next.Dirs) != len(b.Dirs) || !slices.Equal(next.CordonedDirs, b.CordonedDirs)
 }
 
 func (op *heartbeatOp) apply(c *Controller) Result {

@@ -161,7 +161,7 @@ func (m *model) heartbeat(req heartbeat.Request, drained bool) answer {
 		return answer{Code: errcode.StaleBrokerEpoch}
 	}
 	b.Dirs = without(b.Dirs, req.OfflineDirs)
-	b.Cordoned = slices.Compact(slices.SortedFunc(slices.Values(req.CordonedDirs), dirid.ID.Compare))
+	b.CordonedDirs = slices.Compact(slices.SortedFunc(slices.Values(req.CordonedDirs), dirid.ID.Compare))
 	reply := heartbeat.Response{CaughtUp: req.MetadataOffset >= b.registeredAt}
 	leads := false
 	for _, p := range m.partitions {
@@ -292,7 +292,7 @@ func hasRepeat(ids []int32) bool { return len(slices.Compact(sorted(ids))) != le
 func (m *model) placeable(replicas, have []int32) bool {
 	return len(replicas) > 0 && !hasRepeat(replicas) && !slices.ContainsFunc(replicas, func(id int32) bool {
 		b := m.brokers[id]
-		return b == nil || b.Dirs != nil && without(b.Dirs, b.Cordoned) == nil && !slices.Contains(have, id)
+		return b == nil || b.Dirs != nil && without(b.Dirs, b.CordonedDirs) == nil && !slices.Contains(have, id)
 	})
 }
 

@@ -209,7 +209,7 @@ func (w *world) contact(b *modelBroker) contact {
 }
 
 func (w *world) expired(b *modelBroker) bool {
-	return b != nil && !b.Fenced && w.now.Sub(w.contact(b).heard) >= DefaultSessionTimeout
+	return b != nil && !b.Fenced && w.now.Sub(w.contact(b).heard) >= heartbeat.DefaultSessionTimeout
 }
 
 func (w *world) register() {
@@ -272,11 +272,11 @@ func (w *world) tick() {
 		if w.expired(b) {
 			due[id] = b.Epoch
 		}
-		if at := w.contact(b).heard.Add(DefaultSessionTimeout); !b.Fenced && at.Before(wake) {
+		if at := w.contact(b).heard.Add(heartbeat.DefaultSessionTimeout); !b.Fenced && at.Before(wake) {
 			wake = at
 		}
 	}
-	require.Equal(w, wake, w.c.NextWake())
+	require.Equal(w, wake, w.c.Wake())
 	rebalance := len(due) == 0 && !w.now.Before(w.nextPreferred)
 	if rebalance {
 		w.nextPreferred = w.now.Add(testConfig.PreferredElectionInterval)
@@ -386,7 +386,7 @@ func (r *reader) apply(u assignment.Update) {
 	for _, p := range u.Partitions {
 		r.partitions[p.Key] = p
 	}
-	for _, key := range u.Removed {
+	for _, key := range u.RemovedPartitions {
 		delete(r.partitions, key)
 	}
 }

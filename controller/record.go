@@ -153,7 +153,7 @@ func (op *registerOp) code(c *wire.Codec) {
 	wire.Int(c, &op.id)
 	c.ID(&op.incarnation)
 	c.IDs(&op.dirs)
-	c.Endpoints(&op.endpoints)
+	c.Listeners(&op.listeners)
 	c.String(&op.rack)
 	wire.Int(c, &op.priorEpoch)
 	c.Flags(&op.priorExpired)

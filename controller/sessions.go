@@ -41,7 +41,7 @@ func (c *Controller) contactOf(b *broker) contact {
 }
 
 func (c *Controller) expiry(b *broker) time.Time {
-	return c.contactOf(b).heard.Add(c.cfg.SessionTimeout)
+	return c.contactOf(b).heard.Add(c.cfg.BrokerSessionTimeout)
 }
 
 // fenceAt returns when Tick is next to fence an unfenced broker.
@@ -59,10 +59,10 @@ func (c *Controller) allActiveReached(offset int64) bool {
 	})
 }
 
-// NextWake returns when [Controller.Tick] is next due, or the zero time if it
+// Wake returns when [Controller.Tick] is next due, or the zero time if it
 // never is. Only a record that changes a broker can bring it forward. It reads
 // the sessions, so it counts as a call that takes the time.
-func (c *Controller) NextWake() time.Time {
+func (c *Controller) Wake() time.Time {
 	wake := c.nextPreferred
 	for _, id := range c.brokerIDs {
 		if b := c.brokers[id]; !b.Fenced {

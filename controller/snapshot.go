@@ -125,7 +125,7 @@ func Restore(cfg Config, snapshot []byte, now time.Time) (*Controller, error) {
 	c := New(cfg, now)
 	c.offset = head.offset
 	for _, b := range head.brokers {
-		if c.brokers[b.ID] != nil || b.ID < 0 || !slices.Equal(b.Dirs, dirSet(b.Dirs)) || !slices.Equal(b.Cordoned, dirSet(b.Cordoned)) {
+		if c.brokers[b.ID] != nil || b.ID < 0 || !slices.Equal(b.Dirs, dirSet(b.Dirs)) || !slices.Equal(b.CordonedDirs, dirSet(b.CordonedDirs)) {
 			r.Fail("a registration is invalid")
 		}
 		c.putBroker(b.ID, &b)

@@ -75,14 +75,14 @@ func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.
 		if slot, code := c.find(key); code == errcode.None && c.inScope(scope, slot) {
 			slots = append(slots, slot)
 		} else if scope.All {
-			update.Removed = append(update.Removed, key)
+			update.RemovedPartitions = append(update.RemovedPartitions, key)
 		}
 	}
 	update.Partitions = c.describe(slots)
 	for _, rep := range changes.Dropped {
 		if !scope.All && rep.Broker == scope.Broker {
 			if slot, code := c.find(rep.Key); code != errcode.None || !c.inScope(scope, slot) {
-				update.Removed = append(update.Removed, rep.Key)
+				update.RemovedPartitions = append(update.RemovedPartitions, rep.Key)
 			}
 		}
 	}

@@ -87,7 +87,7 @@ func TestGateFollowsItsModel(t *testing.T) {
 			},
 			"hold": func(t *rapid.T) {
 				h, reason := pick(t), rapid.SampledFrom([]error{nil, errHeld}).Draw(t, "reason")
-				h.Hold(reason)
+				h.Hold(failure.Write, reason)
 				h.held = reason != nil
 			},
 			"close": func(t *rapid.T) {

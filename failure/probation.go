@@ -5,25 +5,25 @@ import (
 	"time"
 )
 
-// DefaultHold is how long a directory must behave after its first stall.
-const DefaultHold = 5 * time.Second
-
-// maxDoublings caps the hold time at 64 times the first.
-const maxDoublings = 6
+const (
+	defaultHold = 5 * time.Second
+	// maxDoublings caps the hold time at 64 times the first.
+	maxDoublings = 6
+)
 
 // Probation keeps a directory that stalls again and again from flapping. The
 // directory may return once its probes have passed for a hold time, which
 // doubles with each relapse. Its record is cleared when it has stayed well for
 // twice the longest hold time. The zero value is ready to use.
 type Probation struct {
-	// Hold is the first hold time. Zero means [DefaultHold].
+	// Hold is the first hold time. Zero means 5 seconds.
 	Hold time.Duration
 
 	stalls  int
 	passing time.Time // since when probes have passed; zero if they have not
 }
 
-func (p *Probation) hold() time.Duration { return cmp.Or(p.Hold, DefaultHold) }
+func (p *Probation) hold() time.Duration { return cmp.Or(p.Hold, defaultHold) }
 
 // Stalled records a stall, on probation or in service.
 func (p *Probation) Stalled(now time.Time) {

@@ -66,8 +66,8 @@ func (w *Watchdog) Deadline(dir dirid.ID) time.Time {
 	return time.Time{}
 }
 
-// Next returns the first deadline after now, or the zero time.
-func (w *Watchdog) Next(now time.Time) time.Time {
+// Wake returns the first deadline after now, or the zero time.
+func (w *Watchdog) Wake(now time.Time) time.Time {
 	for _, d := range w.armed {
 		if d.at.After(now) {
 			return d.at

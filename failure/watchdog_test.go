@@ -49,7 +49,7 @@ func TestWatchdogFiresExactlyForAnOverdueDirectoryThatLeads(t *testing.T) {
 						overdue = append(overdue, id)
 					}
 				}
-				require.Equal(t, next, w.Next(now))
+				require.Equal(t, next, w.Wake(now))
 				err := w.Check(now, func(id dirid.ID) bool { return leading[id] })
 				if overdue == nil {
 					require.NoError(t, err)

@@ -29,7 +29,7 @@ func (l *Lifecycle) Online(id dirid.ID, cordoned bool) {
 		l.Hurry()
 	}
 	*d = dir{id: id, cordoned: cordoned}
-	l.register.due = time.Time{}
+	l.register.At = time.Time{}
 }
 
 // Offline says that a directory has stalled or failed. A heartbeat is due at

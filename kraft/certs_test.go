@@ -7,11 +7,17 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"net"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/kraft"
 )
 
 // newCertificate returns a self-signed certificate for loopback, and its key.
@@ -30,10 +36,16 @@ func newCertificate(t *testing.T) (cert, key string) {
 		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
 }
 
-// settings is a parsed server.properties.
+// settings is the content of a server.properties.
 type settings map[string]string
 
-func (s settings) lookup(key string) (string, bool) {
-	value, ok := s[key]
-	return value, ok
+// read saves the settings and reads them back.
+func (s settings) read(t *testing.T) (kraft.Config, error) {
+	var text []byte
+	for key, value := range s {
+		text = fmt.Appendf(text, "%s=%s\n", key, strings.NewReplacer(`\`, `\\`, "\n", `\n`).Replace(value))
+	}
+	path := filepath.Join(t.TempDir(), "server.properties")
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	return kraft.ReadConfig(path)
 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/hostport"
 )
 
 const (
@@ -76,7 +75,7 @@ func New(cfg Config) (*Client, error) {
 		return nil, errors.New("kraft: no controller address")
 	}
 	for _, addr := range cfg.Controllers {
-		if host, _, err := splitAddr(addr); err != nil || host == "" {
+		if host, _, err := hostport.Split(addr); err != nil || host == "" {
 			return nil, errors.Errorf("kraft: controller address %q is not host:port", addr)
 		}
 	}
@@ -85,18 +84,6 @@ func New(cfg Config) (*Client, error) {
 	c.open, c.close = context.WithCancel(context.Background())
 	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
 	return c, nil
-}
-
-func splitAddr(addr string) (host string, port uint16, err error) {
-	host, digits, err := net.SplitHostPort(addr)
-	if err != nil {
-		return "", 0, errors.WithStack(err)
-	}
-	number, err := strconv.ParseUint(digits, 10, 16)
-	if err != nil || number == 0 {
-		return "", 0, errors.Errorf("port %q is not between 1 and 65535", digits)
-	}
-	return host, uint16(number), nil
 }
 
 // Close ends every call and connection. It does not unregister a broker.
@@ -148,17 +135,6 @@ func (c *Client) repeatable(ctx context.Context, try func(context.Context, *lead
 func refused(err error) bool {
 	var code errcode.Code
 	return errors.As(err, &code)
-}
-
-// incurable reports whether err needs an operator.
-func incurable(err error) bool {
-	switch errcode.Of(err) {
-	case errcode.InconsistentClusterID, errcode.SASLAuthenticationFailed,
-		errcode.ClusterAuthorizationFailed, errcode.UnsupportedVersion:
-		return true
-	default:
-		return false
-	}
 }
 
 // outcome turns the top-level code of a reply into an error.

@@ -47,7 +47,7 @@ func (s shared) lifecycle(t *testing.T) {
 	require.Equal(t, assignment.Broker{
 		ID: 1, Epoch: b.epoch, Incarnation: b.Incarnation, Fenced: true, Rack: "east",
 		Dirs:      slices.SortedFunc(slices.Values(b.Dirs), dirid.ID.Compare),
-		Endpoints: []assignment.Endpoint{{Name: "PLAINTEXT", Host: "127.0.0.1", Port: 9092}},
+		Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: "127.0.0.1", Port: 9092}},
 	}, s.all.broker(t, 1, func(assignment.Broker) bool { return true }))
 
 	req := b.request(heartbeat.Request{})
@@ -94,9 +94,9 @@ func (s shared) cordon(t *testing.T) {
 	if !kafkatest.AtLeast(4, 3) {
 		want = nil
 	}
-	s.all.broker(t, 20, func(b assignment.Broker) bool { return b.Fenced && slices.Equal(b.Cordoned, want) })
+	s.all.broker(t, 20, func(b assignment.Broker) bool { return b.Fenced && slices.Equal(b.CordonedDirs, want) })
 	b.beat(t, heartbeat.Request{})
-	s.all.broker(t, 20, func(b assignment.Broker) bool { return !b.Fenced && b.Cordoned == nil })
+	s.all.broker(t, 20, func(b assignment.Broker) bool { return !b.Fenced && b.CordonedDirs == nil })
 }
 
 func (s shared) offlineDirectory(t *testing.T) {

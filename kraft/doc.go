@@ -3,7 +3,7 @@
 // A [Client] is a logdirs.Controller. It finds the active controller, follows
 // it through elections, and reads the metadata log as an observer. Give [New]
 // the cluster's ID and the controllers' addresses, or get the addresses and
-// security settings from a broker's server.properties with [FromProperties].
+// security settings from a broker's server.properties with [ReadConfig].
 //
 // # Errors
 //

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/kraft"
 )
 
-// This prints the leaders of a running cluster, and each change. To join it as a
-// broker, put the client in the Controller field of a logdirs.Config.
+// This prints the leaders of a running cluster, and each change.
 func ExampleClient_Watch() {
 	client, err := kraft.New(kraft.Config{ClusterID: "MkU3OEVBNTcwNTJENDM2Qg", Controllers: []string{"localhost:9093"}})
 	if err != nil {
@@ -24,27 +24,38 @@ func ExampleClient_Watch() {
 	}))
 }
 
-func ExampleFromProperties() {
-	// For a file, use the Get method of metaprops.ServerConfig.
-	lookup := func(key string) (string, bool) {
-		value, ok := map[string]string{
-			"controller.quorum.voters":  "1@c1:9093,2@c2:9093,3@c3:9093",
-			"controller.listener.names": "CONTROLLER",
-			"advertised.listeners":      "PLAINTEXT://broker7:9092",
-		}[key]
-		return value, ok
-	}
-	cfg, err := kraft.FromProperties(lookup)
-	if err != nil {
-		log.Fatal(err)
-	}
-	listeners, err := kraft.Listeners(lookup)
+func ExampleReadConfig() {
+	cfg, err := kraft.ReadConfig("testdata/server.properties")
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(cfg.Controllers)
-	fmt.Println(listeners[0].Host, listeners[0].Port)
-	// Output:
-	// [c1:9093 c2:9093 c3:9093]
-	// broker7 9092
+	// Output: [c1:9093 c2:9093 c3:9093]
+}
+
+// This joins a cluster as the broker that a server.properties describes.
+func Example() {
+	const path = "testdata/server.properties"
+	quorum, err := kraft.ReadConfig(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	quorum.ClusterID = "MkU3OEVBNTcwNTJENDM2Qg"
+	client, err := kraft.New(quorum)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	cfg, err := logdirs.ReadConfig(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	cfg.Controller = client
+	node, err := logdirs.Open(context.Background(), cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer node.Close()
+	<-node.Done()
 }

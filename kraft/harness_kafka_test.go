@@ -87,7 +87,7 @@ func (v *view) apply(u assignment.Update) {
 	for _, id := range u.RemovedBrokers {
 		delete(v.brokers, id)
 	}
-	for _, key := range u.Removed {
+	for _, key := range u.RemovedPartitions {
 		delete(v.partitions, key)
 	}
 }

@@ -11,17 +11,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/kraft"
 )
 
 // with returns a plain broker's settings, changed.
-func with(changes ...settings) func(string) (string, bool) {
+func with(changes ...settings) settings {
 	s := settings{"controller.quorum.voters": "1@a:9093, 2@[::1]:9093, ", "controller.listener.names": "Controller "}
 	for _, change := range changes {
 		maps.Copy(s, change)
 	}
-	return s.lookup
+	return s
 }
 
 var (
@@ -30,17 +29,17 @@ var (
 )
 
 func TestQuorumAddresses(t *testing.T) {
-	cfg, err := kraft.FromProperties(with())
+	cfg, err := with().read(t)
 	require.NoError(t, err)
 	require.Equal(t, kraft.Config{Controllers: []string{"a:9093", "[::1]:9093"}}, cfg)
-	cfg, err = kraft.FromProperties(with(settings{"controller.quorum.bootstrap.servers": "b:1,c:2"}))
+	cfg, err = with(settings{"controller.quorum.bootstrap.servers": "b:1,c:2"}).read(t)
 	require.NoError(t, err)
 	require.Equal(t, []string{"b:1", "c:2"}, cfg.Controllers)
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	cert, _ := newCertificate(t)
-	for want, lookup := range map[string]func(string) (string, bool){
+	for want, file := range map[string]settings{
 		"nor controller.quorum.voters":     with(settings{"controller.quorum.voters": ""}),
 		"is not id@host:port":              with(settings{"controller.quorum.voters": "a:1"}),
 		"controller.listener.names":        with(settings{"controller.listener.names": " "}),
@@ -56,7 +55,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 			"ssl.keystore.key": "-----BEGIN ENCRYPTED PRIVATE KEY----- secret -----END ENCRYPTED PRIVATE KEY-----",
 		}),
 	} {
-		_, err := kraft.FromProperties(lookup)
+		_, err := file.read(t)
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "secret")
 	}
@@ -69,10 +68,10 @@ func TestLoginOptions(t *testing.T) {
 		`username=node password="q\"\\\t" /* password="old" */;`: "q\"\\\t",
 		`username=node password="username=x // y";`:              "username=x // y",
 	} {
-		cfg, err := kraft.FromProperties(with(overSASL, settings{
+		cfg, err := with(overSASL, settings{
 			"sasl.jaas.config": "M required username=other password=other;",
 			"listener.name.controller.plain.sasl.jaas.config": "M required " + options,
-		}))
+		}).read(t)
 		require.NoError(t, err)
 		_, message, err := cfg.SASL.Authenticate(t.Context(), "")
 		require.NoError(t, err)
@@ -88,9 +87,9 @@ func TestTLS(t *testing.T) {
 	identity, err := tls.X509KeyPair([]byte(cert), []byte(key))
 	require.NoError(t, err)
 	handshake := func(host string, changes ...settings) error {
-		cfg, err := kraft.FromProperties(with(append(changes, overTLS, settings{
+		cfg, err := with(append(changes, overTLS, settings{
 			"listener.name.controller.ssl.keystore.location": file, "ssl.keystore.type": "PEM",
-		})...))
+		})...).read(t)
 		require.NoError(t, err)
 		require.Equal(t, identity.Certificate, cfg.TLS.Certificates[0].Certificate)
 		l, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{identity}})
@@ -114,34 +113,4 @@ func TestTLS(t *testing.T) {
 	require.ErrorContains(t, handshake("elsewhere", trusted), "elsewhere")
 	require.NoError(t, handshake("elsewhere", trusted, anyHost))
 	require.ErrorContains(t, handshake("elsewhere", settings{"ssl.truststore.certificates": stranger}, anyHost), "unknown authority")
-}
-
-func TestListeners(t *testing.T) {
-	host, err := os.Hostname()
-	require.NoError(t, err)
-	got, err := kraft.Listeners(with())
-	require.NoError(t, err)
-	require.Equal(t, []heartbeat.Listener{{Name: "PLAINTEXT", Host: host, Port: 9092}}, got)
-
-	got, err = kraft.Listeners(with(settings{
-		"listeners":                      "INSIDE://0.0.0.0:1",
-		"advertised.listeners":           "inside://[::1]:1, CONTROLLER://c:2, OUTSIDE://b:3",
-		"listener.security.protocol.map": "INSIDE:SSL,OUTSIDE:SASL_SSL",
-	}))
-	require.NoError(t, err)
-	require.Equal(t, []heartbeat.Listener{
-		{Name: "INSIDE", Host: "::1", Port: 1, Protocol: heartbeat.SSL}, {Name: "OUTSIDE", Host: "b", Port: 3, Protocol: heartbeat.SASLSSL},
-	}, got)
-
-	for listeners, want := range map[string]string{
-		"a:9092":                "is not NAME://host:port",
-		"SSL://0.0.0.0:1":       "set advertised.listeners",
-		"SSL://a:0":             "between 1 and 65535",
-		"SSL://a:1,ssl://a:2":   "names SSL twice",
-		"OTHER://a:1":           "must map listener OTHER",
-		"CONTROLLER://one:9093": "only controller listeners",
-	} {
-		_, err := kraft.Listeners(with(settings{"listeners": listeners}))
-		require.ErrorContains(t, err, want)
-	}
 }

@@ -23,7 +23,7 @@ var (
 	pemBlock   = regexp.MustCompile(`(-----BEGIN [^-]+-----)\s*([^-]*?)\s*(-----END [^-]+-----)`)
 )
 
-func (p properties) sasl() (sasl.Mechanism, error) {
+func (p properties) sasl(listener string) (sasl.Mechanism, error) {
 	const key = "sasl.mechanism.controller.protocol"
 	mechanism := p.getOr(key, "GSSAPI")
 	options := map[string]string{}
@@ -43,8 +43,7 @@ func (p properties) sasl() (sasl.Mechanism, error) {
 		return nil, errors.Errorf("%s is %q: only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 can be read from properties, so fill in kraft.Config yourself", key, mechanism)
 	}
 	if user == "" || password == "" {
-		return nil, errors.Errorf("listener.name.%s.%s.sasl.jaas.config needs a username and a password",
-			strings.ToLower(p.controllerListeners()[0]), strings.ToLower(mechanism))
+		return nil, errors.Errorf("listener.name.%s.%s.sasl.jaas.config needs a username and a password", listener, strings.ToLower(mechanism))
 	}
 	return login, nil
 }
@@ -88,7 +87,7 @@ func (p properties) tls() (*tls.Config, error) {
 		cfg.Certificates = []tls.Certificate{pair}
 	}
 	// An empty algorithm turns off the check of the host name, and only that.
-	if algorithm, set := p("ssl.endpoint.identification.algorithm"); set && strings.TrimSpace(algorithm) == "" {
+	if algorithm, set := p("ssl.endpoint.identification.algorithm"); set && algorithm == "" {
 		cfg.InsecureSkipVerify = true
 		cfg.VerifyConnection = func(state tls.ConnectionState) error {
 			opts := x509.VerifyOptions{Roots: cfg.RootCAs, Intermediates: x509.NewCertPool()}

@@ -49,7 +49,7 @@ func TestSecuredListeners(t *testing.T) {
 		node["controller.listener.names"] = listener
 		node["controller.quorum.bootstrap.servers"] = c.Controllers[0].Listener(listener)
 		maps.Copy(node, changes)
-		cfg, err := kraft.FromProperties(node.lookup)
+		cfg, err := node.read(t)
 		require.NoError(t, err)
 		cfg.ClusterID = c.ID
 		return cfg

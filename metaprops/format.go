@@ -149,13 +149,13 @@ func (f *formatter) refusal() error {
 		if d.State != Unformatted {
 			continue
 		}
-		list, err := layout.Kafka{}.List(layout.Dir{FS: f.fsys, Path: d.Path})
+		list, err := layout.List(layout.Dir{FS: f.fsys, Path: d.Path})
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			f.dirs[i].State, f.dirs[i].Err = Unreadable, err
 			continue
 		}
 		data := slices.Concat(list.Metadata, list.Dangling)
-		for _, r := range list.Replicas {
+		for _, r := range list.Copies {
 			data = append(data, r.Name)
 		}
 		if len(data) > 0 {

@@ -10,12 +10,11 @@ import (
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/disk/layout"
 )
 
 const (
 	// FileName is the file's name in a log directory.
-	FileName = layout.MetaFile
+	FileName = "meta.properties"
 	// MaxSize is the most bytes that [Load] reads. A real file has about 130.
 	MaxSize = 64 << 10
 )

@@ -94,7 +94,7 @@ func TestServerConfig(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"a", "b", "m"}, c.AllDirs())
 	require.Equal(t, []string{"a", "b"}, c.CordonedLogDirs)
-	require.True(t, c.Broker && c.Controller && *c.NodeID == 4 && c.Rack == "r1" && c.HeartbeatInterval == 0)
+	require.True(t, c.Broker && c.Controller && *c.NodeID == 4 && c.Rack == "r1" && c.BrokerHeartbeatInterval == 0)
 	require.Equal(t, 1500*time.Millisecond, c.LogDirFailureTimeout)
 	require.Len(t, c.Quirks, 1)
 	listeners, _ := c.Get("listeners")

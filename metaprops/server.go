@@ -21,9 +21,9 @@ const (
 	defaultLogDir   = "/tmp/kafka-logs"
 )
 
-// ServerConfig is what a Kafka server.properties says about directories. A
-// setting that the file leaves out is zero, except for LogDirs. Relative paths
-// stay relative: Kafka resolves them against its working directory.
+// ServerConfig is what a Kafka server.properties says about a node and its
+// directories. A setting that the file leaves out is zero, except for LogDirs.
+// Relative paths stay relative: Kafka resolves them against its working directory.
 type ServerConfig struct {
 	// NodeID is node.id, or else broker.id.
 	NodeID *int32
@@ -37,10 +37,12 @@ type ServerConfig struct {
 	CordonedLogDirs []string
 	// LogDirFailureTimeout is log.dir.failure.timeout.ms.
 	LogDirFailureTimeout time.Duration
-	// HeartbeatInterval is broker.heartbeat.interval.ms.
-	HeartbeatInterval time.Duration
-	// InitialRegistrationTimeout is initial.broker.registration.timeout.ms.
-	InitialRegistrationTimeout time.Duration
+	// BrokerHeartbeatInterval is broker.heartbeat.interval.ms.
+	BrokerHeartbeatInterval time.Duration
+	// BrokerSessionTimeout is broker.session.timeout.ms.
+	BrokerSessionTimeout time.Duration
+	// InitialBrokerRegistrationTimeout is initial.broker.registration.timeout.ms.
+	InitialBrokerRegistrationTimeout time.Duration
 	// Rack is broker.rack.
 	Rack string
 	// Quirks lists the lines that Kafka would read differently.
@@ -101,8 +103,9 @@ func parseServerConfig(data []byte) (ServerConfig, error) {
 		c.readRoles(),
 		c.readDirs(),
 		c.readMillis("log.dir.failure.timeout.ms", &c.LogDirFailureTimeout),
-		c.readMillis("broker.heartbeat.interval.ms", &c.HeartbeatInterval),
-		c.readMillis("initial.broker.registration.timeout.ms", &c.InitialRegistrationTimeout),
+		c.readMillis("broker.heartbeat.interval.ms", &c.BrokerHeartbeatInterval),
+		c.readMillis("broker.session.timeout.ms", &c.BrokerSessionTimeout),
+		c.readMillis("initial.broker.registration.timeout.ms", &c.InitialBrokerRegistrationTimeout),
 	)
 	if err != nil {
 		return ServerConfig{}, err

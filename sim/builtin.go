@@ -3,6 +3,8 @@ package sim
 import (
 	"time"
 
+	"github.com/pkg/errors"
+
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/disk/space"
@@ -19,7 +21,7 @@ func NewBroker(p *Process) Broker {
 		LogDirs: p.LogDirs,
 		FS:      p.FS,
 		Random:  p.Random,
-		Notify:  p.Wake,
+		Notify:  p.Notify,
 		// A real reserve would be megabytes of memory for each fake disk.
 		Watermarks: space.Watermarks{ReserveBytes: 64},
 	}, p.Now())}
@@ -72,7 +74,9 @@ func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, er
 
 func ignore(error) {}
 
-func (b *builtinBroker) ShutDown()                         { b.core.ShutDown() }
+var errShutDown = errors.New("node is closed")
+
+func (b *builtinBroker) ShutDown()                         { b.core.ShutDown(errShutDown) }
 func (b *builtinBroker) RestoreDir(path string)            { b.core.Restore(path, ignore) }
 func (b *builtinBroker) ReplaceDir(path string)            { b.core.Replace(path, ignore) }
 func (b *builtinBroker) RetireDir(path string) bool        { return b.core.Retire(path) == nil }
@@ -173,9 +177,9 @@ func (c *builtinController) apply(record controller.Record) controller.Result {
 }
 
 func (c *builtinController) Step() time.Time {
-	if wake := c.state.NextWake(); wake.IsZero() || c.q.Now().Before(wake) {
+	if wake := c.state.Wake(); wake.IsZero() || c.q.Now().Before(wake) {
 		return wake
 	}
 	c.commit(c.state.Tick(c.q.Now()), func(Response) {})
-	return c.state.NextWake()
+	return c.state.Wake()
 }

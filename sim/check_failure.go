@@ -85,12 +85,12 @@ func (c *Checker) delivered(b *brokerTruth, u *assignment.Update) {
 func (c *Checker) advance(now time.Duration) {
 	for len(c.prompt) > 0 && c.prompt[0].since+c.Prompt < now {
 		// A request lost a while before may have to time out first.
-		if h := c.prompt[0]; c.reachable(h.broker, h.since-c.SessionTimeout) {
+		if h := c.prompt[0]; c.reachable(h.broker, h.since-c.BrokerSessionTimeout) {
 			c.checkHandover(h, c.Prompt, "although the controller answers")
 		}
 		c.prompt = c.prompt[1:]
 	}
-	bound := c.FailureTimeout + c.SessionTimeout + c.Prompt
+	bound := c.LogDirFailureTimeout + c.BrokerSessionTimeout + c.Prompt
 	for len(c.bounded) > 0 && c.bounded[0].since+bound < now {
 		if h := c.bounded[0]; c.interrupted < h.since {
 			c.checkHandover(h, bound, "past the watchdog's timeout and the session's")
@@ -180,7 +180,7 @@ func (c *Checker) mayExit(b *brokerTruth) bool {
 		}
 	}
 	for _, d := range b.disks {
-		if !d.troubled || c.now-d.troubledAt < c.FailureTimeout || c.reachable(b, d.troubledAt-c.SessionTimeout) {
+		if !d.troubled || c.now-d.troubledAt < c.LogDirFailureTimeout || c.reachable(b, d.troubledAt-c.BrokerSessionTimeout) {
 			continue
 		}
 		// It may not have heard yet that a partition was taken from it.
@@ -196,7 +196,7 @@ func (c *Checker) mayExit(b *brokerTruth) bool {
 
 // fenced checks that a broker with a healthy directory has not lost its session.
 func (c *Checker) fenced(b *brokerTruth) {
-	if !b.running || b.stopping || !c.reachable(b, c.now-2*c.SessionTimeout) {
+	if !b.running || b.stopping || !c.reachable(b, c.now-2*c.BrokerSessionTimeout) {
 		return
 	}
 	for _, d := range b.disks {

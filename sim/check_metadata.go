@@ -26,7 +26,7 @@ func (c *Checker) committed(u *assignment.Update) {
 	for _, id := range u.RemovedBrokers {
 		c.broker(id).registration = nil
 	}
-	for _, key := range u.Removed {
+	for _, key := range u.RemovedPartitions {
 		c.deletePartition(key)
 	}
 	if u.Full {

@@ -11,7 +11,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // Guarantee is one of the promises of docs/guarantees.md.
@@ -43,9 +43,9 @@ func (v *Violation) Error() string {
 // guarantee whose events are missing goes unchecked. The zero value is ready to
 // use. It is not safe for concurrent use.
 type Checker struct {
-	// FailureTimeout and SessionTimeout are the cluster's settings, by default 30 s
-	// and 9 s.
-	FailureTimeout, SessionTimeout time.Duration
+	// LogDirFailureTimeout and BrokerSessionTimeout are the cluster's settings, by
+	// default 30 s and 9 s.
+	LogDirFailureTimeout, BrokerSessionTimeout time.Duration
 	// Prompt is how long "at once" may take in G3, by default half a second.
 	Prompt time.Duration
 	// EventualG1 is for a controller that, like Kafka's, may elect a replica on an
@@ -153,11 +153,11 @@ func (c *Checker) observe(e *Event) error {
 		delete(c.ops, e.Op)
 	case Acknowledged:
 		c.acknowledged(e)
-	case Abandoned:
+	case LossAccepted:
 		if p := c.partitions[e.Key]; p != nil {
 			p.acked, p.lossEpoch = 0, p.LeaderEpoch
 		}
-	case Carried:
+	case MovedByHand:
 		if s := c.seat(e.Broker, e.Key); s != nil {
 			s.carried = c.disk(e.Disk)
 		}
@@ -191,8 +191,8 @@ func (c *Checker) observe(e *Event) error {
 }
 
 func (c *Checker) init() {
-	c.FailureTimeout = cmp.Or(c.FailureTimeout, failure.DefaultTimeout)
-	c.SessionTimeout = cmp.Or(c.SessionTimeout, core.DefaultSessionTimeout)
+	c.LogDirFailureTimeout = cmp.Or(c.LogDirFailureTimeout, failure.DefaultTimeout)
+	c.BrokerSessionTimeout = cmp.Or(c.BrokerSessionTimeout, heartbeat.DefaultSessionTimeout)
 	c.Prompt = cmp.Or(c.Prompt, 500*time.Millisecond)
 	c.partitions, c.brokers = map[assignment.Key]*partitionTruth{}, map[int32]*brokerTruth{}
 	c.disks, c.byID, c.ops = map[string]*diskTruth{}, map[dirid.ID]*diskTruth{}, map[uint64]opTruth{}

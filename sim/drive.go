@@ -79,7 +79,7 @@ func (d *drive) healthy() bool {
 	return !d.dead && !d.readOnly && !d.full && d.hang == hangNone && d.slow == 0 && d.errors == nil && d.stuck == nil
 }
 
-func (d *drive) emit(kind Kind) {
+func (d *drive) emit(kind EventKind) {
 	m := d.slot.machine
 	m.cluster.emit(&Event{Kind: kind, Broker: m.id, Disk: d.name})
 }

@@ -10,75 +10,75 @@ import (
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
-// Kind says what an [Event] is about, and which of its fields are set.
-type Kind string
+// EventKind says what an [Event] is about, and which of its fields are set.
+type EventKind string
 
 // Events state what happened on disks and links, never what a broker believes.
 const (
 	// Scripted is a step of the scenario, in Text. The checker ignores it.
-	Scripted Kind = "step"
+	Scripted EventKind = "step"
 
 	// Started: a process of Broker began.
-	Started Kind = "started"
+	Started EventKind = "started"
 	// Stopping: Broker was asked to shut down.
-	Stopping Kind = "stopping"
+	Stopping EventKind = "stopping"
 	// Killed: Broker's process was ended from outside.
-	Killed Kind = "killed"
+	Killed EventKind = "killed"
 	// Exited: Broker's process ended by itself, for the reason in Text.
-	Exited Kind = "exited"
+	Exited EventKind = "exited"
 
 	// Formatted: an operator prepared Disk for Broker, so it may get an ID.
-	Formatted Kind = "formatted"
+	Formatted EventKind = "formatted"
 	// Identified: Disk, made for Broker, was seen to have ID.
-	Identified Kind = "identified"
+	Identified EventKind = "identified"
 	// Attached: Disk was put into Broker's machine.
-	Attached Kind = "attached"
+	Attached EventKind = "attached"
 	// Removed: Disk is gone for good.
-	Removed Kind = "removed"
+	Removed EventKind = "removed"
 	// Troubled: Disk has a fault that Broker's process may notice, or is out of
 	// place.
-	Troubled Kind = "troubled"
+	Troubled EventKind = "troubled"
 	// Failed: Broker's process knows that Disk has failed or stalled. It was given
 	// a fatal error, or has had the time to notice.
-	Failed Kind = "failed"
+	Failed EventKind = "failed"
 	// Returned: Broker may use Disk again.
-	Returned Kind = "returned"
+	Returned EventKind = "returned"
 
 	// Impaired: messages between Broker and the controller may be lost or late.
-	Impaired Kind = "impaired"
+	Impaired EventKind = "impaired"
 	// Connected: they arrive promptly again.
-	Connected Kind = "connected"
+	Connected EventKind = "connected"
 	// Interrupted: the active controller changed, or was paused until now.
-	Interrupted Kind = "interrupted"
+	Interrupted EventKind = "interrupted"
 
 	// Sent: Broker sent Registration, Heartbeat or Assign.
-	Sent Kind = "sent"
+	Sent EventKind = "sent"
 	// Committed: the controller applied a record. Update covers all partitions.
-	Committed Kind = "committed"
+	Committed EventKind = "committed"
 	// Delivered: Broker's process was given Update.
-	Delivered Kind = "delivered"
+	Delivered EventKind = "delivered"
 
 	// Admitted: Broker let the write numbered Op begin, on its copy of Key on Disk.
-	Admitted Kind = "admitted"
+	Admitted EventKind = "admitted"
 	// Vouched: Broker let the write Op count as done. Text is set if its I/O had
 	// failed. Before the write, its copy of Key held Log.
-	Vouched Kind = "vouched"
+	Vouched EventKind = "vouched"
 	// Refused: Broker did not let the write Op count as done.
-	Refused Kind = "refused"
+	Refused EventKind = "refused"
 	// Acknowledged: a client was told that Key holds Log, by the leader of
 	// LeaderEpoch.
-	Acknowledged Kind = "acknowledged"
-	// Abandoned: an operator accepted the loss of what Key held.
-	Abandoned Kind = "abandoned"
-	// Carried: an operator moved Broker's copy of Key to Disk by hand.
-	Carried Kind = "carried"
+	Acknowledged EventKind = "acknowledged"
+	// LossAccepted: an operator accepted the loss of what Key held.
+	LossAccepted EventKind = "loss accepted"
+	// MovedByHand: an operator moved Broker's copy of Key to Disk by hand.
+	MovedByHand EventKind = "moved by hand"
 )
 
 // Event is something that happened. A trace is a run's events in order.
 type Event struct {
 	// At is the time since the run began.
 	At     time.Duration
-	Kind   Kind
+	Kind   EventKind
 	Broker int32 `json:",omitzero"`
 	// Disk names a physical disk, whatever its path or ID.
 	Disk string         `json:",omitzero"`
@@ -135,7 +135,7 @@ func (e Event) String() string {
 			for _, p := range u.Partitions {
 				add(true, "[%s leader=%d isr=%v replicas=%v dirs=%v]", p.Name(), p.Leader, p.ISR, p.Replicas, p.Dirs)
 			}
-			add(len(u.Removed) > 0, "removed=%d", len(u.Removed))
+			add(len(u.RemovedPartitions) > 0, "removed=%d", len(u.RemovedPartitions))
 		}
 	}
 	return b.String()

@@ -92,7 +92,7 @@ func (m *machine) start() {
 		ID: m.id, ClusterID: clusterID, Incarnation: c.newID(), FS: m.fs, Random: randomBytes{c.rand},
 		cluster: c, machine: m, replicas: map[assignment.Key]*replica{},
 	}
-	p.alarm.ring = p.Wake
+	p.alarm.ring = p.Notify
 	m.process = p
 	c.emit(&Event{Kind: Started, Broker: m.id})
 	m.identify()
@@ -105,7 +105,7 @@ func (m *machine) start() {
 		}
 	}
 	p.broker = c.sys.Broker(p)
-	p.Wake()
+	p.Notify()
 	p.connect()
 }
 
@@ -171,7 +171,7 @@ func (m *machine) operator() Operator {
 	if !m.running() {
 		return nil
 	}
-	m.process.Wake()
+	m.process.Notify()
 	op, _ := m.process.broker.(Operator)
 	return op
 }

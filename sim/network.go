@@ -7,11 +7,11 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // requestTimeout is how long a broker waits for an answer, as a Node does.
-const requestTimeout = core.DefaultSessionTimeout / 2
+const requestTimeout = heartbeat.DefaultSessionTimeout / 2
 
 var errTimeout = errors.Wrap(errcode.RequestTimedOut, "no answer from the controller")
 
@@ -152,7 +152,7 @@ func (x *exchange) answer(resp Response) {
 	if !x.answered && !x.from.dead {
 		x.answered = true
 		x.reply(resp)
-		x.from.Wake()
+		x.from.Notify()
 	}
 }
 
@@ -175,7 +175,7 @@ func (x *exchange) arrive() {
 		// The heartbeat keeps the session alive, and all that it says is dropped.
 		if b := c.checker.broker(m.id).registration; req.Heartbeat != nil && b != nil {
 			bare := *req.Heartbeat
-			bare.OfflineDirs, bare.CordonedDirs, bare.WantFence, bare.WantShutDown = nil, b.Cordoned, b.Fenced, false
+			bare.OfflineDirs, bare.CordonedDirs, bare.WantFence, bare.WantShutDown = nil, b.CordonedDirs, b.Fenced, false
 			c.administer(Request{Heartbeat: &bare}, func(Response) {})
 		}
 		return

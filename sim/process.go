@@ -47,8 +47,8 @@ type Process struct {
 // Now returns the fake time.
 func (p *Process) Now() time.Time { return epoch.Add(p.cluster.now) }
 
-// Wake asks for the broker's Step to be called before time moves on.
-func (p *Process) Wake() {
+// Notify asks for the broker's Step to be called before time moves on.
+func (p *Process) Notify() {
 	if !p.woken {
 		p.woken, p.cluster.woken = true, append(p.cluster.woken, p)
 	}
@@ -99,7 +99,7 @@ func (t *brokerIO) work() { t.doWork() }
 
 func (t *brokerIO) done() {
 	t.whenDone()
-	t.process.Wake()
+	t.process.Notify()
 }
 
 // diskWork is I/O that waits for its disk.

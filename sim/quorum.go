@@ -108,7 +108,7 @@ func (q *Quorum) Publish(u assignment.Update) {
 			}
 		}
 	}
-	for _, key := range u.Removed {
+	for _, key := range u.RemovedPartitions {
 		if last := c.checker.partitions[key]; last != nil {
 			each(last.Replicas, func(s *share, _ int32) { s.removed = append(s.removed, key) })
 			if c.topics[last.Topic] == key.TopicID {

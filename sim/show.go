@@ -92,7 +92,7 @@ func (c *Cluster) showDisk(d *drive) {
 	c.fail(err)
 	var names []string
 	for _, f := range found {
-		name := fmt.Sprintf("%s-%d", f.Topic, f.Partition)
+		name := fmt.Sprintf("%s-%d", f.Topic, f.Index)
 		if f.State != layout.Current {
 			name += "(" + f.State.String() + ")"
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/sim/internal/plot"
 )
 
 // Limits on what one step may ask for.
@@ -163,7 +163,7 @@ func (a *args) parseWord(word, want string, shape Shape) (err error) {
 		a.errno = []syscall.Errno{syscall.EIO, syscall.EROFS, syscall.ENOSPC, syscall.EDQUOT, syscall.EMFILE, syscall.ENOMEM, syscall.ESTALE}[i]
 	case "OPERATION":
 		a.name = word
-		_, err = choice(word, strings.Join(operations(), "|"))
+		_, err = choice(word, strings.Join(plot.Operations(), "|"))
 	case "TRAFFIC":
 		var i int
 		i, err = choice(word, "register|heartbeat|assign|isr|metadata")
@@ -173,17 +173,6 @@ func (a *args) parseWord(word, want string, shape Shape) (err error) {
 		_, err = choice(word, want)
 	}
 	return err
-}
-
-// operations names the disk operations that can be made to fail.
-func operations() []string {
-	var names []string
-	for op := memdisk.OpOpen; op <= memdisk.OpLock; op++ {
-		if op != memdisk.OpClose {
-			names = append(names, op.String())
-		}
-	}
-	return names
 }
 
 func choice(word, among string) (int, error) {

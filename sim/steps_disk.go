@@ -142,7 +142,7 @@ func (c *Cluster) mayTakeOut(s *slot) bool {
 // no broker has opened since.
 func (d *drive) unclaimed() bool {
 	entries, _ := (layout.Kafka{}).Scan(layout.Dir{FS: d.mem.Root(), Path: "/"})
-	return slices.ContainsFunc(entries, func(f layout.Replica) bool {
+	return slices.ContainsFunc(entries, func(f layout.Copy) bool {
 		return f.State == layout.Current && len(f.Homes) > 0 && !(assignment.Copy{Dir: d.id, Homes: f.Homes}).Native()
 	})
 }
@@ -230,7 +230,7 @@ func (c *Cluster) carry(from *slot, a *args) {
 	c.fired[faultCarry]++
 	c.fail(copyFolder(from.disk.mem.Root(), to.disk.mem.Root(), name))
 	c.fail(erase(from.disk, name))
-	c.emit(&Event{Kind: Carried, Broker: m.id, Disk: to.disk.name, Key: p.Key})
+	c.emit(&Event{Kind: MovedByHand, Broker: m.id, Disk: to.disk.name, Key: p.Key})
 }
 
 func (c *Cluster) erase(s *slot, a *args) {
@@ -291,7 +291,7 @@ func (c *Cluster) copies(m *machine) []Copy {
 		c.fail(err)
 		for _, f := range found {
 			if f.State == layout.Current && !f.TopicID.Reserved() {
-				copies = append(copies, Copy{m.id, s.disk.name, assignment.Key{TopicID: f.TopicID, Index: f.Partition}})
+				copies = append(copies, Copy{m.id, s.disk.name, assignment.Key{TopicID: f.TopicID, Index: f.Index}})
 			}
 		}
 	}

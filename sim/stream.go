@@ -86,7 +86,7 @@ func (p *Process) pump() {
 func (p *Process) deliver(s share) {
 	u := assignment.Update{
 		Offset: s.offset, Full: s.full, Brokers: s.brokers, RemovedBrokers: s.removedBrokers,
-		Partitions: make([]assignment.Partition, len(s.partitions)), Removed: s.removed,
+		Partitions: make([]assignment.Partition, len(s.partitions)), RemovedPartitions: s.removed,
 	}
 	for i, each := range s.partitions {
 		u.Partitions[i] = *each
@@ -94,5 +94,5 @@ func (p *Process) deliver(s share) {
 	p.cluster.emit(&Event{Kind: Delivered, Broker: p.ID, Update: &u})
 	p.follow(s)
 	p.broker.Metadata(u)
-	p.Wake()
+	p.Notify()
 }

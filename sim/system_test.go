@@ -43,7 +43,7 @@ func TestAMisbehavingBrokerEndsTheRunWithACause(t *testing.T) {
 	assert.ErrorAs(t, s.Run(panics).Err, new(*sim.PanicError))
 	assert.Equal(t, "cluster brokers=1 dirs=1\nrun 5s\n", sim.Shrink(s, panics).String())
 
-	assert.ErrorContains(t, s.Run(meddle((*sim.Process).Wake)).Err, "b1 never stops waking itself")
+	assert.ErrorContains(t, s.Run(meddle((*sim.Process).Notify)).Err, "b1 never stops waking itself")
 	assert.ErrorContains(t, s.Run(meddle(func(p *sim.Process) { p.Exit(nil) })).Err, "b1 stopped without need")
 }
 

@@ -198,7 +198,7 @@ func (c *Cluster) elect(p *partitionTruth, a *args) {
 
 func (c *Cluster) abandon(p *partitionTruth) {
 	c.fired[faultLoss]++
-	c.emit(&Event{Kind: Abandoned, Key: p.Key})
+	c.emit(&Event{Kind: LossAccepted, Key: p.Key})
 }
 
 func (m *machine) stop(*args) {
@@ -211,7 +211,7 @@ func (m *machine) stop(*args) {
 	c.fired[faultStop]++
 	c.emit(&Event{Kind: Stopping, Broker: m.id})
 	op.ShutDown()
-	for deadline := c.now + c.checker.SessionTimeout; !p.dead && c.now < deadline && c.Err() == nil; {
+	for deadline := c.now + c.checker.BrokerSessionTimeout; !p.dead && c.now < deadline && c.Err() == nil; {
 		c.run(10 * time.Millisecond)
 	}
 	m.kill(false)

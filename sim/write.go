@@ -73,7 +73,7 @@ func (w *write) done() {
 	}
 	ok := e.Kind == Vouched
 	if w.err != nil || !ok {
-		p.Wake()
+		p.Notify()
 	}
 	p.cluster.emit(&e)
 	if r == rd.replica {

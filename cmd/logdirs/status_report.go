@@ -92,7 +92,7 @@ func (r registry) dirState(broker int32, dir dirid.ID) string {
 		return "unassigned"
 	case !slices.Contains(b.Dirs, dir):
 		return "offline"
-	case slices.Contains(b.Cordoned, dir):
+	case slices.Contains(b.CordonedDirs, dir):
 		return "cordoned"
 	}
 	return stateOnline
@@ -184,7 +184,7 @@ func (r registry) describeBrokers(partitions []assignment.Partition) []brokerSta
 	brokers := []brokerStatus{}
 	for _, id := range slices.Sorted(maps.Keys(dirs)) {
 		b := brokerStatus{ID: id, State: r.brokerState(id), Rack: r[id].Rack, Addresses: []string{}, Directories: []directoryStatus{}}
-		for _, e := range r[id].Endpoints {
+		for _, e := range r[id].Listeners {
 			b.Addresses = append(b.Addresses, net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))))
 		}
 		for _, dir := range slices.SortedFunc(maps.Keys(dirs[id]), dirid.ID.Compare) {

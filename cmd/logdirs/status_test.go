@@ -47,7 +47,7 @@ func startCluster(t *testing.T, secure *tls.Config) *liveCluster {
 	self := quorum.Peer{Addr: listen(), RaftAddr: listen()}
 	member, err := quorum.Open(t.TempDir(), quorum.Config{
 		ClusterID: "live", Self: self, Bootstrap: []quorum.Peer{self}, TLS: secure,
-		ElectionTimeout: 20 * time.Millisecond, SessionTimeout: time.Hour, Logger: slog.New(slog.DiscardHandler),
+		ElectionTimeout: 20 * time.Millisecond, BrokerSessionTimeout: time.Hour, Logger: slog.New(slog.DiscardHandler),
 		Listen: func(_, addr string) (net.Listener, error) { return listeners[addr], nil },
 	})
 	require.NoError(t, err)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/local"
+	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/contracttest"
 )
 
@@ -19,7 +19,7 @@ func TestContract(t *testing.T) {
 			require.NoError(t, err)
 			defer c.Close()
 			check(t, contracttest.Backend{
-				Controller: c, ClusterID: "test", SessionTimeout: controller.DefaultSessionTimeout,
+				Controller: c, ClusterID: "test", SessionTimeout: heartbeat.DefaultSessionTimeout,
 				CreateTopic: c.CreateTopicOn, DeleteTopic: c.DeleteTopic,
 			})
 		})

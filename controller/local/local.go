@@ -30,8 +30,8 @@ var ErrClosed = errors.New("the controller is closed")
 type Config struct {
 	// ClusterID is required. A store remembers it and refuses another.
 	ClusterID string
-	// SessionTimeout and PreferredElectionInterval are as in [controller.Config].
-	SessionTimeout, PreferredElectionInterval time.Duration
+	// BrokerSessionTimeout and PreferredElectionInterval are as in [controller.Config].
+	BrokerSessionTimeout, PreferredElectionInterval time.Duration
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -65,7 +65,7 @@ func open(dir string, cfg Config) (*Controller, error) {
 	}
 	logger := cmp.Or(cfg.Logger, slog.Default())
 	machine := engine.NewMachine(controller.Config{
-		ClusterID: cfg.ClusterID, SessionTimeout: cfg.SessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
+		ClusterID: cfg.ClusterID, BrokerSessionTimeout: cfg.BrokerSessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
 	})
 	log, err := openLog(filepath.Join(dir, store.LocalFile), machine, logger)
 	if err != nil {

@@ -66,11 +66,11 @@ func carve[T any](spare *[]T, n, left int) []T {
 func sendUpdate(u assignment.Update, send func(*frame) error) error {
 	for f := new(frame); !f.Last; {
 		*f = frame{
-			Brokers: cut(&u.Brokers, frameBrokers), RemovedBrokers: cut(&u.RemovedBrokers, framePartitions), Removed: cut(&u.Removed, framePartitions),
+			Brokers: cut(&u.Brokers, frameBrokers), RemovedBrokers: cut(&u.RemovedBrokers, framePartitions), Removed: cut(&u.RemovedPartitions, framePartitions),
 			Rows: f.Rows[:0], Lists: f.Lists[:0], Dirs: f.Dirs[:0],
 		}
 		f.pack(cut(&u.Partitions, framePartitions))
-		if f.Later = len(u.Partitions); len(u.Brokers)+len(u.RemovedBrokers)+len(u.Removed)+f.Later == 0 {
+		if f.Later = len(u.Partitions); len(u.Brokers)+len(u.RemovedBrokers)+len(u.RemovedPartitions)+f.Later == 0 {
 			f.Last, f.Full, f.Offset = true, u.Full, u.Offset
 		}
 		if err := send(f); err != nil {
@@ -103,13 +103,13 @@ var errBadFrame = errors.New("the controller sent a malformed update")
 // addTo adds the frame's content to an update.
 func (f *frame) addTo(u *assignment.Update) error {
 	if len(f.Rows)%rowSize != 0 || len(f.TopicIDs) != idSize*len(f.Topics) ||
-		len(u.Brokers)+len(u.RemovedBrokers)+len(u.Partitions)+len(u.Removed) > 3*controller.MaxPartitions {
+		len(u.Brokers)+len(u.RemovedBrokers)+len(u.Partitions)+len(u.RemovedPartitions) > 3*controller.MaxPartitions {
 		return errBadFrame
 	}
 	u.Full, u.Offset = f.Full, f.Offset
 	u.Brokers = append(u.Brokers, f.Brokers...)
 	u.RemovedBrokers = append(u.RemovedBrokers, f.RemovedBrokers...)
-	u.Removed = append(u.Removed, f.Removed...)
+	u.RemovedPartitions = append(u.RemovedPartitions, f.Removed...)
 	if n := len(f.Rows) / rowSize; n > cap(u.Partitions)-len(u.Partitions) {
 		u.Partitions = slices.Grow(u.Partitions, max(n+min(max(f.Later, 0), 4*framePartitions), len(u.Partitions)))
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func sampleUpdate(partitions int) assignment.Update {
-	u := assignment.Update{Offset: 7, Full: true, RemovedBrokers: []int32{4}, Removed: []assignment.Key{{TopicID: dirid.ID{9}, Index: 1}}}
+	u := assignment.Update{Offset: 7, Full: true, RemovedBrokers: []int32{4}, RemovedPartitions: []assignment.Key{{TopicID: dirid.ID{9}, Index: 1}}}
 	for i := range int32(partitions) {
 		if i%20 == 0 {
 			u.Brokers = append(u.Brokers, assignment.Broker{ID: i, Fenced: true, Dirs: []dirid.ID{dirOf(i, 0)}})

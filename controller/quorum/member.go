@@ -52,8 +52,8 @@ type Config struct {
 	// Without TLS, every address must be on loopback.
 	TLS *tls.Config
 
-	// SessionTimeout and PreferredElectionInterval are as in [controller.Config].
-	SessionTimeout, PreferredElectionInterval time.Duration
+	// BrokerSessionTimeout and PreferredElectionInterval are as in [controller.Config].
+	BrokerSessionTimeout, PreferredElectionInterval time.Duration
 	// ElectionTimeout is how long members wait for a silent leader. The default
 	// is one second.
 	ElectionTimeout time.Duration
@@ -159,7 +159,7 @@ func (m *Member) start(dir string) error {
 		m.onClose(func() { _ = listeners[i].Close() }) // Its user may have closed it.
 	}
 	m.machine = NewStateMachine(controller.Config{
-		ClusterID: cfg.ClusterID, SessionTimeout: cfg.SessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
+		ClusterID: cfg.ClusterID, BrokerSessionTimeout: cfg.BrokerSessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
 	}, cfg.Logger)
 	bolt, snapshots, err := openFiles(dir, cfg, m.machine)
 	if err != nil {

@@ -8,13 +8,14 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/internal/hostport"
 )
 
 const raftTimeout = 10 * time.Second
@@ -32,8 +33,8 @@ func errNeedsTLS(addr string) error {
 
 func checkAddrs(config *tls.Config, addrs ...string) error {
 	for _, addr := range addrs {
-		host, port, _ := net.SplitHostPort(addr)
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" {
+		host, _, err := hostport.Split(addr)
+		if err != nil || host == "" {
 			return errors.Errorf("address %.300q: want a host and a port from 1 to 65535", addr)
 		}
 		if config == nil && !isLoopback(host) {

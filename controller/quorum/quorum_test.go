@@ -15,6 +15,7 @@ import (
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/internal/engine"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/contracttest"
 )
 
@@ -27,7 +28,7 @@ func TestContract(t *testing.T) {
 		withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
 			c := q.client()
 			check(t, contracttest.Backend{
-				Controller: c, ClusterID: "test", SessionTimeout: controller.DefaultSessionTimeout,
+				Controller: c, ClusterID: "test", SessionTimeout: heartbeat.DefaultSessionTimeout,
 				CreateTopic: c.CreateTopicOn, DeleteTopic: c.DeleteTopic,
 			})
 		})
@@ -44,12 +45,12 @@ func TestANewLeaderKeepsTheStateAndRestartsSessions(t *testing.T) {
 		ended := make(chan error, 1)
 		go func() { ended <- c.Watch(t.Context(), assignment.Scope{}, func(assignment.Update) {}) }()
 
-		time.Sleep(controller.DefaultSessionTimeout - time.Second)
+		time.Sleep(heartbeat.DefaultSessionTimeout - time.Second)
 		assert.Empty(t, ended, "an idle watch stays open")
 		q.stop(q.leader())
 		require.Error(t, <-ended)
 		assert.Equal(t, before, q.metadata(c))
-		time.Sleep(controller.DefaultSessionTimeout - time.Second)
+		time.Sleep(heartbeat.DefaultSessionTimeout - time.Second)
 		assert.False(t, q.metadata(c).Brokers[0].Fenced)
 		time.Sleep(2 * time.Second)
 		assert.True(t, q.metadata(c).Brokers[0].Fenced)

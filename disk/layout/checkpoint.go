@@ -81,18 +81,18 @@ func WriteOffsets(d Dir, c Checkpoint, offsets Offsets) error {
 		if tp.Topic == "" || strings.ContainsFunc(tp.Topic, func(r rune) bool { return r == 0 || isSpace(r) }) {
 			return errors.Wrapf(fs.ErrInvalid, "write %s: it cannot hold topic %q", d.join(string(c)), tp.Topic)
 		}
-		data = fmt.Appendf(data, "%s %d %d\n", tp.Topic, tp.Partition, offsets[tp])
+		data = fmt.Appendf(data, "%s %d %d\n", tp.Topic, tp.Index, offsets[tp])
 	}
 	return disk.WriteFile(d.FS, d.join(string(c)), data)
 }
 
 // Compare orders partitions by topic, then by number.
 func (tp TopicPartition) Compare(other TopicPartition) int {
-	return cmp.Or(strings.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
+	return cmp.Or(strings.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Index, other.Index))
 }
 
 // ReadEpochs reads the leader epochs of r, by the rules of [ReadOffsets].
-func ReadEpochs(d Dir, r Replica) (epochs []Epoch, quirks []disk.Flaw, err error) {
+func ReadEpochs(d Dir, r Copy) (epochs []Epoch, quirks []disk.Flaw, err error) {
 	quirks, err = readEntries(d, r.Name+"/"+LeaderEpochFile, "epoch offset", func(fields []string) bool {
 		epoch, epochErr := strconv.ParseInt(fields[0], 10, 32)
 		offset, offsetErr := strconv.ParseInt(fields[1], 10, 64)
@@ -106,7 +106,7 @@ func ReadEpochs(d Dir, r Replica) (epochs []Epoch, quirks []disk.Flaw, err error
 }
 
 // WriteEpochs durably replaces the leader epochs of r.
-func WriteEpochs(d Dir, r Replica, epochs []Epoch) error {
+func WriteEpochs(d Dir, r Copy, epochs []Epoch) error {
 	data := header(len(epochs))
 	for _, e := range epochs {
 		data = fmt.Appendf(data, "%d %d\n", e.Epoch, e.StartOffset)

@@ -43,7 +43,7 @@ func TestCheckpointsAsPeopleAndCrashesLeaveThem(t *testing.T) {
 
 func TestBookkeepingIsWrittenAsKafkaWritesIt(t *testing.T) {
 	m := with(t, map[string]string{"/d/t-0/f": "", "/d/other/" + CleanShutdownFile: ""})
-	d, r := on(m), Replica{Name: "t-0"}
+	d, r := on(m), Copy{Name: "t-0"}
 	require.NoError(t, WriteOffsets(d, CleanerOffsets, Offsets{{"t", 10}: 1, {"t", 2}: 5}))
 	require.Error(t, WriteOffsets(d, CleanerOffsets, Offsets{{"a b", 0}: 1}))
 	require.NoError(t, WriteEpochs(d, r, []Epoch{{0, 0}, {4, 90}}))

@@ -15,7 +15,7 @@ func ExampleKafka() {
 	dir := layout.Dir{FS: disk.OS{}, Path: path, ID: dirid.ID{1}}
 	var kafka layout.Kafka
 
-	r, err := kafka.Create(dir, layout.Replica{Topic: "orders", Partition: 3, TopicID: dirid.ID{7}})
+	r, err := kafka.Create(dir, layout.Copy{Topic: "orders", Index: 3, TopicID: dirid.ID{7}})
 	fmt.Println(r.Name, r.State, err)
 	r, err = kafka.Mark(dir, r, layout.Deleted)
 	fmt.Println(r.State, err)

@@ -28,11 +28,11 @@ func addHome(d Dir, folder string) error {
 
 // Rehome makes d the only home of a copy in any state, as when the directory
 // gets a new ID. It leaves alone a copy that has no Homes.
-func (k Kafka) Rehome(d Dir, r Replica) error {
+func Rehome(d Dir, r Copy) error {
 	if err := checkFolder(r); err != nil {
 		return err
 	}
-	found, _, err := k.Inspect(d, r)
+	found, _, err := Inspect(d, r)
 	if err != nil || len(found.Homes) == 0 {
 		return err
 	}
@@ -41,7 +41,7 @@ func (k Kafka) Rehome(d Dir, r Replica) error {
 
 // settle makes d the only home of r, whose Homes are as on disk. At no point
 // is the copy without one, which would make it pass for Kafka's.
-func settle(d Dir, r Replica) error {
+func settle(d Dir, r Copy) error {
 	others := slices.DeleteFunc(slices.Clone(r.Homes), func(id dirid.ID) bool { return id == d.ID })
 	var err error
 	switch {

@@ -20,7 +20,7 @@ var (
 	kafka                Kafka
 	here, there, topicID = dirid.ID{1}, dirid.ID{2}, dirid.ID{7}
 	metadata             = "version: 0\ntopic_id: " + topicID.String()
-	orders               = Replica{Topic: "orders", TopicID: topicID}
+	orders               = Copy{Topic: "orders", TopicID: topicID}
 )
 
 func on(fsys disk.FS) Dir { return Dir{fsys, "/d", here} }
@@ -31,7 +31,7 @@ func with(t *testing.T, files map[string]string) crashtest.Machine {
 	return m
 }
 
-func scan(t *testing.T, d Dir) []Replica {
+func scan(t *testing.T, d Dir) []Copy {
 	replicas, err := kafka.Scan(d)
 	require.NoError(t, err)
 	return replicas
@@ -44,13 +44,13 @@ func TestScanTellsReplicasFromTheRest(t *testing.T) {
 		"/d/file-1": "", "/d/__cluster_metadata-0/f": "", "/d/remote-log-index-cache/f": "",
 		"/d/lost+found/f": "", "/d/.snapshot/f": "", "/d/e-0-delete/f": "", "/d/f-2147483648/f": "",
 	}))
-	require.Equal(t, []Replica{
+	require.Equal(t, []Copy{
 		{"a-b", 1, topicID, "a-b-1", Current, []dirid.ID{there}},
 		{Topic: "b", Name: "b-0.x-future", State: Future},
 		{Topic: "c", Name: "c-0.x-delete", State: Deleted},
 		{Topic: "d", Name: "d-0.x-stray", State: Stray},
 	}, scan(t, d))
-	list, err := kafka.List(d)
+	list, err := List(d)
 	require.NoError(t, err)
 	require.Equal(t, []string{".snapshot", "e-0-delete", "f-2147483648", "lost+found"}, list.Foreign)
 	require.Equal(t, []string{"__cluster_metadata-0"}, list.Metadata)
@@ -61,7 +61,7 @@ func TestANestedLogDirectoryIsLeftAlone(t *testing.T) {
 		files := map[string]string{"/d/orders-0/" + file: "version=1"}
 		m := with(t, files)
 		require.Empty(t, scan(t, on(m)))
-		_, err := kafka.Mark(on(m), Replica{Topic: "orders", Name: "orders-0"}, Stray)
+		_, err := kafka.Mark(on(m), Copy{Topic: "orders", Name: "orders-0"}, Stray)
 		require.ErrorIs(t, err, ErrLogDir)
 		_, err = kafka.Create(on(m), orders)
 		require.ErrorIs(t, err, fs.ErrExist)
@@ -75,7 +75,7 @@ func TestScanFollowsLinks(t *testing.T) {
 		t.Skip(err)
 	}
 	require.NoError(t, os.Symlink("nowhere", d.join("t-1")))
-	require.Equal(t, []Replica{{Topic: "t", Name: "t-0"}}, scan(t, d))
+	require.Equal(t, []Copy{{Topic: "t", Name: "t-0"}}, scan(t, d))
 }
 
 func TestCreateSurvivesAnyInterruption(t *testing.T) {
@@ -85,7 +85,7 @@ func TestCreateSurvivesAnyInterruption(t *testing.T) {
 		crashtest.Sweep(t, with(t, nil), func(m crashtest.Machine) error { _, err := kafka.Create(on(m), r); return err },
 			func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
 				for _, left := range scan(t, on(m)) {
-					_, flaws, err := kafka.Inspect(on(m), left)
+					_, flaws, err := Inspect(on(m), left)
 					require.NoError(t, err)
 					require.Empty(t, flaws, "Kafka would refuse to start")
 					if left.State == Deleted {
@@ -96,7 +96,7 @@ func TestCreateSurvivesAnyInterruption(t *testing.T) {
 				made, err := kafka.Create(on(m), r)
 				require.NoError(t, err)
 				m.PowerCut()
-				require.Equal(t, []Replica{made}, scan(t, on(m)))
+				require.Equal(t, []Copy{made}, scan(t, on(m)))
 				require.Equal(t, map[string]string{PartitionMetadataFile: metadata, HomeFile(here): ""}, crashtest.Files(t, m, "/d/"+made.Name))
 			})
 	}
@@ -109,10 +109,10 @@ func TestCreateRefuses(t *testing.T) {
 		"": errcode.InvalidTopic, "..": errcode.InvalidTopic, "../x": errcode.InvalidTopic, MetadataTopic: errcode.InvalidTopic,
 		strings.Repeat("x", 250): errcode.InvalidTopic, "kafkas": fs.ErrExist, "bare": fs.ErrExist, "file": fs.ErrExist,
 	} {
-		_, err := kafka.Create(on(m), Replica{Topic: topic, TopicID: topicID})
+		_, err := kafka.Create(on(m), Copy{Topic: topic, TopicID: topicID})
 		require.ErrorIs(t, err, want, topic)
 	}
-	_, err := kafka.Create(on(m), Replica{Topic: strings.Repeat("x", 249), TopicID: topicID, State: Future})
+	_, err := kafka.Create(on(m), Copy{Topic: strings.Repeat("x", 249), TopicID: topicID, State: Future})
 	require.ErrorIs(t, err, errcode.InvalidTopic)
 	_, err = kafka.Create(Dir{m, "/d/unmounted", here}, orders)
 	require.ErrorIs(t, err, fs.ErrNotExist)
@@ -131,7 +131,7 @@ func TestMarkSurvivesAnyInterruptionOnAFullDisk(t *testing.T) {
 				marked, err := kafka.Mark(on(m), r, to)
 				require.NoError(t, err)
 				m.PowerCut()
-				require.Equal(t, []Replica{marked}, scan(t, on(m)))
+				require.Equal(t, []Copy{marked}, scan(t, on(m)))
 				require.Equal(t, to, marked.State)
 				if to == Current {
 					require.Equal(t, []dirid.ID{here}, marked.Homes)
@@ -146,17 +146,17 @@ func TestRepeatedMarkSparesARecreatedTopic(t *testing.T) {
 	require.NoError(t, err)
 	stray, err := kafka.Mark(d, old, Stray)
 	require.NoError(t, err)
-	recreated, err := kafka.Create(d, Replica{Topic: "orders", TopicID: dirid.ID{8}})
+	recreated, err := kafka.Create(d, Copy{Topic: "orders", TopicID: dirid.ID{8}})
 	require.NoError(t, err)
 	again, err := kafka.Mark(d, old, Stray)
 	require.NoError(t, err)
 	require.Equal(t, stray, again)
 
 	require.ErrorIs(t, kafka.Purge(d, stray), fs.ErrInvalid)
-	require.ErrorIs(t, kafka.Purge(d, Replica{Name: recreated.Name, State: Deleted}), fs.ErrInvalid)
-	require.Equal(t, []Replica{recreated, stray}, scan(t, d))
+	require.ErrorIs(t, kafka.Purge(d, Copy{Name: recreated.Name, State: Deleted}), fs.ErrInvalid)
+	require.Equal(t, []Copy{recreated, stray}, scan(t, d))
 
-	future, err := kafka.Create(d, Replica{Topic: "orders", TopicID: topicID, State: Future})
+	future, err := kafka.Create(d, Copy{Topic: "orders", TopicID: topicID, State: Future})
 	require.NoError(t, err)
 	_, err = kafka.Mark(d, future, Current)
 	require.ErrorIs(t, err, fs.ErrExist)
@@ -164,11 +164,11 @@ func TestRepeatedMarkSparesARecreatedTopic(t *testing.T) {
 
 func TestEveryNameFitsAndParsesBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := Replica{Topic: rapid.StringMatching(`[a.-]{1,5}(a{200}|a{244})?`).Draw(t, "topic"), Partition: rapid.Int32Min(0).Draw(t, "partition")}
+		r := Copy{Topic: rapid.StringMatching(`[a.-]{1,5}(a{200}|a{244})?`).Draw(t, "topic"), Index: rapid.Int32Min(0).Draw(t, "partition")}
 		state := State(rapid.IntRange(int(Deleted), int(Stray)).Draw(t, "state"))
 		back, ok := ParseName(folderName(r, state, "", 0))
 		require.True(t, ok && len(back.Name) <= maxName && strings.HasPrefix(r.Topic, back.Topic))
-		require.Equal(t, r.Partition, back.Partition)
+		require.Equal(t, r.Index, back.Index)
 		require.Equal(t, state, back.State)
 	})
 }
@@ -197,7 +197,7 @@ func FuzzNamesAndTopicIDs(f *testing.F) {
 		require.True(t, id != dirid.ID{} || len(flaws) > 0)
 		if r, ok := ParseName(text); ok {
 			stray, ok := ParseName(folderName(r, Stray, text, 0))
-			require.True(t, ok && stray.Partition == r.Partition)
+			require.True(t, ok && stray.Index == r.Index)
 		}
 	})
 }

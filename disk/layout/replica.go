@@ -26,10 +26,10 @@ const (
 	Stray
 )
 
-// Replica is one copy of a partition in a log directory.
-type Replica struct {
-	Topic     string
-	Partition int32
+// Copy is one copy of a partition in a log directory.
+type Copy struct {
+	Topic string
+	Index int32
 	// TopicID is zero if the copy does not say, or says it illegibly.
 	TopicID dirid.ID
 	// Name is where the copy lies, relative to the log directory.

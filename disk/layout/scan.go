@@ -16,18 +16,18 @@ import (
 // partition and state.
 type Kafka struct{}
 
-// MetaFile is the file that makes a folder a log directory. Package metaprops
+// metaFile is the file that makes a folder a log directory. Package metaprops
 // reads it.
-const MetaFile = "meta.properties"
+const metaFile = "meta.properties"
 
 // ErrLogDir means that a folder with a replica's name, such as disk-2, is or
 // holds another log directory. Nothing in this package changes such a folder.
-var ErrLogDir = errors.New("not a replica: it holds a " + MetaFile + ", as a log directory does")
+var ErrLogDir = errors.New("not a replica: it holds a " + metaFile + ", as a log directory does")
 
 // Listing is the top level of a log directory, each part sorted by name.
 type Listing struct {
-	// Replicas lack their TopicID and Homes, which [Kafka.Inspect] reads.
-	Replicas []Replica
+	// Copies lack their TopicID and Homes, which [Inspect] reads.
+	Copies []Copy
 	// Metadata names the folders of [MetadataTopic].
 	Metadata []string
 	// Foreign names the folders on which Kafka refuses to start, such as
@@ -43,12 +43,12 @@ func (d Dir) join(names ...string) string {
 }
 
 // List sorts a directory's folders by their names, without looking inside.
-func (Kafka) List(d Dir) (Listing, error) {
+func List(d Dir) (Listing, error) {
 	entries, err := d.FS.ReadDir(d.Path)
 	if err != nil {
 		return Listing{}, errors.WithStack(err)
 	}
-	list := Listing{Replicas: make([]Replica, 0, len(entries))}
+	list := Listing{Copies: make([]Copy, 0, len(entries))}
 	for _, entry := range entries {
 		name, isDir := entry.Name(), entry.IsDir()
 		r, isReplica := ParseName(name)
@@ -70,7 +70,7 @@ func (Kafka) List(d Dir) (Listing, error) {
 		case r.Topic == MetadataTopic:
 			list.Metadata = append(list.Metadata, name)
 		default:
-			list.Replicas = append(list.Replicas, r)
+			list.Copies = append(list.Copies, r)
 		}
 	}
 	return list, nil
@@ -79,14 +79,14 @@ func (Kafka) List(d Dir) (Listing, error) {
 // Scan returns every replica folder, in any state, sorted by name. A copy
 // whose partition.metadata is missing or damaged has a zero TopicID. It
 // leaves out a nested log directory: see [ErrLogDir].
-func (k Kafka) Scan(d Dir) ([]Replica, error) {
-	list, err := k.List(d)
+func (Kafka) Scan(d Dir) ([]Copy, error) {
+	list, err := List(d)
 	if err != nil {
 		return nil, err
 	}
-	replicas := list.Replicas[:0]
-	for _, r := range list.Replicas {
-		r, _, err := k.Inspect(d, r)
+	replicas := list.Copies[:0]
+	for _, r := range list.Copies {
+		r, _, err := Inspect(d, r)
 		if errors.Is(err, ErrLogDir) {
 			continue
 		}
@@ -107,14 +107,14 @@ func (k Kafka) Scan(d Dir) ([]Replica, error) {
 // Inspect returns r with the TopicID and Homes that its folder holds now, and
 // the flaws for which Kafka would refuse its partition.metadata. The error may
 // wrap [ErrLogDir].
-func (Kafka) Inspect(d Dir, r Replica) (Replica, []disk.Flaw, error) {
+func Inspect(d Dir, r Copy) (Copy, []disk.Flaw, error) {
 	folder := d.join(r.Name)
 	entries, err := d.FS.ReadDir(folder)
 	if err != nil {
-		return Replica{}, nil, errors.WithStack(err)
+		return Copy{}, nil, errors.WithStack(err)
 	}
 	if holdsLogDir(d.FS, folder, entries, nestingDepth) {
-		return Replica{}, nil, errors.Wrap(ErrLogDir, folder)
+		return Copy{}, nil, errors.Wrap(ErrLogDir, folder)
 	}
 	r.TopicID, r.Homes = dirid.ID{}, nil
 	var flaws []disk.Flaw
@@ -138,7 +138,7 @@ func (Kafka) Inspect(d Dir, r Replica) (Replica, []disk.Flaw, error) {
 		case errors.Is(err, disk.ErrTooLarge):
 			flaws = []disk.Flaw{{Text: "it is far too large to hold only a topic ID"}}
 		case !errors.Is(err, fs.ErrNotExist):
-			return Replica{}, nil, err
+			return Copy{}, nil, err
 		}
 	}
 	return r, flaws, nil
@@ -151,7 +151,7 @@ const nestingDepth = 2
 func holdsLogDir(fsys disk.FS, folder string, entries []fs.DirEntry, depth int) bool {
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		if !entry.IsDir() || depth == 0 {
-			return entry.Name() == MetaFile
+			return entry.Name() == metaFile
 		}
 		path := filepath.Join(folder, entry.Name())
 		inside, _ := fsys.ReadDir(path) // A volume's lost+found is only root's to read.

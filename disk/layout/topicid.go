@@ -24,7 +24,7 @@ const (
 )
 
 // WriteTopicID durably replaces the partition.metadata of r with its TopicID.
-func WriteTopicID(d Dir, r Replica) error {
+func WriteTopicID(d Dir, r Copy) error {
 	if r.TopicID == (dirid.ID{}) {
 		return errors.Wrap(fs.ErrInvalid, "no topic has the zero ID")
 	}

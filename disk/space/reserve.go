@@ -14,9 +14,9 @@ import (
 	"github.com/logdirs/logdirs/disk"
 )
 
-// ReserveFile is the name of the reserve in a log directory. It is a plain
+// reserveFile is the name of the reserve in a log directory. It is a plain
 // file, which Kafka ignores, and is always safe to delete.
-const ReserveFile = "logdirs.reserve"
+const reserveFile = "logdirs.reserve"
 
 // Reserve makes the reserve file in dir occupy at least size bytes. If it does
 // already, or size is 0, nothing is written. If writing fails, as it does with
@@ -25,11 +25,11 @@ func Reserve(fsys disk.FS, dir string, size int64) error {
 	if size <= 0 {
 		return nil
 	}
-	name := filepath.Join(dir, ReserveFile)
+	name := filepath.Join(dir, reserveFile)
 	if ok, err := occupies(fsys, name, size); ok || err != nil {
 		return errors.Wrap(err, "check the reserve")
 	}
-	if err := Release(fsys, dir); err != nil {
+	if err := Unreserve(fsys, dir); err != nil {
 		return err
 	}
 	f, err := fsys.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
@@ -44,7 +44,7 @@ func Reserve(fsys disk.FS, dir string, size int64) error {
 	}
 	if err = cmp.Or(err, f.Close()); err != nil {
 		// A failed removal is the graver news: the disk is more than full.
-		return cmp.Or(Release(fsys, dir), errors.Wrap(err, "fill the reserve"))
+		return cmp.Or(Unreserve(fsys, dir), errors.Wrap(err, "fill the reserve"))
 	}
 	return nil
 }
@@ -68,9 +68,9 @@ func occupies(fsys disk.FS, name string, size int64) (bool, error) {
 	return err == nil && tail != zeros, err
 }
 
-// Release deletes the reserve file in dir, if there is one.
-func Release(fsys disk.FS, dir string) error {
-	err := fsys.Remove(filepath.Join(dir, ReserveFile))
+// Unreserve deletes the reserve file in dir, if there is one.
+func Unreserve(fsys disk.FS, dir string) error {
+	err := fsys.Remove(filepath.Join(dir, reserveFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

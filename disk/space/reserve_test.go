@@ -15,7 +15,7 @@ import (
 	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
-const reservePath = "/" + space.ReserveFile
+const reservePath = "/logdirs.reserve"
 
 // occupied is what the reserve would take on a filesystem that compresses.
 func occupied(t *testing.T, fsys disk.FS) int64 {
@@ -85,11 +85,11 @@ func TestReleaseLetsACheckpointThrough(t *testing.T) {
 	fsys.DiskAt("/").SetCapacity(8*kib, 2)
 	require.NoError(t, space.Reserve(fsys, "/", 8*kib))
 	require.ErrorIs(t, disk.WriteFile(fsys, "/checkpoint", []byte("0\n0\n")), syscall.ENOSPC)
-	require.NoError(t, space.Release(fsys, "/"))
-	assert.NoError(t, space.Release(fsys, "/"))
+	require.NoError(t, space.Unreserve(fsys, "/"))
+	assert.NoError(t, space.Unreserve(fsys, "/"))
 	assert.NoError(t, disk.WriteFile(fsys, "/checkpoint", []byte("0\n0\n")))
 
 	fsys.DiskAt("/").Hook = func(memdisk.Op, string) error { return syscall.EIO }
-	assert.ErrorIs(t, space.Release(fsys, "/"), syscall.EIO)
+	assert.ErrorIs(t, space.Unreserve(fsys, "/"), syscall.EIO)
 	assert.ErrorIs(t, space.Reserve(fsys, "/", kib), syscall.EIO)
 }

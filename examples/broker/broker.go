@@ -144,10 +144,10 @@ func (b *broker) play(ctx context.Context, p *partition, e logdirs.Event) {
 // url returns where a broker serves a path.
 func (b *broker) url(id int32, path string) (string, error) {
 	peer, _ := b.node.Broker(id)
-	if len(peer.Endpoints) == 0 {
+	if len(peer.Listeners) == 0 {
 		return "", errNoLeader
 	}
-	return fmt.Sprintf("http://%s:%d%s", peer.Endpoints[0].Host, peer.Endpoints[0].Port, path), nil
+	return fmt.Sprintf("http://%s:%d%s", peer.Listeners[0].Host, peer.Listeners[0].Port, path), nil
 }
 
 func pause(ctx context.Context) {

@@ -68,7 +68,7 @@ type child struct {
 func (c child) runController() {
 	where, trace := cluster{c.Dir, c.Port}, openTrace(c.Dir, c.Start)
 	cfg := where.memberConfig(c.ID)
-	cfg.Dial, cfg.SessionTimeout, cfg.PreferredElectionInterval = dialThrough(c.Proxy, c.Name), sessionTimeout, 5*time.Second
+	cfg.Dial, cfg.BrokerSessionTimeout, cfg.PreferredElectionInterval = dialThrough(c.Proxy, c.Name), sessionTimeout, 5*time.Second
 	member := must(quorum.Open(where.memberDir(c.ID), cfg))
 	for active := false; ; {
 		select {

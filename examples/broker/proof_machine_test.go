@@ -60,7 +60,7 @@ func (l *lifetime) end() {
 }
 
 // note records an event about a broker. The checker has none about controllers.
-func (m *machine) note(kind sim.Kind, disk string) {
+func (m *machine) note(kind sim.EventKind, disk string) {
 	if m.slots != nil {
 		m.trace.record(sim.Event{Kind: kind, Broker: int32(m.id), Disk: disk})
 	}

@@ -95,7 +95,7 @@ func TestNoAcknowledgedRecordIsLost(t *testing.T) {
 		eventually(t, func() error { return identical(p.copies[p.topic[i]]) })
 	}
 	require.NoError(t, p.judge.catchUp())
-	for _, kind := range []sim.Kind{sim.Committed, sim.Delivered, sim.Sent, sim.Identified, sim.Admitted, sim.Vouched, sim.Acknowledged} {
+	for _, kind := range []sim.EventKind{sim.Committed, sim.Delivered, sim.Sent, sim.Identified, sim.Admitted, sim.Vouched, sim.Acknowledged} {
 		assert.Positive(t, p.judge.counts[kind], "the checker saw no event of the kind %q", kind)
 	}
 	assert.LessOrEqual(t, p.judge.torn, p.judge.counts[sim.Killed], "only a kill excuses an illegible event")
@@ -111,8 +111,8 @@ func newProof(t *testing.T) *proof {
 	p.network, p.trace, p.client = newNetwork(t, p.cluster), openTrace(p.dir, uptime()), must(quorum.NewClient(p.clientConfig()))
 	p.judge = &judge{
 		// "At once" has to allow for a busy machine, yet be shorter than a session.
-		Checker: sim.Checker{FailureTimeout: failureTimeout, SessionTimeout: sessionTimeout, Prompt: sessionTimeout / 2},
-		lines:   bufio.NewReader(must(os.Open(tracePath(p.dir)))), counts: map[sim.Kind]int{},
+		Checker: sim.Checker{LogDirFailureTimeout: failureTimeout, BrokerSessionTimeout: sessionTimeout, Prompt: sessionTimeout / 2},
+		lines:   bufio.NewReader(must(os.Open(tracePath(p.dir)))), counts: map[sim.EventKind]int{},
 	}
 	var running sync.WaitGroup
 	t.Cleanup(func() {
@@ -219,7 +219,7 @@ func (p *proof) whole() error {
 				return err
 			}
 			for _, r := range replicas {
-				if key := (assignment.Key{TopicID: r.TopicID, Index: r.Partition}); r.State == layout.Current {
+				if key := (assignment.Key{TopicID: r.TopicID, Index: r.Index}); r.State == layout.Current {
 					found = append(found, sim.Copy{Broker: int32(m.id), Disk: s.disk, Key: key})
 					p.copies[key] = append(p.copies[key], filepath.Join(s.path, r.Name, logName))
 				}

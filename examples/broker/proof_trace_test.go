@@ -57,7 +57,7 @@ type judge struct {
 	lines   *bufio.Reader
 	partial []byte
 	offset  int64
-	counts  map[sim.Kind]int
+	counts  map[sim.EventKind]int
 	torn    int
 }
 

@@ -92,7 +92,7 @@ func (m *meddled) after(act func()) *meddled {
 func (m *meddled) inUse(key assignment.Key) *folder {
 	for _, d := range m.dirs {
 		for _, f := range d.folders {
-			if r := m.replicas[key]; r != nil && r.Dir == d.ID && f.TopicID == key.TopicID && f.Partition == key.Index {
+			if r := m.replicas[key]; r != nil && r.Dir == d.ID && f.TopicID == key.TopicID && f.Index == key.Index {
 				return f
 			}
 		}

@@ -74,7 +74,7 @@ func (b *Broker) Step() time.Time {
 		b.p.Exit(err)
 	}
 	b.talk(now)
-	wakes := []time.Time{b.life.Wake(), b.watchdog.Next(now)}
+	wakes := []time.Time{b.life.Wake(), b.watchdog.Wake(now)}
 	if b.replicas != nil {
 		wakes = append(wakes, b.queue.Wake())
 	}

@@ -23,7 +23,7 @@ type dir struct {
 
 // folder is a current copy of a partition.
 type folder struct {
-	layout.Replica
+	layout.Copy
 	dir    *dir
 	handle *failure.Handle
 }
@@ -80,7 +80,7 @@ func (b *Broker) openDir(meta metaprops.Dir) (*dir, error) {
 	return d, err
 }
 
-func (d *dir) add(r layout.Replica) *folder {
+func (d *dir) add(r layout.Copy) *folder {
 	d.folders = append(d.folders, &folder{r, d, d.gate.Open()})
 	return d.folders[len(d.folders)-1]
 }

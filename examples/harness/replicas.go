@@ -58,13 +58,13 @@ func (b *Broker) disks() *assignment.Disks {
 // another copy.
 func (b *Broker) tidy(d *dir, replicas map[assignment.Key]*replica) {
 	d.folders = slices.DeleteFunc(d.folders, func(f *folder) bool {
-		key := assignment.Key{TopicID: f.TopicID, Index: f.Partition}
+		key := assignment.Key{TopicID: f.TopicID, Index: f.Index}
 		_, wanted := b.view.Partition(key)
 		if r := replicas[key]; wanted && (r == nil || r.open == nil || r.open == f) {
 			return false
 		}
 		return f.handle.Idle() && d.change(func() error {
-			_, err := layout.Kafka{}.Mark(d.Dir, f.Replica, layout.Stray)
+			_, err := layout.Kafka{}.Mark(d.Dir, f.Copy, layout.Stray)
 			return err
 		})
 	})
@@ -76,7 +76,7 @@ func (b *Broker) follow(now time.Time, p assignment.Partition, r *replica, disks
 	r.Copies = nil
 	for _, d := range b.dirs {
 		for _, f := range d.folders {
-			if f.TopicID == p.TopicID && f.Partition == p.Index {
+			if f.TopicID == p.TopicID && f.Index == p.Index {
 				copies[d.ID], r.Copies = f, append(r.Copies, assignment.Copy{Dir: d.ID, Homes: f.Homes})
 			}
 		}
@@ -114,7 +114,7 @@ func (b *Broker) create(p assignment.Partition, disks *assignment.Disks) (made *
 			continue
 		}
 		d.change(func() error {
-			r, err := layout.Kafka{}.Create(d.Dir, layout.Replica{Topic: p.Topic, Partition: p.Index, TopicID: p.TopicID})
+			r, err := layout.Kafka{}.Create(d.Dir, layout.Copy{Topic: p.Topic, Index: p.Index, TopicID: p.TopicID})
 			if err == nil {
 				made = d.add(r)
 			}
@@ -131,7 +131,7 @@ func (f *folder) claim() bool {
 		return true
 	}
 	return f.dir.change(func() error {
-		_, err := layout.Kafka{}.Mark(f.dir.Dir, f.Replica, layout.Current)
+		_, err := layout.Kafka{}.Mark(f.dir.Dir, f.Copy, layout.Current)
 		if err == nil {
 			f.Homes = []dirid.ID{f.dir.ID}
 		}

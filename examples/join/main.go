@@ -80,17 +80,10 @@ func run(ctx context.Context, path string, out io.Writer) error {
 }
 
 func readSettings(path string) (cfg logdirs.Config, quorum kraft.Config, err error) {
-	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
-	if err != nil {
-		return cfg, quorum, err
-	}
 	if cfg, err = logdirs.ReadConfig(path); err != nil {
 		return cfg, quorum, err
 	}
-	if cfg.Listeners, err = kraft.Listeners(server.Get); err != nil {
-		return cfg, quorum, err
-	}
-	if quorum, err = kraft.FromProperties(server.Get); err != nil {
+	if quorum, err = kraft.ReadConfig(path); err != nil {
 		return cfg, quorum, err
 	}
 	cfg.ClusterID, err = clusterID(cfg.LogDirs)

@@ -43,8 +43,6 @@ type Tool struct {
 	batchBytes int64
 }
 
-var kafka layout.Kafka
-
 func (t Tool) notef(format string, args ...any) {
 	if t.Note != nil {
 		t.Note(fmt.Sprintf(format, args...))

@@ -24,7 +24,7 @@ type logDir struct {
 	// damage says why a checkpoint's offsets are only those that are legible.
 	damage [4]error
 	// current and future hold the live copies, without their topic IDs.
-	current, future map[layout.TopicPartition]layout.Replica
+	current, future map[layout.TopicPartition]layout.Copy
 
 	device string
 	usage  disk.Usage
@@ -69,8 +69,8 @@ func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
 	}
 	for _, path := range t.otherPaths(paths...) {
 		if d := (&logDir{Dir: layout.Dir{FS: t.FS, Path: path}}); t.serves(path) {
-			d.list, _ = kafka.List(d.Dir) // A dead disk does not hold up the others.
-			_ = t.index(d)                // Nor does a duplicate that stays where it is.
+			d.list, _ = layout.List(d.Dir) // A dead disk does not hold up the others.
+			_ = t.index(d)                 // Nor does a duplicate that stays where it is.
 			b.bystanders = append(b.bystanders, d)
 		}
 	}
@@ -108,9 +108,9 @@ func (t Tool) loadOneNode(paths []string) ([]metaprops.Dir, error) {
 
 // index sorts the listed copies, and returns an error for any duplicate.
 func (t Tool) index(d *logDir) (err error) {
-	d.current = make(map[layout.TopicPartition]layout.Replica, len(d.list.Replicas))
-	d.future = make(map[layout.TopicPartition]layout.Replica)
-	for _, r := range d.list.Replicas {
+	d.current = make(map[layout.TopicPartition]layout.Copy, len(d.list.Copies))
+	d.future = make(map[layout.TopicPartition]layout.Copy)
+	for _, r := range d.list.Copies {
 		tp := r.TopicPartition()
 		switch other, twice := d.current[tp]; {
 		case r.State == layout.Future:
@@ -125,7 +125,7 @@ func (t Tool) index(d *logDir) (err error) {
 }
 
 func (t Tool) read(d *logDir) (err error) {
-	if d.list, err = kafka.List(d.Dir); err == nil {
+	if d.list, err = layout.List(d.Dir); err == nil {
 		err = t.index(d)
 	}
 	if err != nil {
@@ -189,12 +189,12 @@ func (b *broker) resume(to *logDir, dryRun bool) error {
 	from := b.dirs[i]
 
 	var arrived, doubled []Move
-	for _, r := range to.list.Replicas {
+	for _, r := range to.list.Copies {
 		topicID, listed := j.Replicas[r.Name]
 		if !listed || r.State != layout.Current {
 			continue
 		}
-		if r, _, err = kafka.Inspect(to.Dir, r); err != nil {
+		if r, _, err = layout.Inspect(to.Dir, r); err != nil {
 			return err
 		}
 		if r.TopicID != topicID {

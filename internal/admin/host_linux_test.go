@@ -81,7 +81,7 @@ func TestFinishTakesNoLinkForACopy(t *testing.T) {
 			}
 			tool := Tool{FS: Host{}}
 			require.NoError(t, tool.writeJournal(&logDir{Dir: layout.Dir{Path: from, ID: sourceID}}, &logDir{Dir: layout.Dir{Path: to}},
-				[]Move{{Name: "t-0", replica: layout.Replica{TopicID: dirid.ID{7}}}}))
+				[]Move{{Name: "t-0", replica: layout.Copy{TopicID: dirid.ID{7}}}}))
 			require.NoError(t, os.RemoveAll(to+c.what))
 			require.NoError(t, c.link(from+c.what, to+c.what))
 

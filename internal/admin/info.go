@@ -46,7 +46,7 @@ func (t Tool) describe(d metaprops.Dir) Info {
 	if d.Props.HasDirectoryID() {
 		info.DirectoryID = &d.Props.DirectoryID
 	}
-	list, err := kafka.List(t.layoutOf(d))
+	list, err := layout.List(t.layoutOf(d))
 	switch d.State {
 	case metaprops.Formatted:
 		info.Version = &d.Props.Version
@@ -57,8 +57,8 @@ func (t Tool) describe(d metaprops.Dir) Info {
 	if err != nil {
 		info.Error = err.Error()
 	}
-	info.Replicas, info.FutureReplicas = countState(list.Replicas, layout.Current), countState(list.Replicas, layout.Future)
-	info.DeletedReplicas, info.StrayReplicas = countState(list.Replicas, layout.Deleted), countState(list.Replicas, layout.Stray)
+	info.Replicas, info.FutureReplicas = countState(list.Copies, layout.Current), countState(list.Copies, layout.Future)
+	info.DeletedReplicas, info.StrayReplicas = countState(list.Copies, layout.Deleted), countState(list.Copies, layout.Stray)
 	info.MetadataLog = len(list.Metadata) > 0
 	_, info.CleanShutdown, _ = layout.ReadCleanShutdown(t.layoutOf(d))
 	if usage, err := t.FS.Usage(d.Path); err == nil {
@@ -99,7 +99,7 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 	for i, d := range after {
 		dirs[i] = Formatted{d, d.State == metaprops.Formatted && before[i].State != metaprops.Formatted}
 		if dirs[i].New && t.serves(d.Path) {
-			list, _ := kafka.List(t.layoutOf(d)) // It was listed a moment ago.
+			list, _ := layout.List(t.layoutOf(d)) // It was listed a moment ago.
 			for _, name := range list.Foreign {
 				f := foreignFolder(d.Path, name)
 				t.notef("%s is %s; %s", f.Path, f.Message, f.Remedy)

@@ -22,7 +22,7 @@ type Move struct {
 	// Copies says that it crosses filesystems, so a rename will not do.
 	Copies bool
 
-	replica       layout.Replica
+	replica       layout.Copy
 	from, to      *logDir
 	space, inodes int64
 	// immovable says why the replica cannot be moved, if it cannot.
@@ -102,7 +102,7 @@ func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, err
 	return t.plan([]string{from, to}, dryRun, func(b *broker, p *Plan) error {
 		from, to := b.dirs[0], b.dirs[1]
 		var (
-			replicas []layout.Replica
+			replicas []layout.Copy
 			reasons  []error
 			seen     = make(map[layout.TopicPartition]bool, len(names))
 		)
@@ -131,7 +131,7 @@ func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, err
 		}
 		switch {
 		case len(replicas) == 0:
-		case t.Config == nil && len(to.list.Metadata) > 0 && len(to.list.Replicas) == 0:
+		case t.Config == nil && len(to.list.Metadata) > 0 && len(to.list.Copies) == 0:
 			reasons = append(reasons, errors.Errorf("%s holds only a metadata log, so it may be a metadata.log.dir, where no replica is served: add -c to show that it is in log.dirs", to.Path))
 		case b.cordoned(to):
 			reasons = append(reasons, errors.Errorf("%s is cordoned, so it takes no replicas: choose another directory, or take it out of cordoned.log.dirs in %s", to.Path, t.ConfigPath))
@@ -153,10 +153,10 @@ func (t Tool) notConfigured(path string) error {
 }
 
 // measure returns a move, as yet without a target, for each replica.
-func (b *broker) measure(from *logDir, replicas []layout.Replica) ([]Move, error) {
+func (b *broker) measure(from *logDir, replicas []layout.Copy) ([]Move, error) {
 	moves := make([]Move, len(replicas))
 	return moves, b.each(len(moves), func(i int) error {
-		r, _, err := kafka.Inspect(from.Dir, replicas[i])
+		r, _, err := layout.Inspect(from.Dir, replicas[i])
 		if errors.Is(err, layout.ErrLogDir) {
 			moves[i] = Move{Name: replicas[i].Name, replica: replicas[i], from: from, immovable: notAReplica(err)}
 			return nil
@@ -176,7 +176,7 @@ func (b *broker) measure(from *logDir, replicas []layout.Replica) ([]Move, error
 }
 
 func (b *broker) measureAll(d *logDir) ([]Move, error) {
-	return b.measure(d, slices.DeleteFunc(slices.Clone(d.list.Replicas), func(r layout.Replica) bool {
+	return b.measure(d, slices.DeleteFunc(slices.Clone(d.list.Copies), func(r layout.Copy) bool {
 		return d.current[r.TopicPartition()].Name != r.Name
 	}))
 }
@@ -269,7 +269,7 @@ func (t Tool) PlanDrain(path string, dryRun bool) (*Plan, error) {
 			p.Remarks = append(p.Remarks, name+" remains in "+from.Path+": it is the metadata log, so the broker still needs this directory")
 		}
 		for _, state := range []layout.State{layout.Future, layout.Stray} {
-			if n := countState(from.list.Replicas, state); n > 0 {
+			if n := countState(from.list.Copies, state); n > 0 {
 				p.Remarks = append(p.Remarks, "left in "+from.Path+": "+Count(n, state.String()+" folder"))
 			}
 		}
@@ -323,7 +323,7 @@ func (b *broker) whyNoRelief(d *logDir) string {
 	return "none of its replicas can go where that would even things out; add a disk, or choose for yourself with logdirs move"
 }
 
-func countState(replicas []layout.Replica, state layout.State) (n int) {
+func countState(replicas []layout.Copy, state layout.State) (n int) {
 	for _, r := range replicas {
 		if r.State == state {
 			n++

@@ -26,8 +26,8 @@ func (t Tool) repair(path string, fix func(metaprops.Dir, layout.Listing) error)
 		if d.State == metaprops.Unreadable {
 			return d, layout.Listing{}, errors.WithMessagef(d.Err, "%s is unreadable, which no repair of a file mends%s", path, t.whoOwns(path, d.Err))
 		}
-		list, err := kafka.List(t.layoutOf(d))
-		if err == nil && d.State == metaprops.Unformatted && len(list.Replicas)+len(list.Metadata) == 0 {
+		list, err := layout.List(t.layoutOf(d))
+		if err == nil && d.State == metaprops.Unformatted && len(list.Copies)+len(list.Metadata) == 0 {
 			// Under its old ID a blank disk would pass for the one that was lost.
 			err = errors.Errorf("%s holds neither %s nor data: check that its disk is mounted; a new disk needs logdirs format -g", path, metaprops.FileName)
 		}
@@ -189,8 +189,8 @@ func (t Tool) RepairNewID(path string) error {
 			return err
 		}
 		// Copies that named the old ID would pass for ones moved from there.
-		err = t.each(len(list.Replicas), func(i int) error {
-			if err := kafka.Rehome(dir, list.Replicas[i]); !errors.Is(err, layout.ErrLogDir) {
+		err = t.each(len(list.Copies), func(i int) error {
+			if err := layout.Rehome(dir, list.Copies[i]); !errors.Is(err, layout.ErrLogDir) {
 				return err
 			}
 			return nil
@@ -235,7 +235,7 @@ var lossOf = map[layout.Checkpoint]string{
 func (t Tool) RepairCheckpoint(path string) error {
 	dir, name := filepath.Dir(path), filepath.Base(path)
 	if name == layout.LeaderEpochFile {
-		return t.repairFolder(dir, func(d layout.Dir, r layout.Replica) error {
+		return t.repairFolder(dir, func(d layout.Dir, r layout.Copy) error {
 			epochs, quirks, err := layout.ReadEpochs(d, r)
 			if err != nil {
 				// With some epochs missing the others would be wrong.

@@ -14,7 +14,7 @@ import (
 	"github.com/logdirs/logdirs/metaprops"
 )
 
-func (t Tool) repairFolder(folder string, fix func(layout.Dir, layout.Replica) error) error {
+func (t Tool) repairFolder(folder string, fix func(layout.Dir, layout.Copy) error) error {
 	if name := filepath.Base(folder); name == "." || name == ".." {
 		folder = absolute(folder)
 	}
@@ -24,7 +24,7 @@ func (t Tool) repairFolder(folder string, fix func(layout.Dir, layout.Replica) e
 		return errors.Errorf("%s is not a replica's folder, such as DIR/orders-0", folder)
 	}
 	return t.repair(filepath.Dir(folder), func(d metaprops.Dir, list layout.Listing) error {
-		if !slices.ContainsFunc(list.Replicas, func(other layout.Replica) bool { return other.Name == r.Name }) {
+		if !slices.ContainsFunc(list.Copies, func(other layout.Copy) bool { return other.Name == r.Name }) {
 			return missingFolder{folder, list}
 		}
 		if err := fix(t.layoutOf(d), r); err != nil {
@@ -49,8 +49,8 @@ func (m missingFolder) Error() string { return "there is no folder " + m.path }
 // the file is legible. It never changes a legible ID.
 func (t Tool) RepairTopicID(folder string, id dirid.ID) error {
 	folder = folderOf(folder, layout.PartitionMetadataFile)
-	return t.repairFolder(folder, func(d layout.Dir, r layout.Replica) error {
-		r, flaws, err := kafka.Inspect(d, r)
+	return t.repairFolder(folder, func(d layout.Dir, r layout.Copy) error {
+		r, flaws, err := layout.Inspect(d, r)
 		path := filepath.Join(folder, layout.PartitionMetadataFile)
 		legible := r.TopicID != dirid.ID{}
 		r.TopicID = cmp.Or(r.TopicID, id)
@@ -72,8 +72,8 @@ func (t Tool) RepairTopicID(folder string, id dirid.ID) error {
 // RepairSetAside renames a copy to a stray's name, which no broker loads or
 // removes. Given a Config, it refuses to do so to a partition's only copy.
 func (t Tool) RepairSetAside(folder string) error {
-	err := t.repairFolder(folder, func(d layout.Dir, r layout.Replica) error {
-		r, _, err := kafka.Inspect(d, r)
+	err := t.repairFolder(folder, func(d layout.Dir, r layout.Copy) error {
+		r, _, err := layout.Inspect(d, r)
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (t Tool) RepairSetAside(folder string) error {
 				return err
 			}
 		}
-		stray, err := kafka.Mark(d, r, layout.Stray)
+		stray, err := layout.Kafka{}.Mark(d, r, layout.Stray)
 		if err == nil {
 			t.notef("set %s aside as %s; to undo that, rename it back", folder, filepath.Join(d.Path, stray.Name))
 		}
@@ -91,7 +91,7 @@ func (t Tool) RepairSetAside(folder string) error {
 	var missing missingFolder
 	if errors.As(err, &missing) {
 		r, _ := layout.ParseName(filepath.Base(missing.path))
-		for _, other := range missing.list.Replicas {
+		for _, other := range missing.list.Copies {
 			if other.State == layout.Stray && other.TopicPartition() == r.TopicPartition() {
 				t.notef("%s is already set aside, as %s", folder, other.Name)
 				return errors.WithStack(t.FS.SyncDir(filepath.Dir(missing.path)))
@@ -103,17 +103,17 @@ func (t Tool) RepairSetAside(folder string) error {
 
 // checkOtherCopy makes sure that the broker would still have r's records
 // without its folder.
-func (t Tool) checkOtherCopy(folder string, r layout.Replica) error {
+func (t Tool) checkOtherCopy(folder string, r layout.Copy) error {
 	var unlike string
 	for _, path := range t.Config.LogDirs {
 		dir := layout.Dir{FS: t.FS, Path: path}
-		list, _ := kafka.List(dir) // A copy that cannot be listed is no use.
-		for _, other := range list.Replicas {
+		list, _ := layout.List(dir) // A copy that cannot be listed is no use.
+		for _, other := range list.Copies {
 			if other.State != layout.Current || other.TopicPartition() != r.TopicPartition() || other.Name == r.Name && t.samePath(path, filepath.Dir(folder)) {
 				continue
 			}
 			otherFolder := filepath.Join(path, other.Name)
-			switch other, _, err := kafka.Inspect(dir, other); {
+			switch other, _, err := layout.Inspect(dir, other); {
 			case err != nil:
 				unlike += fmt.Sprintf(" (%v)", err)
 			case t.leansOn(otherFolder, folder):

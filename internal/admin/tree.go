@@ -15,6 +15,7 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/metaprops"
 )
 
 const (
@@ -101,7 +102,7 @@ func (t Tool) checkCopyable(root string, items tree) error {
 	for _, it := range items {
 		path := filepath.Join(root, it.path)
 		switch kind := it.info.Mode().Type(); {
-		case filepath.Base(path) == layout.MetaFile:
+		case filepath.Base(path) == metaprops.FileName:
 			return notAReplica(errors.Wrap(layout.ErrLogDir, root))
 		case kind == 0 || kind == fs.ModeDir:
 		case kind != fs.ModeSymlink:

@@ -94,7 +94,7 @@ func (t Tool) Verify(paths []string) Report {
 	for _, meta := range others {
 		d := &verified{Dir: meta}
 		// What is wrong with it is reported when it is named.
-		d.list, _ = kafka.List(t.layoutOf(meta))
+		d.list, _ = layout.List(t.layoutOf(meta))
 		d.journal, _ = t.readJournal(meta.Path)
 		v.others = append(v.others, d)
 	}
@@ -119,11 +119,11 @@ func (t Tool) Verify(paths []string) Report {
 func (v *verifier) identityProblem(d *verified, p metaprops.Problem) {
 	file := filepath.Join(d.Path, metaprops.FileName)
 	restore := "restore it with its old ID: " + v.restoreCommand(d.Dir)
-	if id, ok := likelyID(d.list.Replicas); ok && id != d.Legible.DirectoryID {
+	if id, ok := likelyID(d.list.Copies); ok && id != d.Legible.DirectoryID {
 		restore += " (its replicas suggest " + id.String() + ")"
 	}
 	switch {
-	case d.State == metaprops.Unformatted && len(d.list.Replicas)+len(d.list.Metadata) > 0:
+	case d.State == metaprops.Unformatted && len(d.list.Copies)+len(d.list.Metadata) > 0:
 		v.problem(file, "missing, although the directory holds data", restore)
 	case d.State == metaprops.Unformatted:
 		v.problem(d.Path, "unformatted: Kafka refuses to start, and a node starts with it offline",
@@ -167,7 +167,7 @@ func (v *verifier) contents(d *verified) {
 		v.warn(file, "no directory.id yet", "none needed: the broker adds one when it starts")
 	}
 	var err error
-	if d.list, err = kafka.List(dir); err != nil {
+	if d.list, err = layout.List(dir); err != nil {
 		// Otherwise the state says it all.
 		if d.State == metaprops.Formatted || d.State == metaprops.Damaged {
 			v.fileError(&v.Report, d.Path, err, nil)
@@ -208,16 +208,16 @@ func foreignFolder(dir, name string) Finding {
 
 // unserved reports the live copies in a directory where no broker looks.
 func (v *verifier) unserved(d *verified) {
-	i := slices.IndexFunc(d.list.Replicas, func(r layout.Replica) bool { return r.State.Live() })
+	i := slices.IndexFunc(d.list.Copies, func(r layout.Copy) bool { return r.State.Live() })
 	if i < 0 || v.serves(d.Path) {
 		return
 	}
-	n := countState(d.list.Replicas, layout.Current) + countState(d.list.Replicas, layout.Future)
+	n := countState(d.list.Copies, layout.Current) + countState(d.list.Copies, layout.Future)
 	remedy := "add it to log.dirs"
 	if v.onlyMetadata(d.Path) {
 		remedy = v.configured("move", "--from", d.Path, "--to", "DIR", "TOPIC-PARTITION...")
 	}
-	v.problem(d.Path, fmt.Sprintf("not in log.dirs, so the broker does not serve the %s in it, such as %s", Count(n, "replica"), d.list.Replicas[i].Name), remedy)
+	v.problem(d.Path, fmt.Sprintf("not in log.dirs, so the broker does not serve the %s in it, such as %s", Count(n, "replica"), d.list.Copies[i].Name), remedy)
 }
 
 func (t Tool) checkpoint(r *Report, path string, quirks []disk.Flaw, err error) {

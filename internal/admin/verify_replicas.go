@@ -14,7 +14,7 @@ import (
 
 // replicas inspects each folder of d, and fills in its topic ID and homes.
 func (v *verifier) replicas(d *verified) {
-	dir, replicas := v.layoutOf(d.Dir), d.list.Replicas
+	dir, replicas := v.layoutOf(d.Dir), d.list.Copies
 	reports := make([]Report, len(replicas))
 	_ = v.each(len(replicas), func(i int) error {
 		replicas[i] = v.replica(&reports[i], dir, replicas[i])
@@ -26,14 +26,14 @@ func (v *verifier) replicas(d *verified) {
 	v.Replicas += countState(replicas, layout.Current)
 }
 
-func (t Tool) replica(report *Report, dir layout.Dir, r layout.Replica) layout.Replica {
+func (t Tool) replica(report *Report, dir layout.Dir, r layout.Copy) layout.Copy {
 	folder := filepath.Join(dir.Path, r.Name)
 	if r.State == layout.Stray {
 		size, _ := t.summarize(folder)
 		report.warn(folder, "set aside, and takes "+size, "remove it once the partition is healthy without it")
 		return r
 	}
-	found, flaws, err := kafka.Inspect(dir, r)
+	found, flaws, err := layout.Inspect(dir, r)
 	if err != nil {
 		// A running broker may have removed or renamed it.
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -79,7 +79,7 @@ func (t Tool) summarize(folder string) (size, newest string) {
 
 // likelyID returns the one home that the replicas agree on. Copies that were
 // moved here by hand name their old directory, so it is only a hint.
-func likelyID(replicas []layout.Replica) (id dirid.ID, ok bool) {
+func likelyID(replicas []layout.Copy) (id dirid.ID, ok bool) {
 	for _, r := range replicas {
 		if len(r.Homes) != 1 { // Kafka made it, or move brought it
 			continue
@@ -95,7 +95,7 @@ func likelyID(replicas []layout.Replica) (id dirid.ID, ok bool) {
 // placed is a live copy and the directory that it is in.
 type placed struct {
 	dir *verified
-	*layout.Replica
+	*layout.Copy
 }
 
 func (p placed) path() string { return filepath.Join(p.dir.Path, p.Name) }
@@ -112,8 +112,8 @@ func (v *verifier) duplicates() {
 	)
 	all := slices.Concat(v.dirs, v.others)
 	for _, d := range all {
-		for i, r := range d.list.Replicas {
-			k, p := key{r.TopicPartition(), r.State}, placed{d, &d.list.Replicas[i]}
+		for i, r := range d.list.Copies {
+			k, p := key{r.TopicPartition(), r.State}, placed{d, &d.list.Copies[i]}
 			switch other, seen := first[k]; {
 			case !r.State.Live():
 			case !seen && !d.named:
@@ -137,8 +137,8 @@ func (v *verifier) duplicates() {
 			if p.dir.named {
 				continue
 			}
-			if found, _, err := kafka.Inspect(v.layoutOf(p.dir.Dir), *p.Replica); err == nil {
-				*p.Replica = found
+			if found, _, err := layout.Inspect(v.layoutOf(p.dir.Dir), *p.Copy); err == nil {
+				*p.Copy = found
 			}
 		}
 		if to := v.movedInto(copies); to == nil {

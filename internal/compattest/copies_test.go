@@ -125,7 +125,7 @@ func movedToADeadDisk(t *testing.T, c *cluster) {
 func outdatedCopyOnARepairedDisk(t *testing.T, c *cluster) {
 	a, b := c.startNode(t).place(0), c.startNode(t).place(0)
 	tp := c.newTopic(t, 1, a, b)
-	require.NoError(t, a.Uncordon(a.d[1].path))
+	require.NoError(t, a.UncordonDir(a.d[1].path))
 	a.d[0].fail()
 	require.NoError(t, a.RetireDir(a.d[0].path))
 	tp.awaitWhole(a.d[1], b.d[0])

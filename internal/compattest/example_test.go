@@ -44,7 +44,7 @@ func TestTheJoinExampleRunsOnABrokersSettings(t *testing.T) {
 	prints(dir + ": failed")
 	until(t, "Kafka has taken the lead away", func() bool { return c.partition("orders-0").Leader == assignment.NoLeader })
 	require.EqualValues(t, 7, c.partition("orders-1").Leader)
-	endpoint := c.broker(7).Endpoints[0]
+	endpoint := c.broker(7).Listeners[0]
 	require.Equal(t, b.Addr, fmt.Sprint(endpoint.Host, ":", endpoint.Port))
 
 	require.NoError(t, join.Process.Signal(os.Interrupt))

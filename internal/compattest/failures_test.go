@@ -195,7 +195,7 @@ func stuckWrite(t *testing.T, c *cluster) {
 	tp.awaitLeader(b)
 	tp.produce()
 
-	time.Sleep(failure.DefaultHold + 2*time.Second)
+	time.Sleep(7 * time.Second) // longer than the default StallHold
 	require.Equal(t, failure.Stalled, a.d[0].status().State, "probes would pass, but the write is still out")
 	stuck.open()
 	require.ErrorIs(t, <-result, failure.ErrOffline)

@@ -181,8 +181,8 @@ func (n *node) awaitFenced() {
 
 // place sends new replicas to drive i.
 func (n *node) place(i int) *node {
-	require.NoError(n.t, n.Uncordon(n.d[i].path))
-	require.NoError(n.t, n.Cordon(n.d[1-i].path))
+	require.NoError(n.t, n.UncordonDir(n.d[i].path))
+	require.NoError(n.t, n.CordonDir(n.d[1-i].path))
 	return n
 }
 

@@ -40,7 +40,7 @@ func unfencing(e *env) {
 	assert.True(e, got.Fenced)
 	assert.Equal(e, b.Incarnation, got.Incarnation)
 	assert.Equal(e, slices.SortedFunc(slices.Values(b.Dirs), dirid.ID.Compare), got.Dirs)
-	assert.Equal(e, []assignment.Endpoint{{Name: "PLAINTEXT", Host: "127.0.0.1", Port: 9}}, got.Endpoints)
+	assert.Equal(e, []heartbeat.Listener{{Name: "SSL", Host: "127.0.0.1", Port: 9, Protocol: heartbeat.SSL}}, got.Listeners)
 	assert.Equal(e, "rack", got.Rack)
 
 	reply, err := e.Controller.Heartbeat(e.ctx, heartbeat.Request{BrokerID: b.BrokerID, BrokerEpoch: b.epoch, MetadataOffset: -1})

@@ -115,7 +115,7 @@ func (v *view) apply(t assert.TestingT, scope assignment.Scope, u assignment.Upd
 		assert.False(t, named[p.Key], "%s is named once", p.Name())
 		v.partitions[p.Key], named[p.Key] = p, true
 	}
-	for _, key := range u.Removed {
+	for _, key := range u.RemovedPartitions {
 		assert.False(t, named[key], "a removed partition is named once")
 		named[key] = true
 		delete(v.partitions, key)
@@ -186,7 +186,7 @@ func (e *env) newBroker() *broker {
 	e.nextBroker++
 	b := &broker{env: e, turn: make(chan struct{}, 1), silence: make(chan struct{}), Registration: heartbeat.Registration{
 		BrokerID: e.nextBroker, ClusterID: e.ClusterID, Incarnation: e.newID(), Dirs: []dirid.ID{e.newID(), e.newID()},
-		Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: "127.0.0.1", Port: 9}}, Rack: "rack",
+		Listeners: []heartbeat.Listener{{Name: "SSL", Host: "127.0.0.1", Port: 9, Protocol: heartbeat.SSL}}, Rack: "rack",
 	}}
 	b.release()
 	return b

@@ -14,8 +14,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pkg/errors"
-
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
@@ -30,7 +28,6 @@ const (
 	DefaultProbeInterval       = time.Second
 	DefaultStallTimeout        = 10 * time.Second
 	DefaultRegistrationTimeout = time.Minute
-	DefaultSessionTimeout      = 9 * time.Second
 )
 
 // pollInterval is how often the core looks whether a handle has drained, which
@@ -39,10 +36,10 @@ const pollInterval = 5 * time.Millisecond
 
 // Layout is the root package's interface of that name.
 type Layout interface {
-	Scan(d layout.Dir) ([]layout.Replica, error)
-	Create(d layout.Dir, r layout.Replica) (layout.Replica, error)
-	Mark(d layout.Dir, r layout.Replica, to layout.State) (layout.Replica, error)
-	Purge(d layout.Dir, r layout.Replica) error
+	Scan(d layout.Dir) ([]layout.Copy, error)
+	Create(d layout.Dir, r layout.Copy) (layout.Copy, error)
+	Mark(d layout.Dir, r layout.Copy, to layout.State) (layout.Copy, error)
+	Purge(d layout.Dir, r layout.Copy) error
 }
 
 // Config is documented on its namesake in the root package. Zero durations, a
@@ -125,6 +122,7 @@ type Core struct {
 	disks   assignment.Disks
 	replicaSet
 
+	closing error // what a controlled shutdown ends with
 	stopped bool
 	err     error
 }
@@ -244,7 +242,7 @@ func (c *Core) wake() time.Time {
 	}
 	sooner(c.nextProbe)
 	sooner(c.nextTick)
-	sooner(c.watchdog.Next(c.now))
+	sooner(c.watchdog.Wake(c.now))
 	if c.life != nil {
 		sooner(c.life.Wake())
 	}
@@ -254,13 +252,10 @@ func (c *Core) wake() time.Time {
 	return wake
 }
 
-// ErrClosed is the cause of a stop that was asked for.
-var ErrClosed = errors.New("node is closed")
-
-// ShutDown hands leadership over and then stops.
-func (c *Core) ShutDown() {
-	if c.life == nil {
-		c.Stop(ErrClosed)
+// ShutDown hands leadership over and then stops with cause.
+func (c *Core) ShutDown(cause error) {
+	if c.closing = cause; c.life == nil {
+		c.Stop(cause)
 		return
 	}
 	c.failures = 0

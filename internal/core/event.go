@@ -9,7 +9,7 @@ import (
 // EventKind is documented on its namesake in the root package.
 type EventKind uint8
 
-// The kinds of event.
+// The kinds of event, in the order of the root package's.
 const (
 	Created EventKind = iota
 	Opened

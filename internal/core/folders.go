@@ -9,14 +9,16 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/internal/backoff"
 )
 
 const (
 	// maxChanges bounds a task, so that the first replicas of a large topic serve
 	// while the rest are made.
-	maxChanges   = 64
-	maxMarks     = 8
-	maxRetryWait = time.Minute
+	maxChanges     = 64
+	maxMarks       = 8
+	firstRetryWait = time.Second
+	maxRetryWait   = time.Minute
 )
 
 // folders is a directory's work on replica folders. Changes run in order, one
@@ -25,7 +27,7 @@ type folders struct {
 	replicas int // current and future copies, those being made included
 	strays   int
 	// unsorted holds what a scan found until there is metadata to judge it by.
-	unsorted []layout.Replica
+	unsorted []layout.Copy
 	// doomed names the copies to delete that may still be current. It outlasts
 	// an outage of the directory.
 	doomed map[assignment.Key]bool
@@ -37,38 +39,28 @@ type folders struct {
 
 	queued, running []change
 	postponed       []change
-	changeRetry     backoff
+	changeRetry     backoff.Timer
 
-	trash      []layout.Replica
+	trash      []layout.Copy
 	purging    int
-	purgeRetry backoff
+	purgeRetry backoff.Timer
 }
 
-func keyOf(f layout.Replica) assignment.Key {
-	return assignment.Key{TopicID: f.TopicID, Index: f.Partition}
-}
-
-type backoff struct {
-	at   time.Time
-	wait time.Duration
-}
-
-func (b *backoff) failed(now time.Time) {
-	b.wait = min(max(2*b.wait, time.Second), maxRetryWait)
-	b.at = now.Add(b.wait)
+func keyOf(f layout.Copy) assignment.Key {
+	return assignment.Key{TopicID: f.TopicID, Index: f.Index}
 }
 
 // change creates a folder or marks it. Its done is called at most once.
 type change struct {
-	folder layout.Replica
+	folder layout.Copy
 	create bool
 	to     layout.State
 	insist bool // it is repeated until it succeeds, or its folder is gone
-	done   func(layout.Replica, error)
+	done   func(layout.Copy, error)
 }
 
 // scanned takes a directory's contents, which replace what was known of them.
-func (c *Core) scanned(d *dir, found []layout.Replica) {
+func (c *Core) scanned(d *dir, found []layout.Copy) {
 	c.forgetCopies(d)
 	doomed := d.doomed
 	d.folders = folders{}
@@ -111,7 +103,7 @@ func (c *Core) sortFolders(d *dir) {
 }
 
 // discard deletes a folder or sets it aside, trying until that is done.
-func (c *Core) discard(d *dir, f layout.Replica, to layout.State) {
+func (c *Core) discard(d *dir, f layout.Copy, to layout.State) {
 	doom := to == layout.Deleted && f.State == layout.Current
 	if doom {
 		if d.doomed == nil {
@@ -122,7 +114,7 @@ func (c *Core) discard(d *dir, f layout.Replica, to layout.State) {
 	if d.phase != serving {
 		return
 	}
-	d.enqueue(change{folder: f, to: to, insist: true, done: func(marked layout.Replica, err error) {
+	d.enqueue(change{folder: f, to: to, insist: true, done: func(marked layout.Copy, err error) {
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && d.phase == serving: // someone else has removed it
 		case err != nil:
@@ -145,7 +137,7 @@ func (d *dir) enqueue(ch change) {
 
 // changed takes the outcome of a change. Its name stays in use throughout, so a
 // further change that done queues leaves no gap.
-func (c *Core) changed(d *dir, ch change, result layout.Replica, err error) {
+func (c *Core) changed(d *dir, ch change, result layout.Copy, err error) {
 	use := d.inUse[nameOf(ch.folder)]
 	if ch.insist && err != nil && !errors.Is(err, fs.ErrNotExist) {
 		use.err, d.postponed = err, append(d.postponed, ch)
@@ -162,16 +154,16 @@ func (d *dir) abandonFolders(cause error) {
 	abandoned := slices.Concat(d.running, d.queued)
 	d.running, d.queued = nil, nil
 	for _, ch := range abandoned {
-		ch.done(layout.Replica{}, cause)
+		ch.done(layout.Copy{}, cause)
 	}
 	d.postponed, d.unsorted, d.unmarked, d.names = nil, nil, nil, names{}
 }
 
 func (c *Core) tendFolders(d *dir) {
 	c.tendEndings(d)
-	if len(d.postponed) > 0 && !c.now.Before(d.changeRetry.at) {
+	if len(d.postponed) > 0 && d.changeRetry.Due(c.now) {
 		d.queued, d.postponed = append(d.queued, d.postponed...), nil
-		d.changeRetry.failed(c.now)
+		d.changeRetry.Failed(c.now, firstRetryWait, maxRetryWait)
 	}
 	for d.running == nil && len(d.queued) < maxMarks && len(d.unmarked) > 0 {
 		r := d.unmarked[0]
@@ -183,7 +175,7 @@ func (c *Core) tendFolders(d *dir) {
 	if len(d.queued) > 0 && d.running == nil {
 		c.runChanges(d)
 	}
-	if len(d.trash) > 0 && d.purging == 0 && !c.now.Before(d.purgeRetry.at) {
+	if len(d.trash) > 0 && d.purging == 0 && d.purgeRetry.Due(c.now) {
 		c.purge(d)
 	}
 }
@@ -214,7 +206,7 @@ func (c *Core) each(d *dir, n int, io func(layout.Dir, int) error, done func([]e
 
 func (c *Core) runChanges(d *dir) {
 	n := min(len(d.queued), maxChanges)
-	batch, results := slices.Clone(d.queued[:n]), make([]layout.Replica, n)
+	batch, results := slices.Clone(d.queued[:n]), make([]layout.Copy, n)
 	clear(d.queued[:n])
 	d.running, d.queued = batch, d.queued[n:]
 	c.each(d, n, func(gated layout.Dir, i int) (err error) {
@@ -230,7 +222,7 @@ func (c *Core) runChanges(d *dir) {
 			c.changed(d, ch, results[i], errs[i])
 		}
 		if len(d.postponed) == 0 {
-			d.changeRetry = backoff{}
+			d.changeRetry = backoff.Timer{}
 		}
 	})
 }
@@ -243,15 +235,15 @@ func (c *Core) purge(d *dir) {
 	c.each(d, len(batch), func(gated layout.Dir, i int) error {
 		return c.cfg.Layout.Purge(gated, batch[i])
 	}, func(errs []error) {
-		var left []layout.Replica
+		var left []layout.Copy
 		for i, err := range errs {
 			if err != nil {
 				left = append(left, batch[i])
 			}
 		}
 		d.trash, d.purging = append(d.trash, left...), 0
-		if d.purgeRetry.failed(c.now); left == nil {
-			d.purgeRetry = backoff{}
+		if d.purgeRetry.Failed(c.now, firstRetryWait, maxRetryWait); left == nil {
+			d.purgeRetry = backoff.Timer{}
 		}
 	})
 }

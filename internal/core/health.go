@@ -11,6 +11,7 @@ import (
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/backoff"
 )
 
 const (
@@ -35,8 +36,7 @@ type health struct {
 	reserved   bool // the reserve was made, or tried for
 	releaseDue bool
 	// A quota shows in no figure, so only trying tells whether it is still hit.
-	resumeAt   time.Time
-	resumeWait time.Duration
+	resume backoff.Timer
 }
 
 // checkHealth probes the directories and looks for stuck operations.
@@ -177,11 +177,10 @@ func (c *Core) probed(d *dir, p *probe, wasFull bool) {
 
 func (c *Core) wentFull(d *dir) {
 	d.releaseDue, d.reserved = true, false
-	if c.now.Sub(d.resumeAt) > 2*maxResumeWait {
-		d.resumeWait = 0
+	if c.now.Sub(d.resume.At) > 2*maxResumeWait {
+		d.resume = backoff.Timer{}
 	}
-	d.resumeWait = min(max(2*d.resumeWait, c.cfg.ProbeInterval), maxResumeWait)
-	d.resumeAt = c.now.Add(d.resumeWait)
+	d.resume.Failed(c.now, c.cfg.ProbeInterval, maxResumeWait)
 }
 
 // tendReserve holds space back while there is plenty, lets go of it when there
@@ -193,13 +192,13 @@ func (c *Core) tendReserve(d *dir, probeDue bool) {
 	switch {
 	case d.releaseDue:
 		d.releaseDue = false
-		io = func(gated layout.Dir) error { return space.Release(gated.FS, gated.Path) }
+		io = func(gated layout.Dir) error { return space.Unreserve(gated.FS, gated.Path) }
 	case !probeDue:
 		return
 	case !full && !d.reserved && size > 0:
 		d.reserved = true
 		io = func(gated layout.Dir) error { return space.Reserve(gated.FS, gated.Path, size) }
-	case full && !c.now.Before(d.resumeAt) && !c.cfg.Watermarks.Full(d.usage, true):
+	case full && d.resume.Due(c.now) && !c.cfg.Watermarks.Full(d.usage, true):
 		resume = true
 		io = func(gated layout.Dir) error {
 			if err := space.Reserve(gated.FS, gated.Path, size); err != nil {

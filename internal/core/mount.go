@@ -141,7 +141,7 @@ type mounter struct {
 	data  bool
 	meta  metaprops.Dir
 	probe probe
-	found []layout.Replica
+	found []layout.Copy
 }
 
 func (m *mounter) run(d layout.Dir) error {
@@ -192,7 +192,7 @@ func (m *mounter) addID(fsys disk.FS) error {
 // makingRoom tries again without the reserve if the disk is full.
 func (m *mounter) makingRoom(d layout.Dir, try func() error) error {
 	err := try()
-	if err != nil && outOfSpace(m.cfg.Classify(err)) && space.Release(d.FS, d.Path) == nil {
+	if err != nil && outOfSpace(m.cfg.Classify(err)) && space.Unreserve(d.FS, d.Path) == nil {
 		return try()
 	}
 	return err

@@ -13,7 +13,7 @@ type folderName struct {
 	partition int32
 }
 
-func nameOf(f layout.Replica) folderName { return folderName{f.Topic, f.Partition} }
+func nameOf(f layout.Copy) folderName { return folderName{f.Topic, f.Index} }
 
 func (r *replica) name() folderName { return folderName{r.partition.Topic, r.partition.Index} }
 

@@ -62,21 +62,21 @@ type folder struct {
 }
 
 // addFolder returns the copy to add with the folder.
-func (r *replica) addFolder(d *dir, f layout.Replica) assignment.Copy {
+func (r *replica) addFolder(d *dir, f layout.Copy) assignment.Copy {
 	r.folders = append(r.folders, folder{name: f.Name, dir: d})
 	return assignment.Copy{Dir: d.id, Homes: f.Homes}
 }
 
 // placed is a copy as its directory's layout knows it.
 type placed struct {
-	layout.Replica
+	layout.Copy
 	dir *dir
 }
 
 func (r *replica) placed(i int) placed {
 	p := r.partition
-	return placed{layout.Replica{
-		Topic: p.Topic, Partition: p.Index, TopicID: p.TopicID, Name: r.folders[i].name, Homes: r.Copies[i].Homes,
+	return placed{layout.Copy{
+		Topic: p.Topic, Index: p.Index, TopicID: p.TopicID, Name: r.folders[i].name, Homes: r.Copies[i].Homes,
 	}, r.folders[i].dir}
 }
 
@@ -173,7 +173,7 @@ func (c *Core) loadReplicas() {
 	c.replicas, c.exposed = map[assignment.Key]*replica{}, map[dirid.ID]map[*replica]bool{}
 	for _, p := range c.view.Partitions() {
 		if _, member := p.Dir(c.disks.Broker); member {
-			c.addReplica(c.view.Follow(p.Key))
+			c.addReplica(c.view.Shared(p.Key))
 		}
 	}
 	for _, d := range c.dirs {
@@ -191,7 +191,7 @@ func (c *Core) addReplica(p *assignment.Partition) *replica {
 var errRemoved = errors.Wrap(errcode.NotLeaderOrFollower, "the replica was removed from this node")
 
 func (c *Core) partitionChanged(key assignment.Key) {
-	p := c.view.Follow(key)
+	p := c.view.Shared(key)
 	member := p != nil && slices.Contains(p.Replicas, c.disks.Broker)
 	switch r := c.replicas[key]; {
 	case member && r == nil:
@@ -206,7 +206,7 @@ func (c *Core) partitionChanged(key assignment.Key) {
 			c.emit(Event{Kind: Removed, Partition: *r.partition, Copy: open})
 		}
 		for _, f := range r.takeFolders(everyFolder) {
-			c.discard(f.dir, f.Replica, layout.Deleted)
+			c.discard(f.dir, f.Copy, layout.Deleted)
 		}
 	}
 }
@@ -232,7 +232,7 @@ func (c *Core) forgetReplicas(cause error) {
 		c.closeCopy(r, cause)
 		c.removeReplica(r, cause)
 		for _, f := range r.takeFolders(everyFolder) {
-			f.dir.unsorted = append(f.dir.unsorted, f.Replica)
+			f.dir.unsorted = append(f.dir.unsorted, f.Copy)
 		}
 	}
 	for _, d := range c.dirs {

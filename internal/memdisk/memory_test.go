@@ -80,9 +80,9 @@ func BenchmarkReplicaFolders(b *testing.B) {
 				m, _ := mounted()
 				dir, before := layout.Dir{FS: m, Path: "/mnt/d", ID: dirid.ID{1}}, liveBytes()
 				for i := range folders {
-					var r layout.Replica
+					var r layout.Copy
 					topic := i / perTopic
-					r.Topic, r.Partition = fmt.Sprint("orders", topic), int32(i%perTopic*100)
+					r.Topic, r.Index = fmt.Sprint("orders", topic), int32(i%perTopic*100)
 					r.TopicID, r.State = dirid.ID{1, byte(topic), byte(topic >> 8)}, layout.Current
 					require.NoError(b, failure(layout.Kafka{}.Create(dir, r)))
 				}

@@ -23,7 +23,7 @@ func (r *Recorder) leadership(u *assignment.Update) {
 	touched := map[*lane]bool{}
 	var routes [][2]*lane
 	moved := map[[2]*lane]map[string]bool{}
-	for _, key := range u.Removed {
+	for _, key := range u.RemovedPartitions {
 		if last, ok := r.leaders[key]; ok {
 			touched[last.lane] = true
 			delete(last.lane.leads, last.name)

@@ -143,7 +143,7 @@ func (m *model) commit() {
 		return
 	}
 	m.offset++
-	u := assignment.Update{Offset: m.offset, Partitions: r.Partitions, Removed: r.Removed}
+	u := assignment.Update{Offset: m.offset, Partitions: r.Partitions, RemovedPartitions: r.Removed}
 	for _, b := range r.Brokers {
 		u.Brokers = append(u.Brokers, b.Broker)
 	}

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/plot"
 )
 
 // Failure is a run that went wrong, cut down to the steps that matter.
@@ -68,9 +69,8 @@ func Check(t rapid.TB, sys sim.System) {
 		}
 	}()
 	rapid.Check(t, func(t *rapid.T) {
-		g := sim.NewGenerator(chooser(t))
-		g.Shape.Seed = uint64(chooser(t)(1 << 16))
-		c, err := sim.New(g.Shape, sys)
+		g := plot.New(chooser(t))
+		c, err := sim.New(sim.Shape{Brokers: g.Brokers, Dirs: g.Dirs, NoIDs: g.NoIDs, Seed: uint64(chooser(t)(1 << 16))}, sys)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -52,7 +52,7 @@ func (a *Active) Stop(cause error) {
 
 // tick does what is due, and says when to call it again.
 func (a *Active) tick(due time.Time) (decision controller.Decision, next time.Time) {
-	timeout := a.machine.cfg.SessionTimeout
+	timeout := a.machine.cfg.BrokerSessionTimeout
 	a.machine.decide(func(c *controller.Controller, now time.Time) {
 		// Heartbeats could not be heard while the process stood still. Waking
 		// often is what makes such a pause show.
@@ -60,7 +60,7 @@ func (a *Active) tick(due time.Time) (decision controller.Decision, next time.Ti
 			c.Activate(now)
 		}
 		decision, next = c.Tick(now), now.Add(timeout/8)
-		if wake := c.NextWake(); !wake.IsZero() && wake.Before(next) {
+		if wake := c.Wake(); !wake.IsZero() && wake.Before(next) {
 			next = wake
 		}
 	})

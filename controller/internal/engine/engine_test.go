@@ -94,7 +94,7 @@ func TestAReplicaThatLeavesAndReturnsIsNotRemoved(t *testing.T) {
 		require.NoError(t, s.Reassign(t.Context(), back, []int32{1, 2}))
 		<-updates
 		u := <-updates
-		assert.Equal(t, []assignment.Key{gone}, u.Removed)
+		assert.Equal(t, []assignment.Key{gone}, u.RemovedPartitions)
 		require.Len(t, u.Partitions, 1)
 		assert.Equal(t, []dirid.ID{dirid.Unknown, dirid.Unknown}, u.Partitions[0].Dirs)
 	})
@@ -142,7 +142,7 @@ func TestAStormOfRecordsIsMerged(t *testing.T) {
 func TestAPausedControllerDoesNotBlameItsBrokers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		active, s := start(t)
-		const timeout = controller.DefaultSessionTimeout
+		const timeout = heartbeat.DefaultSessionTimeout
 		active.Stop(context.Canceled)
 		due := time.Now()
 		time.Sleep(2 * timeout)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // Machine is a state machine behind locks, with its watchers.
@@ -32,8 +33,8 @@ type Machine struct {
 
 // NewMachine returns a machine with no brokers or topics.
 func NewMachine(cfg controller.Config) *Machine {
-	if cfg.SessionTimeout <= 0 {
-		cfg.SessionTimeout = controller.DefaultSessionTimeout
+	if cfg.BrokerSessionTimeout <= 0 {
+		cfg.BrokerSessionTimeout = heartbeat.DefaultSessionTimeout
 	}
 	return &Machine{cfg: cfg, state: controller.New(cfg, time.Now()), watchers: map[assignment.Scope][]*watcher{}}
 }

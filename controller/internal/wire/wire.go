@@ -9,6 +9,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // Codec writes the values that it is pointed at, or reads into them. After an
@@ -47,7 +48,7 @@ func (c *Codec) Fail(why string) {
 }
 
 // Int codes a number as a zigzag varint.
-func Int[T ~int | ~int32 | ~int64 | ~uint8 | ~uint16](c *Codec, v *T) {
+func Int[T ~int | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16](c *Codec, v *T) {
 	if !c.reading {
 		c.buf = binary.AppendVarint(c.buf, int64(*v))
 		return
@@ -149,13 +150,14 @@ func (c *Codec) Key(key *assignment.Key) {
 	Int(c, &key.Index)
 }
 
-// Endpoints codes a list of names, hosts and ports.
-func (c *Codec) Endpoints(list *[]assignment.Endpoint) {
-	for i := range List(c, list, 3) {
+// Listeners codes a list of names, hosts, ports and protocols.
+func (c *Codec) Listeners(list *[]heartbeat.Listener) {
+	for i := range List(c, list, 4) {
 		e := &(*list)[i]
 		c.String(&e.Name)
 		c.String(&e.Host)
 		Int(c, &e.Port)
+		Int(c, &e.Protocol)
 	}
 }
 
@@ -169,7 +171,7 @@ func (c *Codec) Broker(b *assignment.Broker) {
 	c.ID(&b.Incarnation)
 	c.Flags(&b.Fenced, &b.ShuttingDown)
 	c.IDs(&b.Dirs)
-	c.IDs(&b.Cordoned)
-	c.Endpoints(&b.Endpoints)
+	c.IDs(&b.CordonedDirs)
+	c.Listeners(&b.Listeners)
 	c.String(&b.Rack)
 }

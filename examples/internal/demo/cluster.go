@@ -26,7 +26,7 @@ type Cluster struct {
 func Start(ctx context.Context, root string, adjust func(*logdirs.Config)) (*Cluster, error) {
 	quiet := slog.New(slog.DiscardHandler)
 	controller, err := local.Open(filepath.Join(root, "controller"),
-		local.Config{ClusterID: "demo", SessionTimeout: SessionTimeout, Logger: quiet})
+		local.Config{ClusterID: "demo", BrokerSessionTimeout: SessionTimeout, Logger: quiet})
 	if err != nil {
 		return nil, err
 	}

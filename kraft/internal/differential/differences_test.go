@@ -188,10 +188,10 @@ var differences = []difference{
 		name: "Registering again with cordoned directories",
 		risk: on(func(tr trial, st register) bool {
 			b := tr.before.Brokers[st.broker]
-			return b.Incarnation == st.incarnation && b.Cordoned != nil
+			return b.Incarnation == st.incarnation && b.CordonedDirs != nil
 		}),
 		shows: on(func(tr trial, st register) bool {
-			return tr.kafka.Brokers[st.broker].Cordoned == nil && tr.ours.Brokers[st.broker].Cordoned != nil
+			return tr.kafka.Brokers[st.broker].CordonedDirs == nil && tr.ours.Brokers[st.broker].CordonedDirs != nil
 		}),
 	},
 	{
@@ -307,7 +307,7 @@ var differences = []difference{
 		risk: on(func(tr trial, st reassign) bool {
 			return slices.ContainsFunc(st.replicas, func(id int32) bool {
 				b := tr.before.Brokers[id]
-				return subset(b.Dirs, b.Cordoned) && slices.Contains(tr.before.Partitions[st.ref].Replicas, id)
+				return subset(b.Dirs, b.CordonedDirs) && slices.Contains(tr.before.Partitions[st.ref].Replicas, id)
 			})
 		}),
 		shows: func(tr trial) bool {

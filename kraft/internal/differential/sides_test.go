@@ -122,7 +122,7 @@ func (s *side) observe(u assignment.Update) state {
 	st := state{map[int32]assignment.Broker{}, map[ref]assignment.Partition{}}
 	for _, b := range u.Brokers {
 		s.epochs[b.ID] = b.Epoch
-		b.Epoch, b.Dirs, b.Cordoned = int64(slices.Index(s.given, b.Epoch)), orNil(b.Dirs), orNil(b.Cordoned)
+		b.Epoch, b.Dirs, b.CordonedDirs = int64(slices.Index(s.given, b.Epoch)), orNil(b.Dirs), orNil(b.CordonedDirs)
 		st.Brokers[b.ID] = b
 	}
 	for _, p := range u.Partitions {
@@ -304,7 +304,7 @@ func (k *theirs) catchUp(ctx context.Context) assignment.Update {
 		for _, id := range u.RemovedBrokers {
 			delete(k.brokers, id)
 		}
-		for _, key := range u.Removed {
+		for _, key := range u.RemovedPartitions {
 			delete(k.partitions, key)
 		}
 	}

@@ -209,7 +209,7 @@ func (g generator) register(id int32) step {
 }
 
 func (g generator) beat(id int32) step {
-	s := beat{sender: g.sender(id), behind: g.oneIn(10), fence: g.oneIn(7), shutDown: g.oneIn(20), cordoned: g.Brokers[id].Cordoned}
+	s := beat{sender: g.sender(id), behind: g.oneIn(10), fence: g.oneIn(7), shutDown: g.oneIn(20), cordoned: g.Brokers[id].CordonedDirs}
 	if g.oneIn(4) {
 		s.offline = append(g.dirs(id, g.IntN(2)), g.dir(id))
 	}

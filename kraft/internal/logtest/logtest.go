@@ -62,13 +62,13 @@ var noTags = []byte{0}
 
 // Register returns a RegisterBrokerRecord.
 func Register(b assignment.Broker) []byte {
-	endpoints := kbin.AppendCompactArrayLen(nil, len(b.Endpoints))
-	for _, e := range b.Endpoints {
-		endpoints = slices.Concat(endpoints, String(e.Name), String(e.Host), kbin.AppendUint16(nil, e.Port), []byte{0, 0}, noTags)
+	listeners := kbin.AppendCompactArrayLen(nil, len(b.Listeners))
+	for _, e := range b.Listeners {
+		listeners = slices.Concat(listeners, String(e.Name), String(e.Host), kbin.AppendUint16(nil, e.Port), kbin.AppendInt16(nil, int16(e.Protocol)), noTags)
 	}
 	features := slices.Concat([]byte{2}, String("metadata.version"), []byte{0, 17, 0, 33}, noTags)
-	return Record(0, 4, Int32(b.ID), []byte{0}, b.Incarnation[:], Int64(b.Epoch), endpoints, features, String(b.Rack),
-		kbin.AppendBool(nil, b.Fenced), kbin.AppendBool(nil, b.ShuttingDown), Tags{0: Dirs(b.Dirs...), 1: Dirs(b.Cordoned...)}.Bytes())
+	return Record(0, 4, Int32(b.ID), []byte{0}, b.Incarnation[:], Int64(b.Epoch), listeners, features, String(b.Rack),
+		kbin.AppendBool(nil, b.Fenced), kbin.AppendBool(nil, b.ShuttingDown), Tags{0: Dirs(b.Dirs...), 1: Dirs(b.CordonedDirs...)}.Bytes())
 }
 
 // Topic returns a TopicRecord.

@@ -10,6 +10,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/kraft/internal/logtest"
 	"github.com/logdirs/logdirs/kraft/internal/metalog"
 )
@@ -19,7 +20,7 @@ var (
 
 	broker = assignment.Broker{
 		ID: 1, Epoch: 7, Incarnation: dirid.ID{7}, Fenced: true, Dirs: []dirid.ID{dirA, dirB}, Rack: "east",
-		Endpoints: []assignment.Endpoint{{Name: "PLAINTEXT", Host: "one", Port: 9092}},
+		Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: "one", Port: 9092, Protocol: heartbeat.SASLSSL}},
 	}
 	mine  = partition(0, 1, 2)
 	other = partition(1, 2, 3)
@@ -165,9 +166,9 @@ func TestPartitionsEnterAndLeaveTheScopeWhole(t *testing.T) {
 		Key: other.Key, Topic: "orders", Replicas: []int32{1, 2, 3}, Dirs: []dirid.ID{dirA, dirB, dirB}, ISR: []int32{2, 3},
 		Adding: []int32{1}, Leader: 3, LeaderEpoch: 1, PartitionEpoch: 2,
 	}}, r.commit(enter)[0].Partitions)
-	require.Equal(t, []assignment.Update{{Offset: 6, Removed: []assignment.Key{other.Key}}}, r.commit(leave))
+	require.Equal(t, []assignment.Update{{Offset: 6, RemovedPartitions: []assignment.Key{other.Key}}}, r.commit(leave))
 	require.Equal(t, []assignment.Update{{Offset: 8}}, r.commit(enter, leave), "the reader never had it")
-	require.Equal(t, []assignment.Update{{Offset: 9, Removed: []assignment.Key{mine.Key}}}, r.commit(logtest.RemoveTopic(topicID)))
+	require.Equal(t, []assignment.Update{{Offset: 9, RemovedPartitions: []assignment.Key{mine.Key}}}, r.commit(logtest.RemoveTopic(topicID)))
 }
 
 func TestBrokerChanges(t *testing.T) {
@@ -181,11 +182,11 @@ func TestBrokerChanges(t *testing.T) {
 	require.NoError(t, err)
 	want.Fenced = false
 	expect(unfence)
-	want.Dirs, want.Cordoned = []dirid.ID{dirB}, []dirid.ID{dirA, dirB}
+	want.Dirs, want.CordonedDirs = []dirid.ID{dirB}, []dirid.ID{dirA, dirB}
 	expect(logtest.Record(17, 3, sender, logtest.Tags{2: logtest.Dirs(dirB), 3: logtest.Dirs(dirB, dirA)}.Bytes()))
 	want.ShuttingDown = true
 	expect(logtest.Record(17, 3, sender, logtest.Tags{0: {0}, 1: {1}, 2: logtest.Dirs(), 3: {0}}.Bytes()))
-	want.Cordoned = nil
+	want.CordonedDirs = nil
 	expect(logtest.Record(17, 3, sender, logtest.Tags{3: logtest.Dirs()}.Bytes()))
 	want.Fenced = true
 	expect(logtest.Record(7, 0, sender, []byte{0}))

@@ -25,14 +25,14 @@ func FuzzRecords(f *testing.F) {
 			return
 		}
 		for _, u := range r.take() {
-			keys := slices.Clone(u.Removed)
+			keys := slices.Clone(u.RemovedPartitions)
 			for _, p := range u.Partitions {
 				require.Contains(t, p.Replicas, int32(1))
 				require.Contains(t, []int{0, len(p.Replicas)}, len(p.Dirs))
 				keys = append(keys, p.Key)
 			}
 			slices.SortFunc(keys, assignment.Key.Compare)
-			require.Len(t, slices.Compact(keys), len(u.Removed)+len(u.Partitions), "each is named once")
+			require.Len(t, slices.Compact(keys), len(u.RemovedPartitions)+len(u.Partitions), "each is named once")
 		}
 	})
 }

@@ -216,7 +216,7 @@ func (m *image) update(offset int64) assignment.Update {
 		if t := m.topics[key.TopicID]; m.visible(t, key.Index) {
 			u.Partitions = append(u.Partitions, m.work.export(key, t.name))
 		} else if m.changed[key] {
-			u.Removed = append(u.Removed, key)
+			u.RemovedPartitions = append(u.RemovedPartitions, key)
 		}
 	}
 	// New maps, since a cleared one would keep the size of the largest change.

@@ -9,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // kind is the API key of a metadata record.
@@ -142,8 +143,9 @@ func (r *reader) registration(version uint32) (b assignment.Broker, synced bool)
 	}
 	b.Incarnation, b.Epoch = r.id(), r.Int64()
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
-		b.Endpoints = append(b.Endpoints, assignment.Endpoint{Name: r.CompactString(), Host: r.CompactString(), Port: r.Uint16()})
-		r.Int16() // security protocol
+		b.Listeners = append(b.Listeners, heartbeat.Listener{
+			Name: r.CompactString(), Host: r.CompactString(), Port: r.Uint16(), Protocol: heartbeat.Protocol(r.Int16()),
+		})
 		r.skipTags()
 	}
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
@@ -160,7 +162,7 @@ func (r *reader) registration(version uint32) (b assignment.Broker, synced bool)
 		case 0:
 			b.Dirs = r.sortedDirs(nil)
 		case 1:
-			b.Cordoned = r.sortedDirs(nil)
+			b.CordonedDirs = r.sortedDirs(nil)
 		}
 	})
 	return b, synced
@@ -181,7 +183,7 @@ func (r *reader) brokerChange(b *assignment.Broker) {
 				b.Dirs = dirs
 			}
 		case 3:
-			b.Cordoned = r.sortedDirs(b.Cordoned)
+			b.CordonedDirs = r.sortedDirs(b.CordonedDirs)
 		}
 	})
 }

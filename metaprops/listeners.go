@@ -1,0 +1,139 @@
+package metaprops
+
+import (
+	"cmp"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/hostport"
+)
+
+// Listeners returns the addresses that a broker advertises: advertised.listeners
+// or else listeners, without those of a controller. As in Kafka, the default is
+// PLAINTEXT://:9092, and an empty host means this machine's name.
+func (c ServerConfig) Listeners() ([]heartbeat.Listener, error) {
+	e := c.firstSet("advertised.listeners", "listeners")
+	e.value = cmp.Or(e.value, "PLAINTEXT://:9092")
+	var listeners []heartbeat.Listener
+	for _, item := range e.list() {
+		name, addr, ok := strings.Cut(item, "://")
+		switch name = strings.ToUpper(name); {
+		case !ok || name == "":
+			return nil, e.flaw("has %q, which is not NAME://host:port", item)
+		case slices.Contains(c.controllerNames(), name):
+			continue
+		case slices.ContainsFunc(listeners, func(l heartbeat.Listener) bool { return l.Name == name }):
+			return nil, e.flaw("names %s twice", name)
+		}
+		l, err := c.listener(e, name, addr)
+		if err != nil {
+			return nil, err
+		}
+		if ip, err := netip.ParseAddr(l.Host); err == nil && ip.IsUnspecified() {
+			return nil, e.flaw("has %q, which no client can reach: set advertised.listeners to an address that it can", item)
+		}
+		if l.Host == "" {
+			if l.Host, err = os.Hostname(); err != nil {
+				return nil, errors.WithStack(err)
+			}
+		}
+		listeners = append(listeners, l)
+	}
+	if len(listeners) == 0 {
+		return nil, e.flaw("has only controller listeners, and a broker needs one of its own")
+	}
+	return listeners, nil
+}
+
+// Controllers returns where a broker looks for its controllers: the addresses in
+// controller.quorum.bootstrap.servers or else controller.quorum.voters, under the
+// first of controller.listener.names.
+func (c ServerConfig) Controllers() ([]heartbeat.Listener, error) {
+	const voters = "controller.quorum.voters"
+	e, names := c.firstSet("controller.quorum.bootstrap.servers", voters), c.controllerNames()
+	switch {
+	case len(e.list()) == 0:
+		return nil, disk.Flaw{Text: "neither controller.quorum.bootstrap.servers nor " + voters + " is set"}
+	case len(names) == 0:
+		return nil, disk.Flaw{Text: "controller.listener.names is not set"}
+	}
+	var controllers []heartbeat.Listener
+	for _, item := range e.list() {
+		addr, ok := item, true
+		if e.key == voters {
+			if _, addr, ok = strings.Cut(item, "@"); !ok {
+				return nil, e.flaw("has %q, which is not id@host:port", item)
+			}
+		}
+		l, err := c.listener(e, names[0], addr)
+		if err != nil {
+			return nil, err
+		}
+		controllers = append(controllers, l)
+	}
+	return controllers, nil
+}
+
+// firstSet returns the entry of key, or of fallback if that is missing or empty.
+func (c ServerConfig) firstSet(key, fallback string) entry {
+	if len(c.entries[key].list()) == 0 {
+		key = fallback
+	}
+	e := c.entries[key]
+	e.key = key
+	return e
+}
+
+func (c ServerConfig) controllerNames() []string {
+	e := c.entries["controller.listener.names"]
+	e.value = strings.ToUpper(e.value)
+	return e.list()
+}
+
+func (c ServerConfig) listener(in entry, name, addr string) (l heartbeat.Listener, err error) {
+	if l.Host, l.Port, err = hostport.Split(addr); err != nil {
+		return l, in.flaw("has %q: %v", addr, err)
+	}
+	l.Name = name
+	l.Protocol, err = c.protocol(name)
+	return l, err
+}
+
+// protocol returns a listener's security protocol.
+func (c ServerConfig) protocol(listener string) (heartbeat.Protocol, error) {
+	const key = "listener.security.protocol.map"
+	known := []string{
+		heartbeat.Plaintext: "PLAINTEXT", heartbeat.SSL: "SSL",
+		heartbeat.SASLPlaintext: "SASL_PLAINTEXT", heartbeat.SASLSSL: "SASL_SSL",
+	}
+	var name string
+	e := c.entries[key]
+	for _, item := range e.list() {
+		if from, to, _ := strings.Cut(item, ":"); strings.EqualFold(strings.TrimSpace(from), listener) {
+			name = strings.ToUpper(strings.TrimSpace(to))
+		}
+	}
+	if e.value == "" {
+		// Without a map, a listener is named after its protocol. Kafka assumes
+		// plain text for a controller's only if no other listener is secured.
+		secured := slices.ContainsFunc(append(c.entries["listeners"].list(), c.controllerNames()...), func(item string) bool {
+			item = strings.ToUpper(item)
+			return strings.HasPrefix(item, "SSL") || strings.HasPrefix(item, "SASL")
+		})
+		name = listener
+		if !secured && slices.Contains(c.controllerNames(), listener) {
+			name = known[heartbeat.Plaintext]
+		}
+	}
+	if i := slices.Index(known, name); i >= 0 {
+		return heartbeat.Protocol(i), nil
+	}
+	e.key = key
+	return 0, e.flaw("must map listener %s to one of %s", listener, strings.Join(known, ", "))
+}

@@ -1,0 +1,226 @@
+// Package plot makes up the steps of random scenarios.
+package plot
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/logdirs/logdirs/internal/memdisk"
+)
+
+// Generator makes up steps from a source of choices, which is how seeds and
+// rapid share one fault model. choose(n) returns a number from 0 to n-1, and lower
+// numbers give simpler runs.
+type Generator struct {
+	// The cluster that the steps are for.
+	Brokers, Dirs int
+	NoIDs         bool
+
+	mix    []string
+	setup  []string
+	choose func(int) int
+	// Faults that meet on one broker, disk and partition find more than scattered
+	// ones, so most steps aim at these.
+	broker, dir int
+	partition   string
+}
+
+// plots are short runs of steps, with $-words to fill in. Each step of a plot is
+// sometimes left out, and the rest of the run may come between them.
+func plots() []string {
+	return []string{
+		"fail $disk; $wait; repair $disk; restore $disk",
+		"fail $held; $wait",
+		"readonly $disk; $wait; repair $disk; restore $disk",
+		"error $disk $errno $op count=$count; $wait; repair $disk; restore $disk",
+		"error $held EIO $write; $wait; restore $disk",
+		"fill $disk; $wait; repair $disk",
+		"fill b1/$part; fill $anybroker/$part; fill $anybroker/$part; $wait",
+		"hang $disk $hang; $wait; repair $disk",
+		"slow $disk $slow; $wait; repair $disk",
+		"unmount $disk; $wait; repair $disk; restore $disk",
+		"blank $disk; $wait; replace $disk",
+		"kill $broker; blank $held; replace $disk; start $broker",
+		"fail $disk; $wait; retire $disk",
+		"unlist $disk; start $broker; $wait; list $disk; start $broker",
+		"repath $disk; start $broker",
+		"swap $disk $broker/$dir; start $broker",
+		"swap $disk $anybroker/$dir; start all; $wait",
+		"clone $disk; start $broker",
+		"mv $held $dir; start $broker",
+		"rm $held; start $broker",
+		"untrack $broker; fail $disk; start $broker",
+		"move $held $dir; $blink; cancel $held",
+		"move $held $dir; $blink; fail $broker/$dir",
+		"crash $broker after=$count; move $held $dir; $wait; start $broker",
+		"hold $broker assign; move $held $dir; $wait; fail $broker/$dir; pass $broker; $blink; release $broker",
+		"cordon $disk; $wait; uncordon $disk",
+		"kill $broker; $wait; start $broker",
+		"stop $broker; $wait; start $broker",
+		"crash $broker; $wait; start $broker",
+		"crash all; start all",
+		"kill $other; kill $other; $wait; start all",
+		"crash $broker after=$count; $create; $wait; start $broker",
+		"kill $broker; start $broker; crash $broker after=$count; $wait; start $broker",
+		"drop $broker; $wait; connect $broker",
+		"drop $broker $traffic; $wait; connect $broker",
+		"drop $broker assign; delete $topic; $create; $blink; fail $disk; $wait",
+		"drop $broker heartbeat; $wait; fail $disk; connect $broker",
+		"mute $broker $traffic; $wait; connect $broker",
+		"hold $broker $traffic; $wait; pass $broker; $wait; release $broker shuffled",
+		"hold $broker metadata; $wait; connect $broker",
+		"noise $someone $delay loss=$percent repeat=$percent; $wait; connect all",
+		"controller failover",
+		"controller slow; $wait; controller failover",
+		"controller pause; $wait; controller resume",
+		"controller overload; fail $disk; $wait; fail $broker/$dir; $wait; controller resume",
+		"controller overload; fail $disk; run 28s; fail $broker/$dir; run 15s; controller resume",
+		"controller slow; hang $disk; hang $other/$dir; run 6s; controller failover; run 1s; repair $disk",
+		"drop all; run 12s; fail $held; run 3s; connect $broker; $wait; connect all",
+		"drop $broker; run 12s; fail $disk; fail $broker/$dir; run 3s; connect $broker",
+		"drop $broker assign; delete $topic; $create; run 300ms; fail $disk; run 45s; connect $broker",
+		"stop $broker; hold all isr; start $broker; run 3s; fail $held; run 3s; connect all",
+		"$create",
+		"delete $topic; $blink; $create",
+		"reassign $part $replicas",
+		"slow $disk $slow; reassign $part $broker; $blink; reassign $part $other; $blink; reassign $part $broker; $wait; repair $disk",
+		"elect $part preferred",
+		"elect $part unclean; elect $part empty; accept-loss $held",
+	}
+}
+
+// New picks a cluster's shape and its mix of faults.
+func New(choose func(n int) int) *Generator {
+	g := &Generator{choose: choose}
+	g.Brokers, g.Dirs, g.NoIDs = []int{3, 2, 3, 1, 4, 5}[choose(6)], []int{2, 3, 2, 1, 4}[choose(5)], choose(10) == 9
+	// A run with few kinds of fault goes deep, and one with many goes wide.
+	all := plots()
+	for range []int{3, 5, 8, 15, len(all)}[choose(5)] {
+		g.mix = append(g.mix, all[choose(len(all))])
+	}
+	g.setup = []string{fmt.Sprintf("writes %d", []int{2, 5, 20}[choose(3)])}
+	for _, topic := range []string{"a", "b"}[:1+choose(2)] {
+		g.setup = append(g.setup, g.create(topic))
+	}
+	g.setup = append(g.setup, g.pick("run 2s", "run 3ms"))
+	g.aim()
+	return g
+}
+
+// Setup returns the first steps, which create topics and start the clients.
+func (g *Generator) Setup() []string { return slices.Clone(g.setup) }
+
+// Next returns some more steps.
+func (g *Generator) Next(choose func(n int) int) []string {
+	if g.choose = choose; choose(4) == 3 {
+		g.aim()
+	}
+	var steps []string
+	for part := range strings.SplitSeq(g.mix[choose(len(g.mix))], "; ") {
+		switch choose(8) {
+		case 5:
+			steps = append(steps, g.fill("$blink"))
+		case 6:
+			other := strings.Split(g.mix[choose(len(g.mix))], "; ")
+			steps = append(steps, g.fill(other[choose(len(other))]))
+		case 7:
+			continue
+		}
+		steps = append(steps, g.fill(part))
+	}
+	// Without this, many runs would spend most of their time with every disk dead.
+	if choose(6) == 5 {
+		return append(steps, g.fill("$wait"), "heal")
+	}
+	return append(steps, g.fill("$wait"))
+}
+
+func (g *Generator) aim() {
+	g.broker, g.dir = 1+g.choose(g.Brokers), g.choose(g.Dirs)
+	g.partition = g.pick("a-0", "a-1", "b-0")
+}
+
+func (g *Generator) pick(among ...string) string { return among[g.choose(len(among))] }
+
+func (g *Generator) create(topic string) string {
+	return fmt.Sprintf("create %s partitions=%d rf=%d", topic, 1+g.choose(4), min(g.Brokers, []int{3, 2, 1, 2}[g.choose(4)]))
+}
+
+func (g *Generator) fill(step string) string {
+	var b strings.Builder
+	for {
+		before, after, found := strings.Cut(step, "$")
+		if b.WriteString(before); !found {
+			return strings.TrimSpace(b.String())
+		}
+		step = strings.TrimLeft(after, "abcdefghijklmnopqrstuvwxyz")
+		b.WriteString(g.value(after[:len(after)-len(step)]))
+	}
+}
+
+func (g *Generator) value(name string) string {
+	broker := func(id int) string { return fmt.Sprintf("b%d", id) }
+	switch name {
+	case "broker":
+		return broker(g.broker)
+	case "anybroker":
+		return broker(1 + g.choose(g.Brokers))
+	case "other":
+		return broker(1 + (g.broker+g.choose(max(g.Brokers-1, 1)))%g.Brokers)
+	case "someone":
+		return g.pick(broker(g.broker), "all")
+	case "disk":
+		return fmt.Sprintf("b%d/d%d", g.broker, g.dir)
+	case "dir":
+		return fmt.Sprintf("d%d", g.choose(g.Dirs))
+	case "part":
+		return g.partition
+	case "topic":
+		return g.partition[:1]
+	case "held":
+		return broker(g.broker) + "/" + g.partition
+	case "create":
+		return g.create(g.pick(g.partition[:1], "b", "c"))
+	case "replicas":
+		first, names := g.choose(g.Brokers), make([]string, 1+g.choose(min(g.Brokers, 3)))
+		for i := range names {
+			names[i] = broker(1 + (first+i)%g.Brokers)
+		}
+		return strings.Join(names, ",")
+	case "wait":
+		return "run " + g.pick("1s", "10ms", "300ms", "3s", "6s", "12s", "15s", "28s", "45s")
+	case "blink":
+		return fmt.Sprintf("run %dms", 1+g.choose(16))
+	case "errno":
+		return g.pick("EIO", "ENOSPC", "EDQUOT", "EMFILE", "ENOMEM", "ESTALE", "EROFS")
+	case "op":
+		return g.pick(append(Operations(), "")...)
+	case "write":
+		return g.pick("write", "sync")
+	case "count":
+		return fmt.Sprint(1 + g.choose(1<<g.choose(6)))
+	case "hang":
+		return g.pick("", "writes", "one")
+	case "slow":
+		return g.pick("50ms", "900ms", "4s")
+	case "traffic":
+		return g.pick("assign", "heartbeat", "register", "isr", "metadata")
+	case "delay":
+		return g.pick("20ms", "3s", "20s", "50s")
+	case "percent":
+		return g.pick("0", "10", "40")
+	}
+	return "$" + name
+}
+
+// Operations names the disk operations that can be made to fail.
+func Operations() []string {
+	var names []string
+	for op := memdisk.OpOpen; op <= memdisk.OpLock; op++ {
+		if op != memdisk.OpClose {
+			names = append(names, op.String())
+		}
+	}
+	return names
+}
