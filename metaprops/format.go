@@ -33,9 +33,13 @@ const (
 
 // FormatOptions says what [Format] formats, and for whom.
 type FormatOptions struct {
-	Paths     []string
-	ClusterID string
-	NodeID    int32
+	// Paths must not lie inside each other.
+	Paths []string
+	// MetadataOnly is the one of Paths, if any, that is only for Kafka's metadata
+	// log. Nobody looks for replicas there, so others may lie inside it.
+	MetadataOnly string
+	ClusterID    string
+	NodeID       int32
 	// IgnoreFormatted formats only the blank directories, and leaves alone
 	// those that are formatted, damaged or unreadable.
 	IgnoreFormatted bool
@@ -52,7 +56,22 @@ func (o FormatOptions) check() error {
 	case o.ClusterID == "" || len(o.ClusterID) > maxClusterID || !utf8.ValidString(o.ClusterID):
 		return errors.Errorf("format: cluster ID %.40q: want 1 to %d bytes of text", o.ClusterID, maxClusterID)
 	}
+	for _, outer := range o.Paths {
+		for _, inner := range o.Paths {
+			if outer != o.MetadataOnly && inside(outer, inner) {
+				return errors.Errorf("format: %s lies inside %s, which would take it for a replica", inner, outer)
+			}
+		}
+	}
 	return nil
+}
+
+func inside(outer, inner string) bool {
+	// Without a working directory, a relative path fails when it is opened.
+	outer, _ = filepath.Abs(outer)
+	inner, _ = filepath.Abs(inner)
+	rel, err := filepath.Rel(outer, inner)
+	return err == nil && rel != "." && filepath.IsLocal(rel)
 }
 
 // Format creates the directories that do not exist and gives each blank one a

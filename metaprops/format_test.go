@@ -33,7 +33,7 @@ func TestVerifyJudgesTheSecondDirectory(t *testing.T) {
 		edit("q1w2e3r4t5y6u7i8o9p0aA", dirid.Migrating.String()): {ErrReservedID, true},
 		other + "cluster.id=":          {ErrForeignCluster, true},
 		other + "node.id=2":            {ErrForeignNode, true},
-		"broker.id=1":                  {ErrIncomplete, false},
+		"broker.id=1\n":                {ErrIncomplete, false},
 		strings.Repeat("#", MaxSize+1): {disk.ErrTooLarge, false},
 	} {
 		who, problems := Verify(loadBoth(with(t, map[string]string{"/m/a/" + FileName: clean, "/m/b/" + FileName: content})), Identity{})
@@ -77,6 +77,17 @@ func TestFormatRefusesWithoutWriting(t *testing.T) {
 		require.ErrorIs(t, err, want)
 		require.Len(t, crashtest.Files(t, m, "/m"), 1)
 	}
+}
+
+func TestFormatRefusesNestedPaths(t *testing.T) {
+	m, opts := with(t, nil), options
+	opts.Paths = []string{"/m/a/disk-2", "/m/ab", "/m/a/"}
+	_, err := Format(m, opts)
+	require.ErrorContains(t, err, "/m/a/disk-2 lies inside /m/a/")
+	require.Empty(t, crashtest.Files(t, m, "/m"))
+	opts.MetadataOnly = "/m/a/"
+	_, err = Format(m, opts)
+	require.NoError(t, err)
 }
 
 func TestOneBadDirectoryDoesNotHoldUpFormat(t *testing.T) {

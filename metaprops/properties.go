@@ -1,12 +1,12 @@
 package metaprops
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
@@ -55,7 +55,8 @@ func (p Properties) nodeKey() string {
 }
 
 // Parse reads a meta.properties file. The error is a [disk.Flaw]. Unlike
-// Kafka, it refuses a file that says nothing, such as an empty one.
+// Kafka, it refuses a file that says nothing, such as an empty one, or that
+// was cut short before its version.
 func Parse(data []byte) (Properties, error) {
 	p, _, err := parse(data)
 	return p, err
@@ -77,9 +78,10 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 		return e, ok
 	}
 
-	if e, ok := take(keyVersion); ok {
-		if p.Version, err = strconv.Atoi(e.value); err != nil || p.Version < 0 || p.Version > 1 {
-			return Properties{}, nil, e.flaw("is %.40q: want 0 or 1", e.value)
+	version, versioned := take(keyVersion)
+	if versioned {
+		if p.Version, err = strconv.Atoi(version.value); err != nil || p.Version < 0 || p.Version > 1 {
+			return Properties{}, nil, version.flaw("is %.40q: want 0 or 1", version.value)
 		}
 	}
 	if e, ok := take(keyClusterID); ok {
@@ -101,6 +103,11 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 	switch {
 	case len(doc.entries) == keys:
 		return Properties{}, nil, disk.Flaw{Text: "the file holds neither a version nor any ID"}
+	// Kafka always writes a version, and ends every line.
+	case !versioned && doc.unfinished > 0:
+		return Properties{}, nil, disk.Flaw{Line: doc.unfinished, Text: "the file ends within this line and has no version, so it looks cut short"}
+	case !versioned && p.NodeID == nil:
+		return Properties{}, nil, disk.Flaw{Text: "the file has neither a version nor a " + keyBrokerID + ", so it looks cut short"}
 	case p.Version == 1 && p.NodeID == nil:
 		return Properties{}, nil, disk.Flaw{Text: "version 1 needs a " + keyNodeID}
 	case p.Version == 1 && p.ClusterID == nil:
@@ -120,10 +127,13 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 func salvage(data []byte) Properties {
 	doc, _ := parseDocument(data)
 	p := Properties{Version: 1}
-	// Any text is a cluster ID, even what is left when a file is cut short in
-	// its first entry.
-	cutShort := len(doc.entries) == 1 && !bytes.HasSuffix(data, []byte("\n"))
-	if e := doc.entries[keyClusterID]; e.value != "" && !cutShort {
+	// What is left of a value that was cut short may pass for a whole one.
+	maps.DeleteFunc(doc.entries, func(_ string, e entry) bool {
+		_, err := dirid.Parse(e.value)
+		return e.line == doc.unfinished && err != nil
+	})
+	// Quotes or a comment may be part of a cluster ID, or part of the damage.
+	if e := doc.entries[keyClusterID]; e.value != "" && !strings.ContainsAny(e.value, `"'#`) {
 		p.ClusterID = &e.value
 	}
 	if id, err := cmp.Or(doc.entries[keyNodeID], doc.entries[keyBrokerID]).int32(); err == nil && id >= 0 {

@@ -1,6 +1,7 @@
 package metaprops
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -50,16 +51,31 @@ func TestADamagedFileKeepsItsLegibleIDs(t *testing.T) {
 	all, err := Parse([]byte(clean))
 	require.NoError(t, err)
 	for content, want := range map[string]Properties{
-		edit("node.id=1", "node.id=x"): {ClusterID: all.ClusterID, DirectoryID: all.DirectoryID},
-		edit("demo", "de\x00\x00"):     {NodeID: all.NodeID, DirectoryID: all.DirectoryID},
-		edit("demo", `\uZ`):            {NodeID: all.NodeID, DirectoryID: all.DirectoryID},
-		edit("version=1", "version=x"): all,
-		clean[:60]:                     {ClusterID: all.ClusterID, NodeID: all.NodeID},
-		"\x00\x00\ncluster.id=de":      {},
+		edit("node.id=1", "node.id=x"):                    {ClusterID: all.ClusterID, DirectoryID: all.DirectoryID},
+		edit("demo", "de\x00\x00"):                        {NodeID: all.NodeID, DirectoryID: all.DirectoryID},
+		edit("demo", `\uZ`):                               {NodeID: all.NodeID, DirectoryID: all.DirectoryID},
+		edit("version=1", "version=x"):                    all,
+		clean[:60]:                                        {ClusterID: all.ClusterID, NodeID: all.NodeID},
+		"\x00\x00\ncluster.id=de":                         {},
+		"cluster.id=demo\nnode.id=1":                      {ClusterID: all.ClusterID},
+		"version=1\nnode.id=\"1\"\ncluster.id=\"demo\"\n": {},
 	} {
 		d := Load(with(t, map[string]string{"/m/a/" + FileName: content}), "/m/a")
 		want.Version = 1
 		require.Equal(t, Dir{Path: "/m/a", State: Damaged, Err: d.Err, Legible: want}, d, "%q", content)
+	}
+}
+
+func TestAFileCutShortYieldsNoWrongID(t *testing.T) {
+	whole := Properties{Version: 1, ClusterID: new("9rVbuijaG37wmwSzjdeu5A"), NodeID: new(int32(12)), DirectoryID: dirid.ID{1}}
+	data := whole.Marshal()
+	for n := range len(data) - 1 {
+		_, err := Parse(data[:n])
+		require.Error(t, err, "%q", data[:n])
+		legible := salvage(data[:n])
+		require.Contains(t, []*string{nil, whole.ClusterID}, legible.ClusterID)
+		require.Contains(t, []*int32{nil, whole.NodeID}, legible.NodeID)
+		require.Contains(t, []dirid.ID{{}, whole.DirectoryID}, legible.DirectoryID)
 	}
 }
 
@@ -107,6 +123,40 @@ func TestServerConfig(t *testing.T) {
 	} {
 		_, err := parseServerConfig([]byte(content))
 		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestSlipsInPathsAreRefused(t *testing.T) {
+	for content, want := range map[string]string{
+		"log.dirs=/a,\n  /b":                   "line 2: Kafka does not take this line",
+		"log.dirs=/a\n  ,/b\nnode.id=1":        "line 2: Kafka does not take this line",
+		"log.dirs=a,\n\n  b":                   "line 3: Kafka does not take this line",
+		"log.dirs=C:/a,\nD:/b":                 "line 2: Kafka does not take this line",
+		"metadata.log.dir=\n/m":                "line 2: Kafka does not take this line",
+		"log.dirs=/a,\\\n#/b,\\\n/c":           "comment",
+		"log.dirs=/a,\\\nnum.partitions=1":     "joins the next setting",
+		"log.dirs=~/k":                         "in full",
+		"metadata.log.dir=$HOME/k":             "in full",
+		"log.dirs=/u /w":                       "commas",
+		"log.dirs=/u;/w":                       "commas",
+		"log.dirs=/u:/w":                       "commas",
+		"log.dirs=C:/u D:/w":                   "commas",
+		`log.dirs=C:\kafka\data`:               `reads it as "C:kafkadata"`,
+		`log.dirs=\\\\host\share`:              "single backslash",
+		clean:                                  "line 4: directory.id belongs in a meta.properties",
+		"version=0\nbroker.id=1\ncluster.id=x": "belongs in a meta.properties",
+	} {
+		_, err := parseServerConfig([]byte(content))
+		require.ErrorContains(t, err, want, "%q", content)
+	}
+	for value, want := range map[string]string{
+		"/Volumes/My Disk/kafka logs": "/Volumes/My Disk/kafka logs", `/a\ b`: "/a b", `C\:\\kafka\\data`: `C:\kafka\data`,
+		"C:/kafka": "C:/kafka", `/\u00E9`: "/é", "/a~/#1/disk=2": "/a~/#1/disk=2", "./~": "~", "/by-path/pci-0:1f.2": "/by-path/pci-0:1f.2",
+		"/a,\nlisteners PLAINTEXT://:1": "/a", "/a,\nbroker.rack=": "/a",
+	} {
+		c, err := parseServerConfig([]byte("log.dirs=" + value))
+		require.NoError(t, err)
+		require.Equal(t, []string{filepath.Clean(want)}, c.LogDirs)
 	}
 }
 

@@ -3,15 +3,12 @@ package metaprops
 import (
 	"cmp"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/pkg/errors"
-	"golang.org/x/text/encoding/charmap"
 
 	"github.com/logdirs/logdirs/disk"
 )
@@ -152,26 +149,30 @@ func (c *ServerConfig) readRoles() error {
 func (c *ServerConfig) readDirs() (err error) {
 	c.LogDirs = []string{defaultLogDir}
 	if e := cmp.Or(c.entries["log.dirs"], c.entries["log.dir"]); e.key != "" {
-		if c.LogDirs, err = e.paths(e.list()); err != nil {
+		if c.LogDirs, err = c.paths(e); err != nil {
 			return err
 		}
 		if len(c.LogDirs) == 0 {
 			return e.flaw("names no directory")
 		}
+	} else if e := cmp.Or(c.entries[keyDirectoryID], c.entries[keyVersion]); e.key != "" {
+		return e.flaw("belongs in a %s, and log.dirs is not set: name the broker's server.properties instead", FileName)
 	}
-	if e := c.entries["metadata.log.dir"]; e.value != "" {
-		paths, err := e.paths([]string{e.value})
-		if err != nil {
+	e := c.entries["metadata.log.dir"]
+	if err := c.checkLine(e); err != nil {
+		return err
+	}
+	if e.value != "" {
+		if c.MetadataLogDir, err = e.path(e.value); err != nil {
 			return err
 		}
-		c.MetadataLogDir = paths[0]
 	}
-	e := c.entries["cordoned.log.dirs"]
+	e = c.entries["cordoned.log.dirs"]
 	if e.value == "*" {
 		c.CordonedLogDirs = slices.Clone(c.LogDirs)
 		return nil
 	}
-	if c.CordonedLogDirs, err = e.paths(e.list()); err != nil {
+	if c.CordonedLogDirs, err = c.paths(e); err != nil {
 		return err
 	}
 	for _, path := range c.CordonedLogDirs {
@@ -204,39 +205,4 @@ func (e entry) list() []string {
 		}
 	}
 	return items
-}
-
-// paths cleans the entry's paths. It refuses those that Kafka would take for
-// another folder than the one their author meant.
-func (e entry) paths(paths []string) ([]string, error) {
-	if raw, err := charmap.ISO8859_1.NewEncoder().String(e.source); err == nil && raw != e.source && utf8.ValidString(raw) {
-		return nil, e.flaw(`is saved as UTF-8, but Kafka reads ISO-8859-1 and so another path: write the line as %s`, escapeWide(raw))
-	}
-	for i, path := range paths {
-		switch {
-		case strings.ContainsAny(path[:1], `"'`):
-			return nil, e.flaw("has %s: Kafka takes quotes for part of the path, so remove them", path)
-		case strings.Contains(path, " #") || strings.Contains(path, "\t#"):
-			return nil, e.flaw(`has %q: Kafka takes a comment for part of the path, so give it a line of its own`, path)
-		case strings.ContainsFunc(path, func(r rune) bool { return r < ' ' }):
-			return nil, e.flaw(`has %q, with a control character: write a backslash as \\ or /`, path)
-		case strings.Contains(path, "${"):
-			return nil, e.flaw("has %q: fill in the placeholder first", path)
-		}
-		paths[i] = filepath.Clean(path)
-	}
-	return paths, nil
-}
-
-// escapeWide escapes only what is not ASCII.
-func escapeWide(source string) string {
-	var b strings.Builder
-	for _, r := range source {
-		if r < utf8.RuneSelf {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(escape(string(r), ""))
-		}
-	}
-	return b.String()
 }

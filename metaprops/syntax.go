@@ -41,14 +41,16 @@ func (e entry) int32() (int32, error) {
 type document struct {
 	entries map[string]entry
 	quirks  []disk.Flaw
+	// unfinished is the number of the last line if it lacks its line break.
+	unfinished int
 }
 
 // parseDocument finds the logical lines, because the properties parser knows
 // no line numbers, and leaves the rest to it. With the first damage it still
 // returns the entries that are legible.
 func parseDocument(data []byte) (doc document, damage error) {
-	doc = document{entries: make(map[string]entry)}
 	text, marked := textfile.Decode(data, charmap.ISO8859_1)
+	doc = document{entries: make(map[string]entry), unfinished: textfile.Unfinished(text)}
 	var (
 		source strings.Builder
 		first  int
