@@ -9,11 +9,9 @@ import (
 // commands lists the subcommands. Each uses RunE, and returns usagef(...) for
 // status 2, errReported for a silent status 1, or any other error.
 func commands() []*cobra.Command {
-	return append(
-		directoryCommands(),
-		randomUUIDCommand(),
-		statusCommand(),
-		electCommand(),
-		simulateCommand(sim.System{}),
-	)
+	return []*cobra.Command{
+		formatCommand(), randomUUIDCommand(), infoCommand(), verifyCommand(),
+		moveCommand(), drainCommand(), balanceCommand(), repairCommand(),
+		statusCommand(), electCommand(), simulateCommand(sim.System{}),
+	}
 }

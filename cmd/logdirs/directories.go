@@ -12,14 +12,6 @@ import (
 	"github.com/logdirs/logdirs/metaprops"
 )
 
-// directoryCommands lists the commands that work on log directories.
-func directoryCommands() []*cobra.Command {
-	return []*cobra.Command{
-		formatCommand(), infoCommand(), verifyCommand(),
-		moveCommand(), drainCommand(), balanceCommand(), repairCommand(),
-	}
-}
-
 const needConfig, mayHaveConfig = true, false
 
 // withTool gives cmd the flag -c, and has it run with a tool for this machine.
@@ -38,6 +30,10 @@ func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []
 				return errors.WithMessage(err, "cannot use the configuration")
 			}
 			tool.Config = &config
+			_, many := config.Get("log.dirs")
+			if _, one := config.Get("log.dir"); !many && !one {
+				tool.Note(*path + " sets no log.dirs, so Kafka's default applies: " + config.LogDirs[0])
+			}
 		} else if needed || cmd.Flags().Changed("config") {
 			return usagef("name the broker's server.properties with -c")
 		}
@@ -49,6 +45,11 @@ func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []
 // dirsToInspect returns the directories on the command line, or else those
 // that the configuration names.
 func dirsToInspect(tool admin.Tool, args []string) ([]string, error) {
+	for _, arg := range args {
+		if info, err := tool.FS.Stat(arg); err == nil && info.Mode().IsRegular() {
+			return nil, usagef("%s is a file: name a log directory, or put -c before the broker's server.properties", arg)
+		}
+	}
 	switch {
 	case len(args) > 0:
 		return args, nil

@@ -34,7 +34,7 @@ It then holds exactly the election that it showed, or none.`
 func electionCommand(kind controller.ElectionKind, name, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " TOPIC-PARTITION... --controllers HOST:PORT", Short: short, Args: cobra.MinimumNArgs(1)}
 	yes := cmd.Flags().BoolP("yes", "y", false, "accept any loss without being asked")
-	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would happen")
+	dryRun := cmd.Flags().BoolP("dry-run", "n", false, "only show what would happen")
 	return withQuorum(cmd, func(client *quorum.Client, names []string) error {
 		ballots, err := preview(cmd, client, kind, names)
 		if err != nil || *dryRun {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -28,6 +29,7 @@ var errReported = errors.New("problems found")
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := group("logdirs", "Look after the log directories of a Kafka broker", commands()...)
+	root.Version = version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
@@ -53,6 +55,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return 2
 }
 
+// version returns the module's version, which the go command stamps on a build.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "unknown"
+}
+
 // onStart has cmd and every command below it call notify before they run.
 func onStart(cmd *cobra.Command, notify func()) {
 	if runE := cmd.RunE; runE != nil {
@@ -73,18 +83,20 @@ func group(name, short string, subs ...*cobra.Command) *cobra.Command {
 		Short:                      short,
 		Args:                       cobra.ArbitraryArgs,
 		SuggestionsMinimumDistance: 2,
+		// The flags may be right for the command that was left out.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			var names []string
+			for _, sub := range subs {
+				names = append(names, sub.Name())
+			}
 			if len(args) == 0 {
-				var names []string
-				for _, sub := range subs {
-					names = append(names, sub.Name())
-				}
 				return usagef("name a command: %s", strings.Join(names, ", "))
 			}
 			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return usagef("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
 			}
-			return usagef("unknown command %q", args[0])
+			return usagef("unknown command %q: want one of %s", args[0], strings.Join(names, ", "))
 		},
 	}
 	cmd.AddCommand(subs...)

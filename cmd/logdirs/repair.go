@@ -53,7 +53,8 @@ func repairMetaCommand() *cobra.Command {
 		Short: "Restore a damaged or missing meta.properties with its known ID",
 		Long: `Meta writes a clean meta.properties from what is legible in the old one, the
 flags, and with -c the broker's other directories. It never makes up a
-directory ID, nor changes a legible one.`,
+directory ID, nor takes one that the replicas contradict. Only --reidentify
+changes a legible ID.`,
 		Example: "  logdirs repair meta /data/2 -c server.properties --directory-id uxrVcxm4nNho-w5vaE35kg",
 	}
 	var directoryID idFlag
@@ -61,7 +62,7 @@ directory ID, nor changes a legible one.`,
 	flags.Var(&directoryID, "directory-id", "the ID that the directory had, if it is no longer legible")
 	clusterID := flags.StringP("cluster-id", "t", "", "the cluster's `ID`")
 	nodeID := flags.Int32("node-id", 0, "the broker's node `ID`")
-	reidentify := flags.Bool("reidentify", false, "let the flags replace a legible cluster or node ID")
+	reidentify := flags.Bool("reidentify", false, "let the flags replace a legible ID")
 	return withRepair(cmd, func(tool admin.Tool, path string) error {
 		known := admin.MetaRepair{DirectoryID: directoryID.id, Reidentify: *reidentify}
 		if flags.Changed("cluster-id") {
@@ -80,11 +81,9 @@ directory ID, nor changes a legible one.`,
 func repairTopicIDCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "topic-id FOLDER", Short: "Restore a replica's damaged or missing partition.metadata"}
 	var topicID idFlag
-	cmd.Flags().Var(&topicID, "topic-id", "the topic's ID, as kafka-topics --describe shows it")
+	cmd.Flags().Var(&topicID, "topic-id", "the topic's ID, as kafka-topics --describe or logdirs status --json shows it")
+	reidentify := cmd.Flags().Bool("reidentify", false, "replace a legible ID, or differ from the topic's other partitions")
 	return withRepair(cmd, func(tool admin.Tool, folder string) error {
-		if topicID.id == nil {
-			topicID.id = new(dirid.ID)
-		}
-		return tool.RepairTopicID(folder, *topicID.id)
+		return tool.RepairTopicID(folder, topicID.id, *reidentify)
 	})
 }

@@ -15,12 +15,13 @@ import (
 
 // clusterStatus is what status prints, and its JSON.
 type clusterStatus struct {
-	Offset          int64              `json:"offset"`
-	Controllers     []controllerStatus `json:"controllers"`
-	Brokers         []brokerStatus     `json:"brokers"`
-	Partitions      int                `json:"partitions"`
-	UnderReplicated int                `json:"underReplicated"`
-	Leaderless      []leaderless       `json:"leaderless"`
+	Offset          int64               `json:"offset"`
+	Controllers     []controllerStatus  `json:"controllers"`
+	Brokers         []brokerStatus      `json:"brokers"`
+	TopicIDs        map[string]dirid.ID `json:"topicIds"`
+	Partitions      int                 `json:"partitions"`
+	UnderReplicated int                 `json:"underReplicated"`
+	Leaderless      []leaderless        `json:"leaderless"`
 }
 
 type controllerStatus struct {
@@ -128,7 +129,7 @@ func (r registry) cause(p assignment.Partition) string {
 func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) clusterStatus {
 	r := registryOf(metadata)
 	s := clusterStatus{
-		Offset: metadata.Offset, Partitions: len(metadata.Partitions),
+		Offset: metadata.Offset, Partitions: len(metadata.Partitions), TopicIDs: map[string]dirid.ID{},
 		Controllers: []controllerStatus{}, Brokers: r.describeBrokers(metadata.Partitions), Leaderless: []leaderless{},
 	}
 	for _, m := range members {
@@ -139,6 +140,7 @@ func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) 
 		s.Controllers = append(s.Controllers, c)
 	}
 	for _, p := range metadata.Partitions {
+		s.TopicIDs[p.Topic] = p.TopicID
 		if len(p.ISR) < len(p.Replicas)-len(p.Adding) {
 			s.UnderReplicated++
 		}

@@ -150,6 +150,7 @@ func TestStatusAsJSON(t *testing.T) {
 	assert.Zero(t, status)
 	assert.JSONEq(t, `{
 		"offset": `+string(offset)+`, "partitions": 1, "underReplicated": 0,
+		"topicIds": {"away": "`+metadata.Partitions[0].TopicID.String()+`"},
 		"controllers": [{"address": "ADDR", "role": "leader", "reachable": true, "offset": `+string(offset)+`, "lag": 0}],
 		"brokers": [
 			{"id": 1, "state": "active", "rack": "r\u001b", "addresses": ["[::1]:9091"], "directories": [
@@ -176,10 +177,12 @@ func TestQuorumCommandsRefuseBadUsage(t *testing.T) {
 		"status --controllers 127.0.0.1": "want a host and a port",
 		"status --controllers 127.0.0.1:0 --timeout 0":   "--timeout is 0s",
 		"status --controllers 127.0.0.1:0 --tls-ca file": "missing [tls-cert tls-key]",
-		"elect":                "name a command",
-		"elect orders-0":       `unknown command "orders-0"`,
-		"elect unclean":        "requires at least 1 arg",
-		"elect empty orders-0": "name the controllers with --controllers",
+		"elect":          "name a command",
+		"elect orders-0": `unknown command "orders-0"`,
+		"elect orders-0 --controllers 127.0.0.1:0": "want one of preferred, unclean, empty",
+		"elect empty -n orders-0":                  "name the controllers with --controllers",
+		"elect unclean":                            "requires at least 1 arg",
+		"elect empty orders-0":                     "name the controllers with --controllers",
 	} {
 		var problem bytes.Buffer
 		assert.Equal(t, 2, run(t.Context(), strings.Fields(args), &problem, &problem), args)

@@ -142,6 +142,15 @@ func (t Tool) exists(path string) (bool, error) {
 	return err == nil, errors.WithStack(err)
 }
 
+func (t Tool) syncDirs(paths ...string) error {
+	for _, path := range paths {
+		if err := t.FS.SyncDir(path); err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	return nil
+}
+
 // backupName returns a name for a backup of path that overwrites no other.
 func (t Tool) backupName(path string) (string, error) {
 	for n := 1; ; n++ {

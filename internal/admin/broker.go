@@ -282,15 +282,6 @@ func (b *broker) finishInterrupted(from, to *logDir, arrived, doubled []Move) er
 	return b.finish(from, to, arrived)
 }
 
-func (b *broker) syncDirs(paths ...string) error {
-	for _, path := range paths {
-		if err := b.FS.SyncDir(path); err != nil {
-			return errors.WithStack(err)
-		}
-	}
-	return nil
-}
-
 // label names a directory inside a file name.
 func (d *logDir) label() string {
 	if d.ID == (dirid.ID{}) {

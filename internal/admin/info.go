@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	stderrors "errors"
 
 	"github.com/pkg/errors"
@@ -31,7 +32,7 @@ type Info struct {
 	Error      string `json:"error,omitempty"`
 }
 
-// Describe reads only the top level of each directory, and writes nothing.
+// Describe reads no segment, and writes nothing.
 func (t Tool) Describe(paths []string) []Info {
 	infos := make([]Info, len(paths))
 	_ = t.each(len(paths), func(i int) error {
@@ -47,12 +48,14 @@ func (t Tool) describe(d metaprops.Dir) Info {
 		info.DirectoryID = &d.Props.DirectoryID
 	}
 	list, err := layout.List(t.layoutOf(d))
+	list.Copies, _, _ = t.inspect(t.layoutOf(d), list.Copies)
 	switch d.State {
 	case metaprops.Formatted:
 		info.Version = &d.Props.Version
 	case metaprops.Damaged, metaprops.Unreadable:
 		err = d.Err
 	case metaprops.Unformatted:
+		err = cmp.Or(err, t.refuseParent(d))
 	}
 	if err != nil {
 		info.Error = err.Error()
@@ -92,17 +95,23 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 		return nil, err
 	}
 	before := t.load(paths)
-	after, err := metaprops.Format(t.FS, metaprops.FormatOptions{
-		Paths: paths, ClusterID: clusterID, NodeID: *t.Config.NodeID, IgnoreFormatted: ignoreFormatted,
-	})
+	opts := metaprops.FormatOptions{Paths: paths, ClusterID: clusterID, NodeID: *t.Config.NodeID, IgnoreFormatted: ignoreFormatted}
+	for _, d := range before {
+		if err := t.refuseParent(d); err != nil {
+			return nil, err
+		}
+		if t.onlyMetadata(d.Path) {
+			opts.MetadataOnly = d.Path
+		}
+	}
+	after, err := metaprops.Format(t.FS, opts)
 	dirs := make([]Formatted, len(after))
 	for i, d := range after {
 		dirs[i] = Formatted{d, d.State == metaprops.Formatted && before[i].State != metaprops.Formatted}
 		if dirs[i].New && t.serves(d.Path) {
 			list, _ := layout.List(t.layoutOf(d)) // It was listed a moment ago.
 			for _, name := range list.Foreign {
-				f := foreignFolder(d.Path, name)
-				t.notef("%s is %s; %s", f.Path, f.Message, f.Remedy)
+				t.notef("%s", foreignFolder(d.Path, name).sentence())
 			}
 		}
 	}

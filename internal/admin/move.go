@@ -154,17 +154,22 @@ func (b *broker) seal(from, to *logDir, root string, folder item, syncIt bool) e
 		if folder.path != "." || from.ID.Reserved() || home.Reserved() {
 			break
 		}
-		f, err := b.FS.OpenFile(filepath.Join(path, layout.HomeFile(home)), os.O_WRONLY|os.O_CREATE, 0o644)
-		if err == nil {
-			err = f.Close()
-		}
-		if err != nil {
-			return errors.WithStack(err)
+		if err := b.addHome(path, home); err != nil {
+			return err
 		}
 	}
 	err := b.FS.SetAttributes(path, folder.info)
 	if err == nil && syncIt {
 		err = b.FS.SyncDir(path)
+	}
+	return errors.WithStack(err)
+}
+
+// addHome leaves it to the caller to sync the folder.
+func (t Tool) addHome(folder string, home dirid.ID) error {
+	f, err := t.FS.OpenFile(filepath.Join(folder, layout.HomeFile(home)), os.O_WRONLY|os.O_CREATE, 0o644)
+	if err == nil {
+		err = f.Close()
 	}
 	return errors.WithStack(err)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pkg/errors"
 
@@ -99,10 +100,25 @@ func (t Tool) nested(paths []string) (found []Finding) {
 	return found
 }
 
+// parentFinding is what to say of a folder that lies above log directories.
+func parentFinding(path string, inner []string) Finding {
+	return Finding{
+		Path: path, Message: "not a log directory, but a folder above one",
+		Remedy: "name the folders that hold a " + metaprops.FileName + ", on the command line or in log.dirs; look in " + strings.Join(inner, ", "),
+	}
+}
+
+func (t Tool) refuseParent(d metaprops.Dir) error {
+	if inner := t.parentOf(d); len(inner) > 0 {
+		return errors.New(parentFinding(d.Path, inner).sentence())
+	}
+	return nil
+}
+
 func (t Tool) refuseNested(paths []string) error {
 	var reasons []error
 	for _, f := range t.nested(paths) {
-		reasons = append(reasons, errors.Errorf("%s is %s: %s", f.Path, f.Message, f.Remedy))
+		reasons = append(reasons, errors.New(f.sentence()))
 	}
 	return stderrors.Join(reasons...)
 }

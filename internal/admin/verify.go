@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/metaprops"
@@ -25,6 +27,9 @@ type Finding struct {
 	Details []string `json:"details,omitempty"`
 	Remedy  string   `json:"remedy"`
 }
+
+// sentence suits a finding whose Message completes "Path is".
+func (f Finding) sentence() string { return f.Path + " is " + f.Message + "; " + f.Remedy }
 
 // Report is the outcome of [Tool.Verify].
 type Report struct {
@@ -60,12 +65,15 @@ type verifier struct {
 	// others are the configured directories that were not named. They count
 	// only where they clash with one that was.
 	others []*verified
+	// topics returns the IDs of each topic, which only a remedy needs.
+	topics func() map[string][]dirid.ID
 }
 
 type verified struct {
 	metaprops.Dir
 	list    layout.Listing
 	journal *journal
+	former  formerIDs
 	// named is false for the verifier's others.
 	named bool
 }
@@ -75,6 +83,7 @@ type verified struct {
 // and writes nothing.
 func (t Tool) Verify(paths []string) Report {
 	v := verifier{Tool: t, Report: Report{Problems: []Finding{}, Warnings: []Finding{}}}
+	v.topics = sync.OnceValue(func() map[string][]dirid.ID { return t.topicIDs(paths, "") })
 	if t.Config != nil {
 		v.flaws(t.ConfigPath, t.Config.Quirks, func() string { return "save the file as plain ASCII, without a byte-order mark or trailing spaces" })
 		if t.Config.NodeID == nil {
@@ -87,7 +96,12 @@ func (t Tool) Verify(paths []string) Report {
 			v.problem(path, "the same folder as "+paths[first]+", not a copy of it", "name each directory once")
 			continue
 		}
-		metas = append(metas, metaprops.Load(t.FS, path))
+		meta := metaprops.Load(t.FS, path)
+		if inner := t.parentOf(meta); len(inner) > 0 {
+			v.Problems = append(v.Problems, parentFinding(path, inner))
+			continue
+		}
+		metas = append(metas, meta)
 	}
 	v.Problems = append(v.Problems, t.nested(paths)...)
 	others := t.siblings(paths...)
@@ -98,16 +112,18 @@ func (t Tool) Verify(paths []string) Report {
 		d.journal, _ = t.readJournal(meta.Path)
 		v.others = append(v.others, d)
 	}
-	_, problems := metaprops.Verify(append(others, metas...), t.identity())
-	for _, meta := range metas {
+	_, problems := metaprops.Verify(slices.Concat(others, metas), t.identity())
+	for i, meta := range metas {
 		d := &verified{Dir: meta, named: true}
 		v.dirs = append(v.dirs, d)
 		v.contents(d)
+		rest := slices.Concat(others, metas[:i], metas[i+1:])
 		for _, p := range problems {
 			if p.Path == d.Path {
-				v.identityProblem(d, p)
+				v.identityProblem(d, rest, p)
 			}
 		}
+		v.homes(d, rest)
 	}
 	v.metadataLog()
 	v.devices()
@@ -116,14 +132,42 @@ func (t Tool) Verify(paths []string) Report {
 	return v.Report
 }
 
-func (v *verifier) identityProblem(d *verified, p metaprops.Problem) {
-	file := filepath.Join(d.Path, metaprops.FileName)
-	restore := "restore it with its old ID: " + v.restoreCommand(d.Dir)
-	if id, ok := likelyID(d.list.Copies); ok && id != d.Legible.DirectoryID {
-		restore += " (its replicas suggest " + id.String() + ")"
+// restore is the remedy for a lost directory ID.
+func (v *verifier) restore(d *verified, rest []metaprops.Dir) string {
+	remedy := "restore it with its old ID: " + v.restoreCommand(d.Dir)
+	if ids := homesOf(d.list.Copies, rest); len(ids) > 0 && !slices.Contains(ids, idOf(d.Dir)) {
+		remedy += " (its replicas suggest " + either(ids) + ")"
 	}
+	return remedy
+}
+
+// homes compares a formatted directory's ID with what its copies record.
+func (v *verifier) homes(d *verified, rest []metaprops.Dir) {
+	file := filepath.Join(d.Path, metaprops.FileName)
 	switch {
-	case d.State == metaprops.Unformatted && len(d.list.Copies)+len(d.list.Metadata) > 0:
+	case d.State != metaprops.Formatted:
+	case !d.Props.HasDirectoryID() && len(homesOf(d.list.Copies, rest)) > 0:
+		v.problem(file, "no directory.id, although its replicas record one: a broker would make up another", v.restore(d, rest))
+	case !d.Props.HasDirectoryID():
+		v.warn(file, "no directory.id yet", "none needed: the broker adds one when it starts")
+	case v.Config != nil: // Otherwise a home may be a directory that was not named.
+		orphans := slices.DeleteFunc(slices.Clone(d.list.Copies), func(r layout.Copy) bool {
+			return r.State != layout.Current || len(r.Homes) == 0 ||
+				slices.ContainsFunc(r.Homes, func(id dirid.ID) bool { return id == idOf(d.Dir) || anyHasID(rest, id) })
+		})
+		if len(orphans) > 0 {
+			v.warn(d.Path, fmt.Sprintf("has the ID %s, but the home of %s in it, such as %s, is no directory in sight: a node does not lead from such a copy",
+				idOf(d.Dir), Count(len(orphans), "replica"), orphans[0].Name),
+				"if this directory was given the wrong ID, run: "+v.repairCommand("meta", d.Path, "--reidentify", "--directory-id", "ID")+
+					" (they suggest "+either(homesOf(orphans, rest))+"); if they were moved here by hand, bring their directory back")
+		}
+	}
+}
+
+func (v *verifier) identityProblem(d *verified, rest []metaprops.Dir, p metaprops.Problem) {
+	file, restore := filepath.Join(d.Path, metaprops.FileName), v.restore(d, rest)
+	switch {
+	case d.State == metaprops.Unformatted && holdsData(d.list):
 		v.problem(file, "missing, although the directory holds data", restore)
 	case d.State == metaprops.Unformatted:
 		v.problem(d.Path, "unformatted: Kafka refuses to start, and a node starts with it offline",
@@ -161,11 +205,7 @@ func (t Tool) fileError(r *Report, path string, err error, remedy func() string)
 // contents checks everything in a directory but its identity.
 func (v *verifier) contents(d *verified) {
 	dir := v.layoutOf(d.Dir)
-	file := filepath.Join(d.Path, metaprops.FileName)
-	v.flaws(file, d.Quirks, func() string { return v.repairCommand("meta", d.Path) })
-	if d.State == metaprops.Formatted && !d.Props.HasDirectoryID() {
-		v.warn(file, "no directory.id yet", "none needed: the broker adds one when it starts")
-	}
+	v.flaws(filepath.Join(d.Path, metaprops.FileName), d.Quirks, func() string { return v.repairCommand("meta", d.Path) })
 	var err error
 	if d.list, err = layout.List(dir); err != nil {
 		// Otherwise the state says it all.

@@ -12,24 +12,26 @@ import (
 	"github.com/logdirs/logdirs/disk/layout"
 )
 
-// replicas inspects each folder of d, and fills in its topic ID and homes.
+// replicas inspects each copy in d, and fills in its topic ID and homes. It
+// drops the folders that turn out to be log directories.
 func (v *verifier) replicas(d *verified) {
-	dir, replicas := v.layoutOf(d.Dir), d.list.Copies
-	reports := make([]Report, len(replicas))
-	_ = v.each(len(replicas), func(i int) error {
-		replicas[i] = v.replica(&reports[i], dir, replicas[i])
+	dir, copies := v.layoutOf(d.Dir), d.list.Copies
+	reports := make([]Report, len(copies))
+	_ = v.each(len(copies), func(i int) error {
+		copies[i] = v.replica(&reports[i], dir, copies[i])
 		return nil
 	})
 	for _, r := range reports {
 		v.Problems, v.Warnings = append(v.Problems, r.Problems...), append(v.Warnings, r.Warnings...)
 	}
-	v.Replicas += countState(replicas, layout.Current)
+	d.list.Copies = slices.DeleteFunc(copies, func(r layout.Copy) bool { return r.Name == "" })
+	v.Replicas += countState(d.list.Copies, layout.Current)
 }
 
-func (t Tool) replica(report *Report, dir layout.Dir, r layout.Copy) layout.Copy {
+func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout.Copy {
 	folder := filepath.Join(dir.Path, r.Name)
 	if r.State == layout.Stray {
-		size, _ := t.summarize(folder)
+		size, _ := v.summarize(folder)
 		report.warn(folder, "set aside, and takes "+size, "remove it once the partition is healthy without it")
 		return r
 	}
@@ -37,24 +39,27 @@ func (t Tool) replica(report *Report, dir layout.Dir, r layout.Copy) layout.Copy
 	if err != nil {
 		// A running broker may have removed or renamed it.
 		if !errors.Is(err, fs.ErrNotExist) {
-			t.fileError(report, folder, err, nil)
+			v.fileError(report, folder, err, nil)
+		}
+		if errors.Is(err, layout.ErrLogDir) {
+			return layout.Copy{}
 		}
 		return r
 	}
+	repair := func() string {
+		if found.TopicID != (dirid.ID{}) {
+			return v.repairCommand("topic-id", folder)
+		}
+		return v.repairCommand("topic-id", folder, "--topic-id", "ID") + " (" + whereTopicID(v.topics()[r.Topic]) + ")"
+	}
 	if len(flaws) > 0 {
-		report.flaws(filepath.Join(folder, layout.PartitionMetadataFile), flaws, func() string {
-			if found.TopicID == (dirid.ID{}) {
-				return t.repairCommand("topic-id", folder, "--topic-id", "ID") + " (kafka-topics --describe shows the ID)"
-			}
-			return t.repairCommand("topic-id", folder)
-		})
+		report.flaws(filepath.Join(folder, layout.PartitionMetadataFile), flaws, repair)
 	} else if found.TopicID == (dirid.ID{}) && r.State.Live() {
-		size, _ := t.summarize(folder)
-		report.warn(folder, "no "+layout.PartitionMetadataFile+", so the broker will set these "+size+" aside as a stray",
-			"to keep them in service: "+t.repairCommand("topic-id", folder, "--topic-id", "ID"))
+		size, _ := v.summarize(folder)
+		report.warn(folder, "no "+layout.PartitionMetadataFile+", so the broker will set these "+size+" aside as a stray", "to keep them in service: "+repair())
 	}
 	if _, quirks, err := layout.ReadEpochs(dir, r); err != nil || len(quirks) > 0 {
-		t.checkpoint(report, filepath.Join(folder, layout.LeaderEpochFile), quirks, err)
+		v.checkpoint(report, filepath.Join(folder, layout.LeaderEpochFile), quirks, err)
 	}
 	return found
 }
@@ -75,21 +80,6 @@ func (t Tool) summarize(folder string) (size, newest string) {
 	}
 	bytes, _ := items.size()
 	return Size(bytes), newest
-}
-
-// likelyID returns the one home that the replicas agree on. Copies that were
-// moved here by hand name their old directory, so it is only a hint.
-func likelyID(replicas []layout.Copy) (id dirid.ID, ok bool) {
-	for _, r := range replicas {
-		if len(r.Homes) != 1 { // Kafka made it, or move brought it
-			continue
-		}
-		if ok && r.Homes[0] != id {
-			return dirid.ID{}, false
-		}
-		id, ok = r.Homes[0], true
-	}
-	return id, ok
 }
 
 // placed is a live copy and the directory that it is in.
@@ -205,6 +195,24 @@ func (v *verifier) interrupted(to *verified, all []*verified, doubled int) {
 	}
 }
 
+func (v *verifier) whichToSetAside(copies []placed) string {
+	for _, p := range copies {
+		if p.dir.former == nil {
+			p.dir.former = v.formerIDs(p.dir.Dir)
+		}
+		for _, other := range copies {
+			switch id := idOf(other.dir.Dir); {
+			case p.dir == other.dir || id == dirid.ID{}:
+			case id == idOf(p.dir.Dir):
+				return v.newIDFirst()
+			case v.cloned(p.path(), p.dir.former, id):
+				return "the controller knows " + other.path() + ", so set aside its clone: " + v.repairCommand("set-aside", p.path())
+			}
+		}
+	}
+	return "keep the copy that the broker last used, and for each other run: " + v.repairCommand("set-aside", "FOLDER")
+}
+
 func (v *verifier) duplicate(copies []placed) {
 	var (
 		lines    []string
@@ -231,14 +239,14 @@ func (v *verifier) duplicate(copies []placed) {
 			served++
 		}
 	}
-	remedy := "keep the copy that the broker last used, and for each other run: " + v.repairCommand("set-aside", "FOLDER")
+	remedy := v.whichToSetAside(copies)
 	switch {
 	case served < 2:
 		findings, outcome = &v.Warnings, "the broker sees only what is in log.dirs"
 	case len(topicIDs) == 0:
 		findings, outcome = &v.Problems, "none has a topic ID to tell them apart"
 	case findings == &v.Warnings:
-		remedy = "none needed, if kafka-topics --describe shows the topic ID of the copy that you want"
+		remedy = "none needed, if kafka-topics --describe or logdirs status --json shows the topic ID of the copy that you want"
 	}
 	*findings = append(*findings, Finding{
 		Path:    copies[0].path(),
