@@ -18,7 +18,7 @@ func BenchmarkIdle(b *testing.B) {
 	for range 12 {
 		cfg.LogDirs = append(cfg.LogDirs, b.TempDir())
 	}
-	require.NoError(b, FormatOnce(cfg))
+	require.NoError(b, FormatOnce(b.Context(), cfg))
 	n, err := Open(b.Context(), cfg)
 	require.NoError(b, err)
 	defer n.Close()

@@ -95,23 +95,23 @@ func TestReadConfigNamesTheFileAndTheSetting(t *testing.T) {
 func TestFormatOnceFormatsOnlyANewNode(t *testing.T) {
 	h := &host{t: t, fs: memdisk.New()}
 	cfg := Config{NodeID: 1, LogDirs: []string{d1, d2}, MetadataLogDir: d3, FS: h.fs}
-	require.ErrorContains(t, FormatOnce(cfg), "ClusterID")
+	require.ErrorContains(t, FormatOnce(t.Context(), cfg), "ClusterID")
 	cfg.ClusterID = "-Some(opaque)"
-	require.NoError(t, FormatOnce(cfg))
+	require.NoError(t, FormatOnce(t.Context(), cfg))
 	assert.Equal(t, cfg.ClusterID, *metaprops.Load(h.fs, d3).Props.ClusterID)
 
 	h.fs.Mount(d2, memdisk.NewDisk())
 	h.fs.Mount(d3, memdisk.NewDisk())
 	for _, first := range []string{h.meta(d1), ""} {
 		h.setMeta(d1, first)
-		require.NoError(t, FormatOnce(cfg))
+		require.NoError(t, FormatOnce(t.Context(), cfg))
 		assert.Equal(t, first, h.meta(d1))
 		assert.Equal(t, metaprops.Unformatted, metaprops.Load(h.fs, d2).State)
 	}
 
 	require.NoError(t, h.fs.Remove(metaPath(d1)))
 	require.NoError(t, h.fs.Mkdir(filepath.Join(d1, "t-0"), 0o755))
-	assert.ErrorIs(t, FormatOnce(cfg), metaprops.ErrHoldsData)
+	assert.ErrorIs(t, FormatOnce(t.Context(), cfg), metaprops.ErrHoldsData)
 }
 
 func TestErrorCode(t *testing.T) {

@@ -59,8 +59,9 @@ func (n *Node) UncordonDir(path string) error {
 // gone, start again from an outdated copy here or else from nothing. While a
 // directory that may hold it is offline, replace or retire that first.
 //
-// This loses acknowledged records, and other replicas will cut their logs to
-// match. If one of those survives, an unclean election loses less.
+// This loses acknowledged records, and other replicas would cut their logs to
+// match. So it is refused while another broker has a copy on an online directory:
+// an unclean election loses less.
 func (n *Node) AcceptLoss(topic string, index int32) error {
 	key, err := n.key(topic, index)
 	if err == nil {

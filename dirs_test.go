@@ -134,7 +134,7 @@ func TestDirectoriesMayNotNest(t *testing.T) {
 		require.ErrorContains(t, h.AddDir(t.Context(), inner), "inside each other")
 		cfg := h.cfg
 		cfg.LogDirs = []string{inner, d1}
-		require.ErrorContains(t, FormatOnce(cfg), "inside each other")
+		require.ErrorContains(t, FormatOnce(t.Context(), cfg), "inside each other")
 	})
 }
 

@@ -16,8 +16,8 @@
 //     over a [Replica], [Leader] and [Follower] give it a role, and [Offline] or
 //     [Removed] takes it away.
 //  4. Do all I/O on a replica inside [Replica.Write], [Replica.Read] or
-//     [Replica.Delete], and return the filesystem's errors from there, wrapped
-//     or not.
+//     [Replica.Reclaim], and return the filesystem's errors from there, wrapped
+//     or not. [Replica.Discard] a copy whose records are corrupt.
 //  5. Acknowledge a record only when Write has returned nil, after a sync, on
 //     every member of the ISR and on any that the leader has proposed for it.
 //     Under Kafka's controller, acknowledge nothing while Partition.Eligible is

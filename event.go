@@ -44,6 +44,9 @@ func (k EventKind) String() string {
 	}[min(k, Stopped)]
 }
 
+// MarshalText returns the kind's name.
+func (k EventKind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
 // Event is news for the host.
 type Event struct {
 	Kind EventKind

@@ -37,7 +37,7 @@ var fullDiskCases = []faultCase{
 		x.did("the failed write")
 		x.handsOver(failure.Full, reactionLimit)
 
-		require.NoError(t, x.sole.Delete(func() error { return os.Truncate(recordFile(x.sole), int64(len(firstRecord))) }))
+		require.NoError(t, x.sole.Reclaim(func() error { return os.Truncate(recordFile(x.sole), int64(len(firstRecord))) }))
 		x.did("deleting records")
 		x.servesAgain(reactionLimit)
 	}},

@@ -101,7 +101,7 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 
 func (x *trial) open() *logdirs.Node {
 	x.Helper()
-	require.NoError(x, logdirs.FormatOnce(x.config))
+	require.NoError(x, logdirs.FormatOnce(x.Context(), x.config))
 	ctx, cancel := context.WithTimeout(x.Context(), stallLimit)
 	defer cancel()
 	node, err := logdirs.Open(ctx, x.config)

@@ -10,6 +10,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/core"
 	"github.com/logdirs/logdirs/metaprops"
 )
@@ -20,23 +21,25 @@ import (
 // [Node.AddDir] and [Node.ReplaceDir] format later disks.
 //
 // If any is blank, it asks cfg.Controller whether the node is new. So it finishes
-// a format that was cut short, and refuses a known node whose directories are all
-// blank. With no Controller, it formats exactly when all are blank.
-func FormatOnce(cfg Config) error {
+// a format that was cut short, and refuses another cluster's ID, or a known node
+// whose directories are all blank. With no Controller, it formats exactly when all are blank.
+func FormatOnce(ctx context.Context, cfg Config) error {
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return err
 	}
-	pending, begun := cfg.survey()
+	pending, begun := cfg.survey(ctx)
 	switch {
+	case ctx.Err() != nil:
+		return errors.WithMessage(ctx.Err(), "format")
 	case len(pending) == 0, begun && cfg.Controller == nil:
 		return nil
 	case cfg.ClusterID == "" && !begun:
 		return errors.New("format: ClusterID is not set")
-	case begun && (cfg.ClusterID == "" || cfg.checkNew() != nil):
+	case begun && (cfg.ClusterID == "" || cfg.checkNew(ctx) != nil):
 		return nil // Open decides what becomes of the rest
 	case !begun && cfg.Controller != nil:
-		if err := cfg.checkNew(); err != nil {
+		if err := cfg.checkNew(ctx); err != nil {
 			return errors.WithMessage(err, "format")
 		}
 	}
@@ -46,7 +49,7 @@ func FormatOnce(cfg Config) error {
 
 // survey returns the directories that may need formatting, and whether any other
 // has an identity. If a node has served from one of those, none needs it.
-func (cfg Config) survey() (pending []string, begun bool) {
+func (cfg Config) survey(ctx context.Context) (pending []string, begun bool) {
 	paths := cfg.LogDirs
 	if cfg.MetadataLogDir != "" && !slices.Contains(paths, cfg.MetadataLogDir) {
 		paths = append(paths, cfg.MetadataLogDir)
@@ -78,27 +81,33 @@ func (cfg Config) survey() (pending []string, begun bool) {
 			begun, patience = true, time.After(closeGrace)
 		case <-patience:
 			return nil, true
+		case <-ctx.Done():
+			return nil, begun
 		}
 	}
 	return pending, begun
 }
 
-// checkNew makes sure that the controller has no registration of the node.
-func (cfg Config) checkNew() error {
-	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(cfg.InitialBrokerRegistrationTimeout, core.DefaultRegistrationTimeout))
+// checkNew makes sure that the controller is the cluster's, and has no
+// registration of the node.
+func (cfg Config) checkNew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(cfg.InitialBrokerRegistrationTimeout, core.DefaultRegistrationTimeout))
 	defer cancel()
 	for {
-		answered, known := false, false
+		var first assignment.Update
 		err := cfg.Controller.Watch(ctx, assignment.Scope{Broker: cfg.NodeID}, func(u assignment.Update) {
-			answered = true
-			known = known || slices.ContainsFunc(u.Brokers, func(b assignment.Broker) bool { return b.ID == cfg.NodeID })
+			if !first.Full {
+				first = u
+			}
 			cancel()
 		})
 		switch {
-		case known:
+		case first.ClusterID != "" && first.ClusterID != cfg.ClusterID:
+			return errors.Wrapf(errcode.InconsistentClusterID, "ClusterID is %q, and the controller's is %q", cfg.ClusterID, first.ClusterID)
+		case slices.ContainsFunc(first.Brokers, func(b assignment.Broker) bool { return b.ID == cfg.NodeID }):
 			return errors.Errorf("node %d has run in this cluster before, yet none of %q is formatted: "+
 				"mount its volumes or, if its disks are new, run logdirs format", cfg.NodeID, cfg.LogDirs)
-		case answered:
+		case first.Full:
 			return nil
 		case ctx.Err() != nil || core.Hopeless(err):
 			return errors.WithMessage(cmp.Or(err, ctx.Err()), "ask the controller whether the node is new")

@@ -1,11 +1,14 @@
 package logdirs
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/memdisk"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -16,16 +19,16 @@ func TestFormatOnceLeavesAKnownNodesBareMountPointsAlone(t *testing.T) {
 		h.fs.Unmount(d1)
 		cfg := h.cfg
 		cfg.Controller = h.link
-		require.ErrorContains(t, FormatOnce(cfg), "node 1 has run in this cluster before")
+		require.ErrorContains(t, FormatOnce(t.Context(), cfg), "node 1 has run in this cluster before")
 
 		h.link.cut(everything)
 		cfg.InitialBrokerRegistrationTimeout = time.Second
-		require.ErrorContains(t, FormatOnce(cfg), "ask the controller whether the node is new")
+		require.ErrorContains(t, FormatOnce(t.Context(), cfg), "ask the controller whether the node is new")
 		require.Equal(t, metaprops.Unformatted, metaprops.Load(h.fs, d1).State)
 
 		h.link.mend()
 		cfg.NodeID = 2
-		require.NoError(t, FormatOnce(cfg))
+		require.NoError(t, FormatOnce(t.Context(), cfg))
 		require.Equal(t, metaprops.Formatted, metaprops.Load(h.fs, d1).State)
 	})
 }
@@ -35,13 +38,26 @@ func TestFormatOnceFinishesAFormatThatWasCutShort(t *testing.T) {
 		h := c.host(1, 1)
 		h.plug(d2, blankDisk())
 		h.cfg.LogDirs, h.cfg.Controller = append(h.cfg.LogDirs, d2), h.link
-		require.NoError(t, FormatOnce(h.cfg))
+		require.NoError(t, FormatOnce(t.Context(), h.cfg))
 		require.Equal(t, metaprops.Formatted, metaprops.Load(h.fs, d2).State)
 
 		h.start().stop()
 		require.NoError(t, c.Unregister(t.Context(), 1))
 		h.fs.Unmount(d2)
-		require.NoError(t, FormatOnce(h.cfg))
+		require.NoError(t, FormatOnce(t.Context(), h.cfg))
 		require.Equal(t, metaprops.Unformatted, metaprops.Load(h.fs, d2).State, "the node has served, known or not")
+	})
+}
+
+func TestFormatOnceRefusesAnotherClustersID(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		cfg := Config{ClusterID: "mistyped", LogDirs: []string{d1}, FS: memdisk.New(), Controller: c}
+		require.ErrorIs(t, FormatOnce(t.Context(), cfg), errcode.InconsistentClusterID)
+
+		cfg.ClusterID = testCluster
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		require.ErrorIs(t, FormatOnce(ended, cfg), context.Canceled)
+		require.Equal(t, metaprops.Unformatted, metaprops.Load(cfg.FS, d1).State)
 	})
 }

@@ -153,7 +153,7 @@ func (c *rig) host(id int32, disks int) *host {
 		h.cfg.LogDirs = append(h.cfg.LogDirs, diskPath(i))
 		h.plug(diskPath(i), blankDisk())
 	}
-	require.NoError(c.t, FormatOnce(h.cfg))
+	require.NoError(c.t, FormatOnce(c.t.Context(), h.cfg))
 	return h
 }
 

@@ -2,6 +2,7 @@ package logdirs
 
 import (
 	"context"
+	"slices"
 
 	"github.com/pkg/errors"
 
@@ -32,6 +33,17 @@ func (n *Node) ProposeISR(ctx context.Context, p assignment.Partition, isr []int
 func (n *Node) propose(ctx context.Context, p assignment.Partition, isr []int32) error {
 	if err := n.Err(); err != nil {
 		return err
+	}
+	// The controller has one bare code for all of these.
+	switch stranger := slices.IndexFunc(isr, func(id int32) bool { return !slices.Contains(p.Replicas, id) }); {
+	case p.Leader != n.cfg.NodeID:
+		return errors.Wrapf(errcode.NotLeaderOrFollower, "the leader is %d, not this node", p.Leader)
+	case !slices.Contains(isr, p.Leader):
+		return errors.Wrap(errcode.InvalidRequest, "it lacks the leader")
+	case stranger >= 0:
+		return errors.Wrapf(errcode.InvalidRequest, "broker %d is not a replica", isr[stranger])
+	case len(slices.Compact(slices.Sorted(slices.Values(isr)))) < len(isr):
+		return errors.Wrap(errcode.InvalidRequest, "it names a broker twice")
 	}
 	resp, err := n.cfg.Controller.AlterPartition(ctx, n.beginProposal(p, isr))
 	if err != nil {

@@ -22,7 +22,10 @@ func TestProposalOnOutdatedMetadataIsRefused(t *testing.T) {
 		assert.Equal(t, []int32{1}, now.ISR)
 
 		assert.Equal(t, errcode.InvalidUpdateVersion, ErrorCode(one.ProposeISR(t.Context(), before, []int32{1, 2})))
-		assert.Error(t, two.ProposeISR(t.Context(), now, []int32{2}), "a follower proposes")
+		assert.ErrorContains(t, two.ProposeISR(t.Context(), now, []int32{2}), "the leader is 1")
+		for want, isr := range map[string][]int32{"lacks the leader": nil, "7 is not a replica": {1, 7}, "twice": {1, 2, 1}} {
+			assert.ErrorContains(t, one.ProposeISR(t.Context(), now, isr), want)
+		}
 		two.drives[d1].fail(syscall.EIO)
 		pass(2 * time.Second)
 		assert.Equal(t, errcode.IneligibleReplica, ErrorCode(one.ProposeISR(t.Context(), c.partition(0), []int32{1, 2})))
@@ -38,8 +41,10 @@ func TestProposalSupersedesOnlyAnUnansweredOneFromItsEpoch(t *testing.T) {
 			settle()
 			return h.link.proposal.Load().Supersedes
 		}
-		assert.False(t, supersedes(0, 1, 3))
-		assert.False(t, supersedes(0, 1, 3), "the first was refused")
+		deposed := c.partition(0)
+		deposed.LeaderEpoch--
+		require.ErrorIs(t, h.ProposeISR(t.Context(), deposed, []int32{1}), errcode.FencedLeaderEpoch)
+		assert.False(t, supersedes(0, 1, 2), "the first was refused")
 
 		h.link.cut(reports)
 		assert.False(t, supersedes(0, 1))

@@ -93,7 +93,7 @@ func (n *Node) reviseReasons() {
 }
 
 func (n *Node) newReplica(open *core.Copy, p assignment.Partition) *Replica {
-	r := &Replica{copy: open, budget: n.budget(open.DirID)}
+	r := &Replica{node: n, copy: open, budget: n.budget(open.DirID)}
 	r.partition.Store(&p)
 	return r
 }
@@ -161,7 +161,8 @@ func (n *Node) replica(topic string, index int32) (*Replica, error) {
 }
 
 // WaitLeader waits until this node leads a partition, and returns its replica.
-// The topic need not exist yet.
+// The topic need not exist yet. Like every lookup, it may be ahead of the events
+// that the host has seen.
 func (n *Node) WaitLeader(ctx context.Context, topic string, index int32) (*Replica, error) {
 	for {
 		n.mu.RLock()

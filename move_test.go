@@ -323,7 +323,7 @@ func TestTheEndOfAMoveRefusesDeletes(t *testing.T) {
 		old := h.replica(0)
 		var codes []errcode.Code
 		require.NoError(t, h.Move(t.Context(), "t", 0, d2, h.levelThen(func(int) error {
-			codes = append(codes, ErrorCode(old.Delete(func() error { return nil })))
+			codes = append(codes, ErrorCode(old.Reclaim(func() error { return nil })))
 			return nil
 		})))
 		assert.Equal(t, []errcode.Code{errcode.None, errcode.NotLeaderOrFollower}, codes)

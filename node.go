@@ -54,7 +54,8 @@ type Node struct {
 }
 
 // Open checks and locks the directories, registers with the controller, and
-// returns once the node is unfenced. ctx bounds only that wait.
+// returns once the node is unfenced. ctx bounds only that wait, which does not
+// cover Config.OnEvent: the node may lead before the host has recovered a log.
 //
 // A data directory that is blank, damaged, unreadable, locked or hung starts
 // offline. Open fails if that leaves none, if one belongs to another cluster or

@@ -65,7 +65,7 @@ func TestOneBadDirectoryStartsOfflineAndUntouched(t *testing.T) {
 				h.stop()
 				tc.spoil(h)
 				before := crashtest.Files(t, h.drives[d2].Root(), "/")
-				require.NoError(t, FormatOnce(h.cfg))
+				require.NoError(t, FormatOnce(t.Context(), h.cfg))
 				h.start()
 
 				assert.True(t, h.dir(d2).State.Offline())

@@ -1,8 +1,11 @@
 package logdirs
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
+
+	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk/space"
@@ -16,12 +19,14 @@ import (
 // Once it has gone offline or been removed it refuses everything for good. A
 // copy that comes back, or has moved, is a new Replica.
 type Replica struct {
+	node      *Node
 	copy      *core.Copy
 	budget    *space.Budget
 	partition atomic.Pointer[assignment.Partition]
 }
 
-// Path returns the folder in which the host keeps the replica's files.
+// Path returns the folder in which the host keeps the replica's files. The node
+// makes and removes the folder, and owns partition.metadata and logdirs.* in it.
 func (r *Replica) Path() string { return r.copy.Path }
 
 // Dir returns the log directory that holds the folder.
@@ -47,10 +52,25 @@ func (r *Replica) Write(io func() error) error { return r.copy.Handle.Do(failure
 // Read is like [Replica.Write] for reading, which a full directory admits too.
 func (r *Replica) Read(io func() error) error { return r.copy.Handle.Do(failure.Read, io) }
 
-// Delete is like [Replica.Write] for freeing space: deleting old segments, and
+// Reclaim is like [Replica.Write] for freeing space: deleting old segments, and
 // the small checkpoints that go with that. A full directory admits it. The end of
 // a move refuses it, as it does writes.
-func (r *Replica) Delete(io func() error) error { return r.copy.Handle.Do(failure.Delete, io) }
+func (r *Replica) Reclaim(io func() error) error { return r.copy.Handle.Do(failure.Reclaim, io) }
+
+// Discard gives up a copy whose records the host has found corrupt. The replica
+// ends at once, leaves the ISR and its leadership, and its folder is set aside.
+// The host gets [Offline] with cause, and [Created] once another broker leads and
+// can fill a new copy. A sole in-sync copy waits for [Node.AcceptLoss] or an
+// unclean election.
+//
+// The error is that of a replica which had ended already, and is left as it is.
+func (r *Replica) Discard(cause error) error {
+	p := r.Partition()
+	err := r.node.do(func() error { return r.node.core.Discard(p.Key, r.copy, cmp.Or(cause, errNoCause)) })
+	return errors.WithMessagef(err, "discard %s", p.Name())
+}
+
+var errNoCause = errors.New("no cause given")
 
 // Err returns why the replica has ended, or nil.
 func (r *Replica) Err() error { return r.copy.Handle.Err() }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/memdisk"
 )
@@ -206,7 +207,7 @@ func TestRealDirectoriesAcrossRunsAndARemoval(t *testing.T) {
 		Placement: func(assignment.Partition, []assignment.Dir) int { return 0 },
 	}}
 	h.cfg.Watermarks.FullBytes, h.cfg.Watermarks.ReserveBytes = 1, 4096
-	require.NoError(t, FormatOnce(h.cfg))
+	require.NoError(t, FormatOnce(t.Context(), h.cfg))
 	require.NoError(t, h.open(t.Context()))
 	assert.ErrorIs(t, h.open(t.Context()), disk.ErrLocked)
 	_, err := c.CreateTopic(t.Context(), "t", 1, 1)
@@ -224,7 +225,7 @@ func TestRealDirectoriesAcrossRunsAndARemoval(t *testing.T) {
 			failed <- e.Dir.Path
 		}
 	}
-	require.NoError(t, FormatOnce(h.cfg))
+	require.NoError(t, FormatOnce(t.Context(), h.cfg))
 	require.NoError(t, h.open(t.Context()))
 	h.serves(dirs[1], "kept")
 
@@ -241,4 +242,15 @@ func TestRealDirectoriesAcrossRunsAndARemoval(t *testing.T) {
 	_, err = h.WaitLeader(t.Context(), "t", 0)
 	require.NoError(t, err)
 	h.serves(dirs[1], "kept")
+}
+
+func TestKafkasCleanShutdownMarkerIsGoneBeforeTheFirstWrite(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 1)
+		require.NoError(t, layout.WriteCleanShutdown(layout.Dir{FS: h.fs, Path: d1}, 7))
+		h.start().crash()
+		_, clean, err := layout.ReadCleanShutdown(layout.Dir{FS: h.fs, Path: d1})
+		require.NoError(t, err)
+		assert.False(t, clean)
+	})
 }

@@ -43,14 +43,14 @@ func TestFullDirectoryReadsAndDeletesAndResumes(t *testing.T) {
 		assert.ErrorIs(t, h.write(r, "x"), failure.ErrFull)
 		assert.Equal(t, "old", h.content(0))
 		assert.EqualValues(t, 1, c.partition(0).Leader, "a sole copy stays readable")
-		assert.NoError(t, r.Delete(func() error {
+		assert.NoError(t, r.Reclaim(func() error {
 			return disk.WriteFile(h.fs, filepath.Join(r.Path(), "checkpoint"), []byte("the reserve made room for this"))
 		}))
 
 		h.leave(d1, diskSize*7/100)
 		pass(time.Minute)
 		assert.Equal(t, failure.Full, h.dir(d1).State, "between the marks")
-		require.NoError(t, r.Delete(func() error { return h.fs.Remove(filler) }))
+		require.NoError(t, r.Reclaim(func() error { return h.fs.Remove(filler) }))
 		assert.LessOrEqual(t, h.until(d1, failure.Online), 2*time.Second)
 		assert.NoError(t, h.write(r, "x"))
 		assert.Equal(t, []string{d1 + " full", d1 + " online"}, h.news())

@@ -98,7 +98,7 @@ func TestOpenDoesNotWaitForAHungDisk(t *testing.T) {
 				h := c.single(2)
 				h.stop()
 				thaw, began := h.drives[d1].hang(ops...), time.Now()
-				require.NoError(t, FormatOnce(h.cfg))
+				require.NoError(t, FormatOnce(t.Context(), h.cfg))
 				h.start()
 				assert.Less(t, time.Since(began), 3*time.Second)
 				assert.Equal(t, "old", h.content(1))

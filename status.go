@@ -68,7 +68,8 @@ type ReplicaStatus struct {
 	Partition assignment.Partition
 	// Dir is the path of the directory that holds it, or empty if none is known to.
 	Dir string
-	// Err says why it is not open. It usually wraps an [assignment.Reason].
+	// Err says why it is not open. It usually wraps [failure.ErrOffline] or an
+	// [assignment.Reason].
 	Err error
 	// MovingTo is the target of a move that began at MoveStart, or empty.
 	MovingTo  string

@@ -106,6 +106,8 @@ type Update struct {
 	Offset int64
 	// Full means that the update replaces all earlier ones.
 	Full bool
+	// ClusterID is set in a full update, by a controller that has one.
+	ClusterID string `json:",omitzero"`
 	// Brokers and Partitions are new or changed, each given whole.
 	Brokers    []Broker
 	Partitions []Partition

@@ -26,6 +26,11 @@ const (
 	Empty
 )
 
+// String returns the kind's name in lower case.
+func (k ElectionKind) String() string {
+	return [...]string{Preferred: "preferred", Unclean: "unclean", Empty: "empty", "unknown"}[min(k, Empty+1)]
+}
+
 // Election is an operator's request for another leader.
 type Election struct {
 	assignment.Key

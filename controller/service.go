@@ -9,7 +9,8 @@ import (
 )
 
 // Service is a running controller, as the packages local and quorum offer it.
-// It is a logdirs.Controller with the operator's calls added.
+// It is a logdirs.Controller with the operator's calls added. It may gain
+// methods, so embed it in a wrapper or a fake.
 //
 // It is safe for concurrent use. A call returns once its effect is durable. A
 // refusal wraps an errcode.Code; after any other error the call may or may not

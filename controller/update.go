@@ -29,7 +29,7 @@ func (c *Controller) Partition(key assignment.Key) (assignment.Partition, bool) 
 // Full returns all the metadata in a scope. Its partitions are in an order that
 // only depends on the controller's history.
 func (c *Controller) Full(scope assignment.Scope) assignment.Update {
-	update := assignment.Update{Offset: c.offset, Full: true}
+	update := assignment.Update{Offset: c.offset, Full: true, ClusterID: c.cfg.ClusterID}
 	for _, id := range c.brokerIDs {
 		update.Brokers = append(update.Brokers, c.brokers[id].Broker)
 	}

@@ -112,7 +112,8 @@ func (c Code) Err() error {
 }
 
 // Of returns the code that err wraps. It is [None] for nil, [RequestTimedOut]
-// for an expired context and [UnknownServerError] for any other error.
+// for an expired context and [UnknownServerError] for any other error. For the errors
+// of a node or its disks, use logdirs.ErrorCode.
 func Of(err error) Code {
 	if err == nil {
 		return None

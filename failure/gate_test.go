@@ -59,7 +59,7 @@ func TestGateFollowsItsModel(t *testing.T) {
 		renew(t)
 		pick := func(t *rapid.T) *handle { return handles[rapid.IntRange(0, len(handles)-1).Draw(t, "handle")] }
 		begin := func(t *rapid.T) {
-			h, access := pick(t), rapid.SampledFrom([]failure.Access{failure.Read, failure.Delete, failure.Write}).Draw(t, "access")
+			h, access := pick(t), rapid.SampledFrom([]failure.Access{failure.Read, failure.Reclaim, failure.Write}).Draw(t, "access")
 			op, err := h.Begin(access)
 			refused := state.Offline() || h.closed || access == failure.Write && (h.held || state == failure.Full)
 			require.Equal(t, refused, err != nil)
@@ -87,7 +87,7 @@ func TestGateFollowsItsModel(t *testing.T) {
 			},
 			"hold": func(t *rapid.T) {
 				h, reason := pick(t), rapid.SampledFrom([]error{nil, errHeld}).Draw(t, "reason")
-				h.Hold(failure.Write, reason)
+				h.Refuse(failure.Write, reason)
 				h.held = reason != nil
 			},
 			"close": func(t *rapid.T) {

@@ -182,7 +182,7 @@ func TestWatchThroughSnapshotsAndDivergence(t *testing.T) {
 	err := client.Watch(context.Background(), assignment.Scope{}, func(u assignment.Update) { updates = append(updates, u) })
 	require.ErrorIs(t, err, errcode.UnsupportedVersion)
 	require.Equal(t, []assignment.Update{
-		{Offset: 9, Full: true, Brokers: []assignment.Broker{{ID: 1}}},
+		{Offset: 9, Full: true, ClusterID: "test", Brokers: []assignment.Broker{{ID: 1}}},
 		{Offset: 10},
 		{Offset: 11, Brokers: []assignment.Broker{{ID: 3}}},
 	}, updates)

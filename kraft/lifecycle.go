@@ -3,7 +3,6 @@ package kraft
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/pkg/errors"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -44,7 +43,7 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 			Name: l.Name, Host: l.Host, Port: l.Port, SecurityProtocol: int16(l.Protocol),
 		})
 	}
-	register := func(ctx context.Context, l *leader) error {
+	err = c.repeatable(ctx, func(ctx context.Context, l *leader) error {
 		versions, err := c.versions(ctx, c.heartbeats, l.addr)
 		if err != nil {
 			return err
@@ -62,22 +61,12 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 		}
 		epoch = resp.BrokerEpoch
 		return c.outcome(kmsg.BrokerRegistration, resp.ErrorCode)
-	}
-	// A new quorum has a leader a moment before it has a metadata version.
-	for giveUp := time.Now().Add(startingPatience); ; time.Sleep(startingPatience / 100) {
-		if err = c.repeatable(ctx, register); !errors.Is(err, errStarting) || time.Now().After(giveUp) {
-			break
-		}
-	}
+	})
 	if err != nil {
 		return 0, err
 	}
 	return epoch, nil
 }
-
-const startingPatience = 3 * time.Second
-
-var errStarting = errors.New("the controller does not know the cluster's metadata.version yet")
 
 // offer returns the feature ranges to register with.
 func offer(versions *kmsg.ApiVersionsResponse) ([]kmsg.BrokerRegistrationRequestFeature, error) {
@@ -86,7 +75,7 @@ func offer(versions *kmsg.ApiVersionsResponse) ([]kmsg.BrokerRegistrationRequest
 	})
 	// Until it has read its log, a controller reports a placeholder or nothing.
 	if i < 0 || versions.FinalizedFeaturesEpoch < 0 {
-		return nil, errStarting
+		return nil, errors.New("the controller does not know the cluster's metadata.version yet")
 	}
 	level := versions.FinalizedFeatures[i].MaxVersionLevel
 	if level < oldestMetadata {

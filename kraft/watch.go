@@ -31,6 +31,9 @@ func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(a
 	w := &watch{client: c, lane: c.newLane(readTimeout), highWatermark: -1}
 	w.log = metalog.NewFollower(scope, func(u assignment.Update) {
 		c.predecessors.note(u, w.log)
+		if u.Full {
+			u.ClusterID = c.cfg.ClusterID // every fetch has had it checked
+		}
 		apply(u)
 	})
 	defer w.lane.close()

@@ -103,7 +103,7 @@ func (h *hosts) open(id int32, disks int) {
 			h.told <- struct{}{}
 		}
 	}
-	require.NoError(h, logdirs.FormatOnce(cfg))
+	require.NoError(h, logdirs.FormatOnce(h.Context(), cfg))
 	node, err := logdirs.Open(h.Context(), cfg)
 	require.NoError(h, err)
 	h.Cleanup(func() { _ = node.Close() })

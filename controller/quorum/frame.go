@@ -22,8 +22,9 @@ const (
 // the watch alive. Partitions go in columns, which gob codes many times faster
 // than it does structs and arrays.
 type frame struct {
-	// Last ends an update, and brings its Offset and Full.
+	// Last ends an update, and brings its Full, ClusterID and Offset.
 	Last, Full     bool
+	ClusterID      string
 	Offset         int64
 	Brokers        []assignment.Broker
 	RemovedBrokers []int32
@@ -71,7 +72,7 @@ func sendUpdate(u assignment.Update, send func(*frame) error) error {
 		}
 		f.pack(cut(&u.Partitions, framePartitions))
 		if f.Later = len(u.Partitions); len(u.Brokers)+len(u.RemovedBrokers)+len(u.RemovedPartitions)+f.Later == 0 {
-			f.Last, f.Full, f.Offset = true, u.Full, u.Offset
+			f.Last, f.Full, f.ClusterID, f.Offset = true, u.Full, u.ClusterID, u.Offset
 		}
 		if err := send(f); err != nil {
 			return err
@@ -106,7 +107,7 @@ func (f *frame) addTo(u *assignment.Update) error {
 		len(u.Brokers)+len(u.RemovedBrokers)+len(u.Partitions)+len(u.RemovedPartitions) > 3*controller.MaxPartitions {
 		return errBadFrame
 	}
-	u.Full, u.Offset = f.Full, f.Offset
+	u.Full, u.ClusterID, u.Offset = f.Full, f.ClusterID, f.Offset
 	u.Brokers = append(u.Brokers, f.Brokers...)
 	u.RemovedBrokers = append(u.RemovedBrokers, f.RemovedBrokers...)
 	u.RemovedPartitions = append(u.RemovedPartitions, f.Removed...)

@@ -173,6 +173,9 @@ func (m *Member) start(dir string) error {
 	}
 	mark, _ := bolt.Get([]byte(admittedKey)) // It fails for a missing key.
 	if m.admitted.Store(founded || len(mark) > 0); !m.admitted.Load() {
+		if len(cfg.Bootstrap) > 0 {
+			return errors.New("it was first opened without Config.Bootstrap, so it cannot found a quorum: use an empty directory, or AddMember")
+		}
 		cfg.Logger.Warn(notAdmitted, "dir", dir)
 	}
 	logs, err := raft.NewLogCache(128, bolt)

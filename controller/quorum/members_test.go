@@ -47,10 +47,15 @@ func TestAMemberThatLostItsDiskHasNoVote(t *testing.T) {
 		q.join(c, 1)
 		q.stop(wiped)
 		q.stop(leader)
+		founder := q.configs[wiped]
 		q.dirs[wiped], q.configs[wiped].Bootstrap = t.TempDir(), nil
 		q.start(wiped)
+		q.stop(wiped)
+		_, err := Open(q.dirs[wiped], founder)
+		require.ErrorContains(t, err, "first opened without Config.Bootstrap")
+		q.start(wiped)
 		q.start(stale)
-		_, err := c.Metadata(ctx)
+		_, err = c.Metadata(ctx)
 		require.ErrorIs(t, err, ErrUnavailable)
 		_, err = q.client(wiped).Metadata(ctx)
 		require.ErrorContains(t, err, "Config.Bootstrap")

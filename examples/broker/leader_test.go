@@ -35,7 +35,7 @@ func newStage(t *testing.T) stage {
 	for _, id := range []int{2, 1} {
 		cfg := cluster{dir: t.TempDir()}.nodeConfig(id)
 		cfg.Controller, cfg.Logger = c, quiet
-		require.NoError(t, logdirs.FormatOnce(cfg))
+		require.NoError(t, logdirs.FormatOnce(t.Context(), cfg))
 		node, err := logdirs.Open(t.Context(), cfg)
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, node.Close()) })

@@ -139,7 +139,7 @@ func (c cluster) format() error {
 		return err
 	}
 	for id := 1; id <= size; id++ {
-		if err := logdirs.FormatOnce(c.nodeConfig(id)); err != nil {
+		if err := logdirs.FormatOnce(context.Background(), c.nodeConfig(id)); err != nil {
 			return err
 		}
 		cfg := c.memberConfig(id)

@@ -22,7 +22,7 @@ func main() {
 	defer controller.Close()
 
 	cfg := logdirs.Config{ClusterID: "demo", NodeID: 1, LogDirs: []string{"data/disk1", "data/disk2"}, Controller: controller}
-	check(logdirs.FormatOnce(cfg))
+	check(logdirs.FormatOnce(ctx, cfg))
 	node, err := logdirs.Open(ctx, cfg)
 	check(err)
 	defer node.Close()

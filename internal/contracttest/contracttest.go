@@ -95,6 +95,7 @@ func (v *view) apply(t assert.TestingT, scope assignment.Scope, u assignment.Upd
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	assert.True(t, u.Full || v.updates > 0, "the first update is full")
+	assert.Equal(t, u.Full, u.ClusterID != "", "a full update names the cluster")
 	if v.updates > 0 {
 		assert.GreaterOrEqual(t, u.Offset, v.offset, "offsets do not fall")
 	}

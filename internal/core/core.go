@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -102,6 +103,7 @@ type Core struct {
 	finished []*Task
 
 	dirs      []*dir
+	paths     atomic.Pointer[[]string] // of dirs, for the gates to read
 	identity  metaprops.Identity
 	verified  bool // the directories present at start-up agree with each other
 	began     time.Time

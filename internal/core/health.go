@@ -117,13 +117,17 @@ func (c *Core) look(d *dir) {
 		d.looking = false
 		for i, r := range suspects {
 			if gone[i] && r.index >= 0 && r.open == copies[i] {
-				d.replicas--
-				r.takeFolders(func(f folder) bool { return f.dir == d })
-				c.closeCopy(r, errors.Wrapf(errcode.KafkaStorageError, "the folder %s is gone", copies[i].Path))
-				c.touch(r)
+				c.copyGone(r)
 			}
 		}
 	})
+}
+
+// copyGone makes a replica missing whose open folder has vanished.
+func (c *Core) copyGone(r *replica) {
+	for _, f := range c.loseCopy(r, errors.Wrapf(errcode.KafkaStorageError, "the folder %s is gone", r.open.Path)) {
+		f.dir.replicas--
+	}
 }
 
 // prober is a directory's probe task, which is reused as it runs every second.

@@ -163,9 +163,14 @@ func (m *mounter) run(d layout.Dir) error {
 	if m.probe.run(d); m.probe.err != nil && !outOfSpace(m.cfg.Classify(m.probe.err)) {
 		return m.probe.err
 	}
-	if m.data {
-		m.found, err = m.cfg.Layout.Scan(d)
+	if !m.data {
+		return nil
 	}
+	// Left there, it would make Kafka skip recovery after this process's crash.
+	if err := layout.RemoveCleanShutdown(d); err != nil && !outOfSpace(m.cfg.Classify(err)) {
+		return err
+	}
+	m.found, err = m.cfg.Layout.Scan(d)
 	return err
 }
 

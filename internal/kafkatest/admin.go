@@ -61,13 +61,18 @@ func (c *Cluster) Active(ctx context.Context) (*Server, error) {
 	}
 }
 
-// active tries a write that changes nothing: a standby says NOT_CONTROLLER.
+// active tries a write that changes nothing: a standby says NOT_CONTROLLER. A new
+// quorum has a leader a moment before it has a metadata version.
 func (s *Server) active(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	req := kmsg.AlterPartitionRequest{BrokerID: -1, BrokerEpoch: -1, Topics: make([]kmsg.AlterPartitionRequestTopic, 1)}
 	resp, err := req.RequestWith(ctx, s)
-	return err == nil && resp.ErrorCode == kerr.StaleBrokerEpoch.Code
+	if err != nil || resp.ErrorCode != kerr.StaleBrokerEpoch.Code {
+		return false
+	}
+	versions, err := (&kmsg.ApiVersionsRequest{ClientSoftwareName: "kafkatest", ClientSoftwareVersion: "1"}).RequestWith(ctx, s)
+	return err == nil && versions.FinalizedFeaturesEpoch >= 0 && len(versions.FinalizedFeatures) > 0
 }
 
 // Request sends one request to the active controller, so a Cluster is a

@@ -89,7 +89,7 @@ func serveBroker(c child) (string, error) {
 	}
 	h := &host{}
 	cfg := logdirs.Config{ClusterID: clusterID, NodeID: c.ID, LogDirs: c.Dirs, Controller: client, OnEvent: h.onEvent}
-	if err := logdirs.FormatOnce(cfg); err != nil {
+	if err := logdirs.FormatOnce(context.Background(), cfg); err != nil {
 		return "", err
 	}
 	if _, err := logdirs.Open(context.Background(), cfg); err != nil {

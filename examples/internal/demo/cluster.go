@@ -53,7 +53,7 @@ func Start(ctx context.Context, root string, adjust func(*logdirs.Config)) (*Clu
 }
 
 func (c *Cluster) open(ctx context.Context, cfg logdirs.Config) error {
-	if err := logdirs.FormatOnce(cfg); err != nil {
+	if err := logdirs.FormatOnce(ctx, cfg); err != nil {
 		return err
 	}
 	node, err := logdirs.Open(ctx, cfg)
