@@ -113,10 +113,19 @@ func TestSolrHostsPostTheirFigures(t *testing.T) {
 func TestALocalPathThatVanishesIsShort(t *testing.T) {
 	data := filepath.Join(t.TempDir(), "data")
 	require.NoError(t, os.Mkdir(data, 0o755))
-	r := start(t, "-upstream", backend(t, nil), "-path", data, "-full-mib=1", "-refuse=POST /in/**")
+	r := start(t, "-upstream", backend(t, nil), "-path", data, "-full-mib=1", "-rules=none", "-refuse=POST /in/**")
 	r.expect(200, "/in/a", "/health")
 	require.NoError(t, os.Remove(data))
 	r.expect(503, "/in/a", "/health")
+}
+
+func TestRefuseAddsToTheDefaultRules(t *testing.T) {
+	r := start(t, "-upstream", backend(t, nil), "-host=silent", "-refuse=DELETE /x")
+	for request, want := range map[string]int{"POST /a": 503, "DELETE /x": 503, "DELETE /a": 200} {
+		method, path, _ := strings.Cut(request, " ")
+		got, _ := r.call(method, r.proxy+path, "")
+		assert.Equal(t, want, got, request)
+	}
 }
 
 func TestOptions(t *testing.T) {
@@ -136,7 +145,8 @@ func TestOptions(t *testing.T) {
 		"-upstream=http://127.0.0.1:8983/solr": "no user, path or query",
 		upstream:                               "say what to watch",
 		upstream + "-host=a":                   tokenEnv,
-		upstream + "-rules=mongo":              "elasticsearch, solr or writes",
+		upstream + "-rules=mongo":              "elasticsearch, solr, writes or none",
+		upstream + "-rules=none":               "needs a -refuse",
 		upstream + "-full-mib=5G":              "no unit",
 		upstream + "-path=":                    "empty",
 		upstream + "/data":                     "unexpected argument",

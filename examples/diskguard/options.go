@@ -49,8 +49,8 @@ func parseOptions(args []string, getenv func(string) string, help io.Writer) (o 
 	f.BoolVar(&sources.elasticsearch, "elasticsearch", false, "watch the upstream's /_cluster/stats, with $"+authorizationEnv+" as the Authorization header")
 	f.Func("nodes", "like -elasticsearch, for the nodes that this `filter` picks (repeatable)", appendTo(&sources.nodes))
 	f.Func("host", "expect the host of this `name` to post figures, with the token in $"+tokenEnv+" (repeatable)", appendTo(&sources.hosts))
-	rules := f.String("rules", "", "`set` of requests to refuse: elasticsearch, solr or writes (default elasticsearch if that is watched, else writes unless -refuse is given)")
-	f.Func("refuse", "refuse this `pattern`, such as 'POST,PUT /logs/**' (repeatable)", appendTo(&extra.Refuse))
+	rules := f.String("rules", "", "`set` of requests to refuse: elasticsearch, solr, writes or none (default elasticsearch if that is watched, else writes)")
+	f.Func("refuse", "also refuse this `pattern`, such as 'POST,PUT /logs/**' (repeatable)", appendTo(&extra.Refuse))
 	f.Func("allow", "never refuse this `pattern` (repeatable)", appendTo(&extra.Allow))
 	f.Float64Var(&marks.FullPercent, "full-percent", 0, "space is short below this `percentage` free (default 10, unless -full-mib is given)")
 	f.Func("full-mib", "space is short below so many `MiB` free", mebibytes(&marks.FullBytes))
@@ -118,15 +118,18 @@ func parseUpstream(text string) (*url.URL, error) {
 
 func chooseRules(name string, extra guard.Rules) (rules guard.Rules, err error) {
 	switch name {
-	case "":
-	case "writes":
+	case "none":
+		if len(extra.Refuse) == 0 {
+			return rules, errors.New("-rules none needs a -refuse pattern")
+		}
+	case "", "writes":
 		rules = guard.DefaultRules()
 	case "elasticsearch":
 		rules = guard.ElasticsearchRules()
 	case "solr":
 		rules = guard.SolrRules()
 	default:
-		return rules, errors.Errorf("-rules is %q, and must be elasticsearch, solr or writes", name)
+		return rules, errors.Errorf("-rules is %q, and must be elasticsearch, solr, writes or none", name)
 	}
 	return guard.Rules{Refuse: append(rules.Refuse, extra.Refuse...), Allow: append(rules.Allow, extra.Allow...)}, nil
 }

@@ -17,8 +17,8 @@ import (
 //	/solr/*/update/**
 //
 // It matches the whole path, bar a trailing slash. "*" stands for one segment,
-// and a final "**" for any number, none included. Refuse ignores case and Allow
-// does not.
+// "[^_]*" for one that does not start with an underscore, and a final "**" for
+// any number, none included. Refuse ignores case and Allow does not.
 //
 // Servers disagree on what a path means if it has an empty, "." or ".."
 // segment, a backslash, a semicolon, a control character, or an encoded slash
@@ -33,31 +33,46 @@ type Rules struct {
 // DefaultRules refuse every POST, PUT and PATCH.
 func DefaultRules() Rules { return Rules{Refuse: []string{"POST,PUT,PATCH /**"}} }
 
+// noUnderscore tells an Elasticsearch index from an API, whose name starts with one.
+const noUnderscore = "[^_]*"
+
 // ElasticsearchRules refuse every POST, PUT and PATCH but searches and the
-// calls that an operator needs to make room.
+// calls that an operator needs to make room. A force merge is refused: it takes
+// room before it frees any.
 func ElasticsearchRules() Rules {
 	rules := Rules{Refuse: DefaultRules().Refuse, Allow: []string{
 		"POST /_search/scroll/**", "POST /_sql", "POST /_sql/close", "POST /_sql/translate", "POST /_query", "POST /_query/async",
-		"POST /*/_explain/*", "POST /*/_termvectors/*", "POST /*/_eql/search", "POST /*/_pit", "POST /*/_terms_enum",
-		"POST /_security/user/_has_privileges",
-		"POST /*/_delete_by_query", "PUT /_settings", "PUT /*/_settings", "PUT /_ilm/policy/*",
-		"PUT /_cluster/settings", "POST /_cluster/reroute", "POST /_cluster/allocation/explain",
+		"POST /_render/template/**", "POST /_application/search_application/*/_search", "POST /_security/user/_has_privileges",
+		"PUT /_settings", "PUT /_ilm/policy/*", "POST /_ilm/start", "POST /_ilm/stop", "POST /_ilm/move/*", "PUT /_data_stream/*/_lifecycle",
+		"PUT /_cluster/settings", "POST /_cluster/reroute", "POST /_cluster/allocation/explain", "POST /_tasks/_cancel", "POST /_tasks/*/_cancel",
 	}}
-	for _, read := range []string{
-		"_search", "_search/template", "_msearch", "_msearch/template", "_count", "_mget", "_field_caps",
-		"_validate/query", "_analyze", "_mtermvectors", "_search_shards",
-	} {
-		rules.Allow = append(rules.Allow, "POST /"+read, "POST /*/"+read)
+	onIndex := func(method string, apis ...string) {
+		for _, api := range apis {
+			rules.Allow = append(rules.Allow, method+" /"+noUnderscore+"/"+api, method+" /_all/"+api)
+		}
 	}
+	for _, read := range []string{
+		"_search", "_search/template", "_msearch", "_msearch/template", "_async_search", "_count", "_mget", "_field_caps",
+		"_validate/query", "_analyze", "_mtermvectors", "_rank_eval", "_search_shards", "_fleet/_fleet_msearch",
+	} {
+		rules.Allow = append(rules.Allow, "POST /"+read)
+		onIndex("POST", read)
+	}
+	onIndex("POST", "_explain/*", "_termvectors", "_termvectors/*", "_mvt/*/*/*/*", "_eql/search", "_knn_search", "_graph/explore",
+		"_fleet/_fleet_search", "_pit", "_terms_enum", "_delete_by_query", "_ilm/retry", "_ilm/remove")
+	onIndex("PUT", "_settings")
 	return rules
 }
 
-// SolrRules refuse the update handlers of both of Solr's APIs, whatever the
-// method, since Solr takes updates by GET too.
+// SolrRules refuse the update handlers, and the two that run streaming
+// expressions, which can index documents. They cover both of Solr's APIs and
+// every method, since Solr takes updates by GET too.
 func SolrRules() Rules {
-	return Rules{Refuse: []string{
-		"/solr/*/update/**", "/api/*/*/update/**", "/v2/*/*/update/**", "/solr/____v2/*/*/update/**",
-	}}
+	var rules Rules
+	for _, collection := range []string{"/solr/*", "/api/*/*", "/v2/*/*", "/solr/____v2/*/*"} {
+		rules.Refuse = append(rules.Refuse, collection+"/update/**", collection+"/stream/**", collection+"/graph/**")
+	}
+	return rules
 }
 
 type pattern struct {
@@ -90,8 +105,8 @@ func parsePatterns(texts []string) ([]pattern, error) {
 			p.segments, p.open = p.segments[:last], true
 		}
 		for _, s := range p.segments {
-			if ambiguous(s) || s != "*" && strings.ContainsAny(s, "*?{}") {
-				return nil, errors.Errorf(`pattern %q cannot match: the segment %q must be a plain name, "*" or a final "**"`, text, s)
+			if ambiguous(s) || s != "*" && s != noUnderscore && strings.ContainsAny(s, "*?{}") {
+				return nil, errors.Errorf(`pattern %q cannot match: the segment %q must be a plain name, "*", %q or a final "**"`, text, s, noUnderscore)
 			}
 		}
 	}
@@ -121,7 +136,12 @@ func (p pattern) hasPath(segments []string, same func(a, b string) bool) bool {
 	if p.open && len(segments) > len(p.segments) {
 		segments = segments[:len(p.segments)]
 	}
-	return slices.EqualFunc(p.segments, segments, func(want, got string) bool { return want == "*" || same(want, got) })
+	return slices.EqualFunc(p.segments, segments, func(want, got string) bool {
+		if want == noUnderscore {
+			return !strings.HasPrefix(got, "_")
+		}
+		return want == "*" || same(want, got)
+	})
 }
 
 func (g *Guard) refuses(r *http.Request) bool {

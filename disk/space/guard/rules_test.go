@@ -37,10 +37,17 @@ func TestRules(t *testing.T) {
 			refused: []string{
 				"POST /_bulk", "PUT /logs/_bulk", "POST /logs/_doc", "PUT /logs", "POST /logs/_update/1", "POST /_reindex",
 				"POST /logs/_update_by_query", "POST /logs/_doc/_search", "POST /logs/_doc?x=/_search", "POST /logs/_forcemerge",
+				// These store a script, a template, a repository or a snapshot under an API's name.
+				"POST /_scripts/_search", "PUT /_index_template/_settings", "PUT /_snapshot/_settings", "POST /_snapshot/_explain/a",
+				"POST /%5Fscripts/_count",
 			},
 			passed: []string{
 				"POST /_search", "POST /logs-*,other/_search?size=1", "POST /_search/scroll", "POST /_msearch", "POST /logs/_count",
 				"GET /logs/_doc/a%2Fb", "DELETE /logs", "POST /logs/_delete_by_query", "PUT /_all/_settings", "PUT /_cluster/settings",
+				"POST /_async_search", "POST /logs/_async_search", "POST /logs/_termvectors", "POST /logs/_termvectors/_id",
+				"POST /_mtermvectors", "POST /logs/_mtermvectors", "POST /_rank_eval", "POST /logs/_rank_eval", "POST /logs/_mvt/place/13/4207/2692",
+				"POST /_render/template", "POST /_render/template/mine", "POST /logs/_knn_search", "POST /_all/_search", "POST /.hidden/_pit",
+				"POST /logs/_ilm/retry", "PUT /_data_stream/logs/_lifecycle", "POST /_tasks/n:1/_cancel",
 			},
 		},
 		"solr": {
@@ -48,6 +55,7 @@ func TestRules(t *testing.T) {
 			refused: []string{
 				"POST /solr/films/update?commit=true", "POST /solr/films/update/json/docs", "GET /solr/films/update?stream.body=%3Cadd/%3E",
 				"POST /api/collections/films/update", "POST /api/c/films/update/csv", "POST /solr/____v2/cores/films/update",
+				"POST /solr/films/stream", "GET /solr/films/stream?expr=update(a)", "POST /api/c/films/stream", "POST /solr/films/graph",
 			},
 			passed: []string{"POST /solr/films/select", "POST /solr/films/query", "GET /solr/admin/collections?action=DELETE&name=films"},
 		},
