@@ -17,6 +17,7 @@ import (
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/internal/paths"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -136,14 +137,19 @@ func (cfg Config) resolve() (Config, error) {
 	return cfg, errors.WithMessage(cfg.validate(), "logdirs.Config")
 }
 
-func cleanPaths(paths []string) []string {
-	clean := make([]string, len(paths))
-	for i, path := range paths {
+func cleanPaths(dirs []string) []string {
+	clean := make([]string, len(dirs))
+	for i, path := range dirs {
 		if path != "" {
 			clean[i] = filepath.Clean(path)
 		}
 	}
 	return clean
+}
+
+// allDirs returns LogDirs, followed by MetadataLogDir if that is another.
+func (cfg Config) allDirs() []string {
+	return metaprops.ServerConfig{LogDirs: cfg.LogDirs, MetadataLogDir: cfg.MetadataLogDir}.AllDirs()
 }
 
 func (cfg Config) validate() error {
@@ -182,9 +188,10 @@ func (cfg Config) validate() error {
 		if slices.Contains(cfg.LogDirs[:i], path) {
 			return errors.Errorf("LogDirs has %s twice", path)
 		}
-		for _, other := range append(cfg.LogDirs[:i:i], cfg.MetadataLogDir) {
-			if other != "" && core.Nested(path, other) {
-				return errors.Errorf("log directories must not lie inside each other, as %s and %s do", other, path)
+		// It would take the inner one for a replica.
+		for _, inner := range cfg.allDirs() {
+			if paths.Inside(path, inner) {
+				return errors.Errorf("log directories must not lie inside each other, as %s and %s do", path, inner)
 			}
 		}
 	}

@@ -135,6 +135,13 @@ func TestDirectoriesMayNotNest(t *testing.T) {
 		cfg := h.cfg
 		cfg.LogDirs = []string{inner, d1}
 		require.ErrorContains(t, FormatOnce(t.Context(), cfg), "inside each other")
+
+		// Nobody looks for replicas in a directory that is only for metadata.
+		h = c.host(2, 1)
+		h.plug(d2, blankDisk())
+		h.cfg.MetadataLogDir, h.cfg.LogDirs = d2, []string{filepath.Join(d2, "disk-2")}
+		require.NoError(t, FormatOnce(t.Context(), h.cfg))
+		require.NoError(t, h.start().AddDir(t.Context(), filepath.Join(d2, "disk-3")))
 	})
 }
 

@@ -43,17 +43,18 @@ func FormatOnce(ctx context.Context, cfg Config) error {
 			return errors.WithMessage(err, "format")
 		}
 	}
-	_, err = metaprops.Format(cfg.FS, metaprops.FormatOptions{Paths: pending, ClusterID: cfg.ClusterID, NodeID: cfg.NodeID})
+	opts := metaprops.FormatOptions{Paths: pending, ClusterID: cfg.ClusterID, NodeID: cfg.NodeID}
+	if !slices.Contains(cfg.LogDirs, cfg.MetadataLogDir) {
+		opts.MetadataOnly = cfg.MetadataLogDir
+	}
+	_, err = metaprops.Format(cfg.FS, opts)
 	return err
 }
 
 // survey returns the directories that may need formatting, and whether any other
 // has an identity. If a node has served from one of those, none needs it.
 func (cfg Config) survey(ctx context.Context) (pending []string, begun bool) {
-	paths := cfg.LogDirs
-	if cfg.MetadataLogDir != "" && !slices.Contains(paths, cfg.MetadataLogDir) {
-		paths = append(paths, cfg.MetadataLogDir)
-	}
+	paths := cfg.allDirs()
 	type finding struct {
 		metaprops.Dir
 		served bool

@@ -18,7 +18,7 @@ import (
 // layers is the order of docs/architecture.md. A package belongs to the longest
 // entry that it starts with.
 var layers = [][]string{
-	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/textfile"},
+	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/paths", "internal/textfile"},
 	{"disk/layout", "disk/space", "heartbeat", "internal/memdisk"},
 	{"metaprops", "failure", "assignment", "disk/space/guard"},
 	{"controller/internal/wire"},

@@ -15,6 +15,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/internal/paths"
 )
 
 // [Format] refuses a directory with a [Problem] that wraps one of these, or
@@ -58,20 +59,12 @@ func (o FormatOptions) check() error {
 	}
 	for _, outer := range o.Paths {
 		for _, inner := range o.Paths {
-			if outer != o.MetadataOnly && inside(outer, inner) {
+			if outer != o.MetadataOnly && paths.Inside(outer, inner) {
 				return errors.Errorf("format: %s lies inside %s, which would take it for a replica", inner, outer)
 			}
 		}
 	}
 	return nil
-}
-
-func inside(outer, inner string) bool {
-	// Without a working directory, a relative path fails when it is opened.
-	outer, _ = filepath.Abs(outer)
-	inner, _ = filepath.Abs(inner)
-	rel, err := filepath.Rel(outer, inner)
-	return err == nil && rel != "." && filepath.IsLocal(rel)
 }
 
 // Format creates the directories that do not exist and gives each blank one a

@@ -65,8 +65,9 @@ func (c ServerConfig) Controllers() ([]heartbeat.Listener, error) {
 	}
 	var controllers []heartbeat.Listener
 	for _, item := range e.list() {
-		addr, ok := item, true
+		addr := item
 		if e.key == voters {
+			var ok bool
 			if _, addr, ok = strings.Cut(item, "@"); !ok {
 				return nil, e.flaw("has %q, which is not id@host:port", item)
 			}

@@ -56,7 +56,7 @@ func (p Properties) nodeKey() string {
 
 // Parse reads a meta.properties file. The error is a [disk.Flaw]. Unlike
 // Kafka, it refuses a file that says nothing, such as an empty one, or that
-// was cut short before its version.
+// ends within a line before it has given a version or a broker.id.
 func Parse(data []byte) (Properties, error) {
 	p, _, err := parse(data)
 	return p, err
@@ -104,10 +104,8 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 	case len(doc.entries) == keys:
 		return Properties{}, nil, disk.Flaw{Text: "the file holds neither a version nor any ID"}
 	// Kafka always writes a version, and ends every line.
-	case !versioned && doc.unfinished > 0:
-		return Properties{}, nil, disk.Flaw{Line: doc.unfinished, Text: "the file ends within this line and has no version, so it looks cut short"}
-	case !versioned && p.NodeID == nil:
-		return Properties{}, nil, disk.Flaw{Text: "the file has neither a version nor a " + keyBrokerID + ", so it looks cut short"}
+	case !versioned && p.NodeID == nil && doc.unfinished > 0:
+		return Properties{}, nil, disk.Flaw{Line: doc.unfinished, Text: "the file ends within this line, before its version, so it looks cut short"}
 	case p.Version == 1 && p.NodeID == nil:
 		return Properties{}, nil, disk.Flaw{Text: "version 1 needs a " + keyNodeID}
 	case p.Version == 1 && p.ClusterID == nil:

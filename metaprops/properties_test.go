@@ -70,9 +70,12 @@ func TestAFileCutShortYieldsNoWrongID(t *testing.T) {
 	whole := Properties{Version: 1, ClusterID: new("9rVbuijaG37wmwSzjdeu5A"), NodeID: new(int32(12)), DirectoryID: dirid.ID{1}}
 	data := whole.Marshal()
 	for n := range len(data) - 1 {
-		_, err := Parse(data[:n])
-		require.Error(t, err, "%q", data[:n])
-		legible := salvage(data[:n])
+		legible, err := Parse(data[:n])
+		if err != nil {
+			legible = salvage(data[:n])
+		} else {
+			require.Nil(t, legible.NodeID, "%q would go into service", data[:n])
+		}
 		require.Contains(t, []*string{nil, whole.ClusterID}, legible.ClusterID)
 		require.Contains(t, []*int32{nil, whole.NodeID}, legible.NodeID)
 		require.Contains(t, []dirid.ID{{}, whole.DirectoryID}, legible.DirectoryID)

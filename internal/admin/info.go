@@ -3,6 +3,8 @@ package admin
 import (
 	"cmp"
 	stderrors "errors"
+	"path/filepath"
+	"slices"
 
 	"github.com/pkg/errors"
 
@@ -48,7 +50,14 @@ func (t Tool) describe(d metaprops.Dir) Info {
 		info.DirectoryID = &d.Props.DirectoryID
 	}
 	list, err := layout.List(t.layoutOf(d))
-	list.Copies, _, _ = t.inspect(t.layoutOf(d), list.Copies)
+	list.Copies = slices.DeleteFunc(list.Copies, func(r layout.Copy) bool {
+		// One look tells nearly every replica from a nested log directory.
+		if there, _ := t.exists(filepath.Join(d.Path, r.Name, layout.PartitionMetadataFile)); there {
+			return false
+		}
+		_, _, err := layout.Inspect(t.layoutOf(d), r)
+		return errors.Is(err, layout.ErrLogDir)
+	})
 	switch d.State {
 	case metaprops.Formatted:
 		info.Version = &d.Props.Version

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/paths"
 )
 
 // MaxDirs is the most directories that a broker may have.
@@ -112,7 +112,8 @@ func (c *Core) tendRestore(d *dir) {
 // Add puts a further directory into service, formatting it if it is blank.
 func (c *Core) Add(path string, done func(error)) {
 	known := c.dirAt(path)
-	nested := c.findDir(func(d *dir) bool { return Nested(d.path, path) })
+	// A data directory would take one inside it for a replica.
+	nested := c.findDir(func(d *dir) bool { return d.data && paths.Inside(d.path, path) || paths.Inside(path, d.path) })
 	switch {
 	case c.stopped:
 		done(c.err)
@@ -127,16 +128,6 @@ func (c *Core) Add(path string, done func(error)) {
 	default:
 		c.addDir(path).request = &request{adding: true, done: done}
 	}
-}
-
-// Nested reports whether one of two paths leads through the other. The outer
-// directory would take the inner one for a replica.
-func Nested(a, b string) bool {
-	inside := func(outer, inner string) bool {
-		rel, err := filepath.Rel(outer, inner)
-		return err == nil && rel != "." && filepath.IsLocal(rel)
-	}
-	return inside(a, b) || inside(b, a)
 }
 
 // Replace puts a new disk into service at the path of an offline directory, and

@@ -2,10 +2,10 @@ package core
 
 import (
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/paths"
 )
 
 // classifier judges the errors of the directory at path. One about a file in
@@ -15,7 +15,8 @@ func (c *Core) classifier(path string) failure.Classifier {
 	return func(err error) failure.Verdict {
 		verdict := c.cfg.Classify(err)
 		if verdict > failure.Suspect && onlyAbout(err, func(file string) bool {
-			return !inside(path, file) && slices.ContainsFunc(*c.paths.Load(), func(other string) bool { return inside(other, file) })
+			holds := func(dir string) bool { return dir == file || paths.Inside(dir, file) }
+			return !holds(path) && slices.ContainsFunc(*c.paths.Load(), holds)
 		}) {
 			return failure.Suspect
 		}
@@ -34,9 +35,4 @@ func onlyAbout(err error, match func(file string) bool) bool {
 		return onlyAbout(e.Unwrap(), match)
 	}
 	return false
-}
-
-func inside(dir, file string) bool {
-	rel, err := filepath.Rel(dir, file)
-	return err == nil && filepath.IsLocal(rel)
 }
