@@ -1,6 +1,9 @@
 package sim
 
 import (
+	"cmp"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/pkg/errors"
@@ -30,7 +33,7 @@ func NewBroker(p *Process) Broker {
 type builtinBroker struct {
 	p     *Process
 	core  *core.Core
-	moves map[assignment.Key]*core.Move
+	moves map[assignment.Key]*core.Move // those under way
 }
 
 func (b *builtinBroker) Metadata(u assignment.Update) { b.core.Metadata(u) }
@@ -72,21 +75,46 @@ func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, er
 	return open.Path, op.End, nil
 }
 
-func ignore(error) {}
+func (b *builtinBroker) ShutDown()                                { b.core.ShutDown(errors.New("node is closed")) }
+func (b *builtinBroker) ReplaceDir(path string, done func(error)) { b.core.Replace(path, done) }
+func (b *builtinBroker) RetireDir(path string) error              { return b.core.Retire(path) }
+func (b *builtinBroker) CordonDir(path string) error              { return b.cordon(path, true) }
+func (b *builtinBroker) UncordonDir(path string) error            { return b.cordon(path, false) }
+func (b *builtinBroker) AcceptLoss(key assignment.Key) error      { return b.core.AcceptLoss(key) }
 
-var errShutDown = errors.New("node is closed")
+func (b *builtinBroker) RestoreDir(path string, done func(error)) {
+	atOnce := true
+	b.core.Restore(path, func(err error) {
+		if err == nil && atOnce {
+			err = errors.New("the directory is not offline")
+		}
+		done(err)
+	})
+	atOnce = false
+}
 
-func (b *builtinBroker) ShutDown()                         { b.core.ShutDown(errShutDown) }
-func (b *builtinBroker) RestoreDir(path string)            { b.core.Restore(path, ignore) }
-func (b *builtinBroker) ReplaceDir(path string)            { b.core.Replace(path, ignore) }
-func (b *builtinBroker) RetireDir(path string) bool        { return b.core.Retire(path) == nil }
-func (b *builtinBroker) AcceptLoss(k assignment.Key) bool  { return b.core.AcceptLoss(k) == nil }
-func (b *builtinBroker) Cordon(path string, cordoned bool) { ignore(b.core.Cordon(path, cordoned)) }
-
-func (b *builtinBroker) Move(key assignment.Key, dir string) {
-	if m := b.core.Move(b.p.Now(), key, dir, core.Mover{Copy: b.copy, Done: ignore}); m != nil {
-		b.moves[key] = m
+func (b *builtinBroker) cordon(path string, cordoned bool) error {
+	if slices.ContainsFunc(b.core.Dirs(), func(d core.DirStatus) bool {
+		return filepath.ToSlash(d.Path) == path && !d.Retired && d.Cordoned == cordoned
+	}) {
+		return errors.New(string(alreadySo))
 	}
+	return b.core.Cordon(path, cordoned)
+}
+
+func (b *builtinBroker) Move(key assignment.Key, dir string) error {
+	var m *core.Move
+	var result error
+	m = b.core.Move(b.p.Now(), key, dir, core.Mover{Copy: b.copy, Done: func(err error) {
+		if result = err; m != nil {
+			delete(b.moves, key)
+		}
+	}})
+	if m == nil {
+		return cmp.Or(result, errors.New("the replica is there already"))
+	}
+	b.moves[key] = m
+	return nil
 }
 
 func (b *builtinBroker) copy(m *core.Move) {
@@ -112,24 +140,29 @@ func (b *builtinBroker) copy(m *core.Move) {
 	})
 }
 
-func (b *builtinBroker) CancelMove(key assignment.Key) {
-	if m := b.moves[key]; m != nil {
-		b.core.CancelMove(m, errCancelled)
+func (b *builtinBroker) CancelMove(key assignment.Key) error {
+	m := b.moves[key]
+	if m == nil {
+		return errors.New("the replica is not being moved")
 	}
+	if b.core.CancelMove(m, errors.New("cancelled")); b.moves[key] == m {
+		return errors.New("the target has been reported already")
+	}
+	return nil
 }
 
 // NewController starts this library's controller, with default settings.
-func NewController(q *Quorum) Controller {
-	c := &builtinController{q: q, state: controller.New(controller.Config{ClusterID: q.ClusterID}, q.Now())}
-	for _, record := range q.Log {
+func NewController(log *MetadataLog) Controller {
+	c := &builtinController{log: log, state: controller.New(controller.Config{ClusterID: log.ClusterID}, log.Now())}
+	for _, record := range log.Records {
 		c.apply(record)
 	}
-	c.state.Activate(q.Now())
+	c.state.Activate(log.Now())
 	return c
 }
 
 type builtinController struct {
-	q     *Quorum
+	log   *MetadataLog
 	state *controller.Controller
 }
 
@@ -137,13 +170,13 @@ func (c *builtinController) Serve(req Request, reply func(Response)) {
 	var d controller.Decision
 	switch {
 	case req.Register != nil:
-		d = c.state.Register(c.q.Now(), *req.Register)
+		d = c.state.Register(c.log.Now(), *req.Register)
 	case req.Heartbeat != nil:
-		d = c.state.Heartbeat(c.q.Now(), *req.Heartbeat)
+		d = c.state.Heartbeat(c.log.Now(), *req.Heartbeat)
 	case req.Assign != nil:
 		d = c.state.AssignReplicasToDirs(*req.Assign)
-	case req.ISR != nil:
-		d = c.state.AlterPartition(*req.ISR)
+	case req.AlterPartition != nil:
+		d = c.state.AlterPartition(*req.AlterPartition)
 	case req.CreateTopic != nil:
 		d = c.state.CreateTopic(*req.CreateTopic)
 	case req.DeleteTopic != nil:
@@ -161,9 +194,9 @@ func (c *builtinController) commit(d controller.Decision, reply func(Response)) 
 		reply(d.Result)
 		return
 	}
-	c.q.Append(d.Record, func() {
+	c.log.Append(d.Record, func() {
 		result := c.apply(d.Record)
-		c.q.Publish(c.state.Update(assignment.Scope{All: true}, result.Changes))
+		c.log.Publish(c.state.Update(assignment.Scope{All: true}, result.Changes))
 		reply(result)
 	})
 }
@@ -171,15 +204,15 @@ func (c *builtinController) commit(d controller.Decision, reply func(Response)) 
 func (c *builtinController) apply(record controller.Record) controller.Result {
 	result, err := c.state.Apply(record)
 	if err != nil {
-		c.q.cluster.fail(err)
+		c.log.cluster.fail(err)
 	}
 	return result
 }
 
 func (c *builtinController) Step() time.Time {
-	if wake := c.state.Wake(); wake.IsZero() || c.q.Now().Before(wake) {
+	if wake := c.state.Wake(); wake.IsZero() || c.log.Now().Before(wake) {
 		return wake
 	}
-	c.commit(c.state.Tick(c.q.Now()), func(Response) {})
+	c.commit(c.state.Tick(c.log.Now()), func(Response) {})
 	return c.state.Wake()
 }

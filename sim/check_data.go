@@ -67,7 +67,7 @@ func (c *Checker) Converged(copies []Copy) error {
 			case p.Leader != assignment.NoLeader && !on(p, id, c.byID[recorded]):
 				return c.unconverged("the directory recorded for %s on b%d is %s, which does not hold it", p.Name(), id, c.dirName(recorded))
 			case p.Leader != assignment.NoLeader || !p.InSync(id):
-			case on(p, id, s.home), on(p, id, s.carried) && s.home != nil && !s.home.removed, recorded == dirid.Unknown:
+			case on(p, id, s.home), on(p, id, s.movedTo) && s.home != nil && !s.home.removed, recorded == dirid.Unknown:
 				return c.unconverged("%s has no leader, although b%d has an in-sync copy", p.Name(), id)
 			}
 		}

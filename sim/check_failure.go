@@ -131,8 +131,8 @@ func (c *Checker) admitted(e *Event) {
 	}
 }
 
-// vouched checks G2 on a finished write, and then G5 on its copy.
-func (c *Checker) vouched(e *Event) {
+// counted checks G2 on a finished write, and then G5 on its copy.
+func (c *Checker) counted(e *Event) {
 	op, known := c.ops[e.Op]
 	delete(c.ops, e.Op)
 	switch {

@@ -92,9 +92,9 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		switch is, _ := next.Dir(id); {
 		case is == was:
 		case is == dirid.Unknown:
-			seats[i].home, seats[i].carried, seats[i].using = nil, nil, nil
+			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
 		case c.byID[is] != nil:
-			seats[i].home, seats[i].carried = c.byID[is], nil
+			seats[i].home, seats[i].movedTo = c.byID[is], nil
 		}
 	}
 	return p

@@ -82,9 +82,9 @@ type partitionTruth struct {
 
 // seat is what is known of one broker's replica.
 type seat struct {
-	// home is the last disk recorded, and carried where a hand has taken the copy
+	// home is the last disk recorded, and movedTo where a hand has taken the copy
 	// since. using is the disk that the process last wrote to or reported.
-	home, carried, using *diskTruth
+	home, movedTo, using *diskTruth
 	// leadEpoch is the leader epoch in which the process knows that it leads, if it
 	// knows of any.
 	leadEpoch int32
@@ -147,8 +147,8 @@ func (c *Checker) observe(e *Event) error {
 	switch e.Kind {
 	case Admitted:
 		c.admitted(e)
-	case Vouched:
-		c.vouched(e)
+	case Counted:
+		c.counted(e)
 	case Refused:
 		delete(c.ops, e.Op)
 	case Acknowledged:
@@ -159,7 +159,7 @@ func (c *Checker) observe(e *Event) error {
 		}
 	case MovedByHand:
 		if s := c.seat(e.Broker, e.Key); s != nil {
-			s.carried = c.disk(e.Disk)
+			s.movedTo = c.disk(e.Disk)
 		}
 	case Committed:
 		if e.Update != nil {

@@ -46,20 +46,20 @@ func (s Shape) validate() error {
 type Cluster struct {
 	clock
 	sys     System
-	script  Scenario
+	shape   Shape
+	played  []*played
 	rand    *rand.Rand
 	checker Checker
 	err     error
 	closed  bool
 	fired   map[string]int
-	output  []string // of the step in progress
 
-	machines []*machine // b1 is at index 0
-	woken    []*Process
-	quorum   quorum
-	topics   map[string]dirid.ID
-	clients  clients
-	ops      uint64
+	machines    []*machine // b1 is at index 0
+	woken       []*Process
+	controllers controllers
+	topics      map[string]dirid.ID
+	clients     clients
+	ops         uint64
 }
 
 // New starts a cluster's controller and brokers, and runs until they are up.
@@ -75,7 +75,7 @@ func New(shape Shape, sys System) (*Cluster, error) {
 		sys.Controller = NewController
 	}
 	c := &Cluster{
-		sys: sys, script: Scenario{shape: shape}, rand: rand.New(rand.NewPCG(shape.Seed, 858)),
+		sys: sys, shape: shape, rand: rand.New(rand.NewPCG(shape.Seed, 858)),
 		fired: map[string]int{}, topics: map[string]dirid.ID{},
 	}
 	c.checker.EventualG1 = sys.EventualG1
@@ -96,31 +96,32 @@ func New(shape Shape, sys System) (*Cluster, error) {
 // Do runs one step of a scenario, such as "fail b1/d0" or "run 5s", and returns
 // the lines that it prints. The step is formatted as by fmt.Sprintf.
 //
-// The error is a *[Violation] once a guarantee is broken, and from then on no
-// step runs. A step that is merely wrong leaves the cluster as it was.
+// A broken guarantee or a mistyped step ends the run: no further step runs, and Do
+// and [Cluster.Err] return that error from then on. A step that does not apply is
+// no error: see [Cluster.Skipped].
 func (c *Cluster) Do(format string, args ...any) ([]string, error) {
-	s, err := parseStep(fmt.Sprintf(format, args...), c.script.shape)
-	if err != nil {
-		return nil, err
-	}
-	return c.do(s)
-}
-
-func (c *Cluster) do(s step) ([]string, error) {
-	if c.Err() != nil {
+	text := fmt.Sprintf(format, args...)
+	s, err := parseStep(text, c.shape)
+	if c.fail(errors.WithMessagef(err, "%.80q", text)); c.Err() != nil {
 		return nil, c.Err()
 	}
 	if c.closed {
 		return nil, errors.New("the cluster is closed")
 	}
-	c.output = nil
-	c.script.steps = append(c.script.steps, step{text: s.text, verb: s.verb, args: s.args})
+	c.do(s)
+	return c.current().output(), c.Err()
+}
+
+func (c *Cluster) do(s step) {
+	p := &played{step: s}
+	c.played = append(c.played, p)
 	c.emit(&Event{Kind: Scripted, Broker: s.broker, Text: s.text})
 	c.guarded(func() {
-		s.verb.run(c, &s.args)
+		if why := s.verb.run(c, &s.args); why != applied {
+			p.why = why
+		}
 		c.settle()
 	})
-	return c.output, c.Err()
 }
 
 // PanicError is a panic of the system under test. It ends the run, and shrinks
@@ -142,7 +143,8 @@ func (c *Cluster) guarded(run func()) {
 	run()
 }
 
-// Err returns the first *[Violation], or nil.
+// Err returns what has ended the run, or nil: the first *[Violation], a
+// *[PanicError], or a mistyped step.
 func (c *Cluster) Err() error {
 	if c.err != nil {
 		return c.err
@@ -165,7 +167,11 @@ func (c *Cluster) Elapsed() time.Duration { return c.now }
 
 // Scenario returns the steps so far, which replay to the same state.
 func (c *Cluster) Scenario() *Scenario {
-	return &Scenario{shape: c.script.shape, steps: c.script.steps[:len(c.script.steps):len(c.script.steps)]}
+	s := &Scenario{shape: c.shape}
+	for _, p := range c.played {
+		s.steps = append(s.steps, p.step)
+	}
+	return s
 }
 
 // Fired counts how often each of [Faults] has taken effect: not that a disk was

@@ -164,7 +164,7 @@ func (d *drive) hangs(op memdisk.Op, name string) bool {
 	return d.hang == hangAll || d.hang == hangWrites && op.Mutates()
 }
 
-// suspend stops the running job until the disk is repaired.
+// suspend stops the running job until the disk is mended.
 func (d *drive) suspend() {
 	m := d.slot.machine
 	j, c := m.job, m.cluster
@@ -191,9 +191,9 @@ func (d *drive) resumeStuck() {
 	}
 }
 
-// repair ends every fault of the disk. A stalled directory may now return, and a
+// mend ends every fault of the disk. A stalled directory may now return, and a
 // failed one once the operator restores it.
-func (d *drive) repair() {
+func (d *drive) mend() {
 	d.dead, d.readOnly, d.hang, d.slow, d.errors = false, false, hangNone, 0, nil
 	if d.full {
 		d.full = false

@@ -60,9 +60,9 @@ const (
 
 	// Admitted: Broker let the write numbered Op begin, on its copy of Key on Disk.
 	Admitted EventKind = "admitted"
-	// Vouched: Broker let the write Op count as done. Text is set if its I/O had
+	// Counted: Broker let the write Op count as done. Text is set if its I/O had
 	// failed. Before the write, its copy of Key held Log.
-	Vouched EventKind = "vouched"
+	Counted EventKind = "counted"
 	// Refused: Broker did not let the write Op count as done.
 	Refused EventKind = "refused"
 	// Acknowledged: a client was told that Key holds Log, by the leader of

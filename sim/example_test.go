@@ -21,9 +21,12 @@ func Example() {
 			log.Fatal(err)
 		}
 	}
+	fmt.Println(len(cluster.Skipped()), "steps had no effect")
 	p, _ := cluster.Partition("orders", 0)
 	fmt.Println("leader", p.Leader, "ISR", p.ISR)
-	// Output: leader 2 ISR [2 3]
+	// Output:
+	// 0 steps had no effect
+	// leader 2 ISR [2 3]
 }
 
 func ExampleParse() {

@@ -14,7 +14,7 @@ const (
 	faultRepath      = "new path"
 	faultUnlist      = "disk left out"
 	faultRetire      = "retired disk"
-	faultCarry       = "folder moved by hand"
+	faultMoveByHand  = "folder moved by hand"
 	faultErase       = "folder deleted by hand"
 	faultUntrack     = "untracked directories"
 	faultMove        = "move between disks"
@@ -45,7 +45,7 @@ func Faults() []string {
 	return []string{
 		faultDead, faultReadOnly, faultError, faultFull, faultHang, faultSlow, faultUnmount,
 		faultBlank, faultSwap, faultClone, faultRepath, faultUnlist, faultRetire,
-		faultCarry, faultErase, faultUntrack, faultMove, faultCordon,
+		faultMoveByHand, faultErase, faultUntrack, faultMove, faultCordon,
 		faultKill, faultStop, faultCrashMidway, faultLostData,
 		faultLost, faultLostKind, faultLostReply, faultLate, faultRepeated, faultReordered, faultStale,
 		faultFailover, faultPause, faultOverload, faultSlowCommit,

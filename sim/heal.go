@@ -14,7 +14,7 @@ const patience = 10 * time.Minute
 // heal ends every fault, does what an operator would, and checks G6. Disks that
 // were thrown away, and folders that were deleted, stay gone.
 func (c *Cluster) heal() {
-	c.disturbController("resume")
+	c.setController("resume")
 	for _, m := range c.machines {
 		m.reconnect()
 		m.relink()
@@ -31,7 +31,7 @@ func (c *Cluster) heal() {
 			m.process.crashIn = 0
 		}
 		for _, s := range m.slots {
-			c.repair(s, nil)
+			c.mend(s, nil)
 			c.list(s, nil)
 		}
 	}
@@ -64,13 +64,13 @@ func (c *Cluster) nurse(m *machine) {
 	for _, s := range m.slots {
 		bad := s.disk.knownBad
 		if !m.running() || bad || !c.inService(s.disk) {
-			c.replace(s, nil)
+			c.replace(s, func(error) {})
 		}
 		// Without the operator's calls, restoring means a restart, so a broker gets
 		// the time to register first.
 		b := c.checker.broker(m.id)
 		if bad || m.operator() != nil || !c.inService(s.disk) && b.joined {
-			c.restore(s, nil)
+			c.restore(s, func(error) {})
 		}
 	}
 	m.start()

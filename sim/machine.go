@@ -34,7 +34,7 @@ type slot struct {
 	disk    *drive
 	mounted bool
 	listed  bool // it is in log.dirs
-	changes int  // faults and repairs so far
+	changes int  // how often it has been broken or mended
 }
 
 func (c *Cluster) newMachine(id int32, shape Shape) *machine {
@@ -185,7 +185,7 @@ func (m *machine) holder(p *partitionTruth) *slot {
 	seat := p.seat(m.id)
 	i := slices.IndexFunc(m.slots, func(s *slot) bool {
 		truth := m.cluster.checker.disk(s.disk.name)
-		return exists(s.disk.mem.Root(), "/"+p.Name()) && (seat.carried == truth || seat.carried == nil && (seat.home == truth || seat.home == nil))
+		return exists(s.disk.mem.Root(), "/"+p.Name()) && (seat.movedTo == truth || seat.movedTo == nil && (seat.home == truth || seat.home == nil))
 	})
 	if i < 0 {
 		return nil

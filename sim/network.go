@@ -39,11 +39,16 @@ func (r Request) traffic() traffic {
 	return proposals
 }
 
-// link is the network between one broker and the controller.
-type link struct {
+// linkFaults is what steps have done to a link.
+type linkFaults struct {
 	dropped, muted, held traffic // muted loses the replies
 	loss, repeat         int     // in percent
 	delay                time.Duration
+}
+
+// link is the network between one broker and the controller.
+type link struct {
+	linkFaults
 
 	sent, arrived uint64 // serial numbers of requests
 
@@ -54,8 +59,7 @@ type link struct {
 
 // update tells the checker whether the link can be relied on.
 func (l *link) update(m *machine) {
-	impaired := l.dropped|l.muted|l.held != 0 || l.loss > 0 || l.repeat > 0 || l.delay > 0 ||
-		l.waiting != nil || l.late > 0 || m.cluster.quorum.impaired()
+	impaired := l.linkFaults != (linkFaults{}) || l.waiting != nil || l.late > 0 || m.cluster.controllers.impaired()
 	if impaired == l.impaired {
 		return
 	}
@@ -143,7 +147,7 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 // have no timeout: they model a connection on which a leader's repeat cannot
 // overtake the original.
 func (x *exchange) lost() {
-	if x.req.ISR != nil {
+	if x.req.AlterPartition != nil {
 		x.from.cluster.after(time.Second, func() { x.answer(Response{Err: errTimeout}) })
 	}
 }
@@ -159,30 +163,30 @@ func (x *exchange) answer(resp Response) {
 // arrive hands a request to the controller, even if its sender has died.
 func (x *exchange) arrive() {
 	c, m := x.from.cluster, x.from.machine
-	q, req := c.quorum.active, x.req
+	q, req := c.controllers.active, x.req
 	if x.serial < m.link.arrived {
 		c.fired[faultReordered]++
 	}
 	m.link.arrived = max(m.link.arrived, x.serial)
 	switch {
-	case c.quorum.paused:
+	case c.controllers.paused:
 		c.fired[faultPause]++
 		x.lost()
 		return
-	case c.quorum.overloaded:
+	case c.controllers.overloaded:
 		c.fired[faultOverload]++
 		x.lost()
 		// The heartbeat keeps the session alive, and all that it says is dropped.
 		if b := c.checker.broker(m.id).registration; req.Heartbeat != nil && b != nil {
 			bare := *req.Heartbeat
 			bare.OfflineDirs, bare.CordonedDirs, bare.WantFence, bare.WantShutDown = nil, b.CordonedDirs, b.Fenced, false
-			c.administer(Request{Heartbeat: &bare}, func(Response) {})
+			c.serve(Request{Heartbeat: &bare}, func(Response) {})
 		}
 		return
-	case req.ISR != nil:
+	case req.AlterPartition != nil:
 		q.abort = append(q.abort, x)
 	}
-	c.administer(req, func(resp Response) {
+	c.serve(req, func(resp Response) {
 		if i := slices.Index(q.abort, x); i >= 0 {
 			q.abort = slices.Delete(q.abort, i, i+1)
 		}

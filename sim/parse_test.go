@@ -20,7 +20,8 @@ func TestABadScenarioGetsItsLineAndCause(t *testing.T) {
 		head + "explode b1":             `line 3: unknown step "explode"`,
 		head + "\nfail b3/d0":           `line 4: "b3" is not one of b1 to b2`,
 		head + "fail b1/d2":             `"d2" is not one of d0 to d1`,
-		head + "fail b1":                `"b1" names no broker`,
+		head + "fail b1":                `"b1" is not a disk`,
+		head + "rm orders-0":            `"orders-0" is not a replica`,
 		head + "fail":                   "DISK is missing (usage: fail DISK)",
 		head + "run 5":                  `"5" is not a duration`,
 		head + "run 1s 2s":              `"2s" is one word too many`,
@@ -44,9 +45,9 @@ func TestABadScenarioGetsItsLineAndCause(t *testing.T) {
 }
 
 func TestAScenarioAsPeopleSaveIt(t *testing.T) {
-	s, err := sim.Parse("\ufeffcluster  brokers=2\tdirs=1 \r\n  run 1s # settle\r\nshow brokers\r\n>  b1 running  with b1/d0\r\n> b2 running with b2/d0")
+	s, err := sim.Parse("\ufeffcluster  brokers=2\tdirs=1 \r\n  run 1s # settle\r\nshow brokers\r\n>  b1 running  with b1/d0\r\n> b2 running with b2/d0 # too")
 	require.NoError(t, err)
-	assert.Equal(t, "cluster brokers=2 dirs=1\nrun 1s\nshow brokers\n> b1 running with b1/d0\n> b2 running with b2/d0\n", s.String())
+	assert.Equal(t, "cluster brokers=2 dirs=1\nrun 1s # settle\nshow brokers\n> b1 running with b1/d0\n> b2 running with b2/d0\n", s.String())
 	assert.NoError(t, s.Run(sim.System{}).Err)
 }
 

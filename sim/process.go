@@ -13,10 +13,7 @@ import (
 	"github.com/logdirs/logdirs/disk"
 )
 
-var (
-	errCancelled = errors.New("cancelled")
-	errDead      = errors.New("the process has ended")
-)
+var errDead = errors.New("the process has ended")
 
 // Process is the world as one run of a [Broker] sees it. Once the process has
 // ended, its calls do nothing and no callback comes.
@@ -67,12 +64,15 @@ func (p *Process) step() {
 func (p *Process) Exit(cause error) {
 	e := Event{Kind: Exited, Broker: p.ID}
 	if cause != nil {
-		e.Text = strings.ReplaceAll(cause.Error(), `\`, "/")
+		e.Text = portable(cause)
 	}
 	if !p.dead {
 		p.end(&e, false)
 	}
 }
+
+// portable returns an error's text, with paths that read the same on any machine.
+func portable(err error) string { return strings.ReplaceAll(err.Error(), `\`, "/") }
 
 // end stops the process now, and cleans up after it once the code that is
 // running has returned.

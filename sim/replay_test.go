@@ -50,9 +50,7 @@ func TestAScenariosTextReplaysIt(t *testing.T) {
 
 func TestAScriptedClusterReplays(t *testing.T) {
 	c := start(t, sim.Shape{Brokers: 2, Dirs: 2, Seed: 9}, "create a partitions=3", "writes 20", "run 3s", "crash b1", "run 11s")
-	_, err := c.Do("fail b%d/d0", 3)
-	require.ErrorContains(t, err, "b1 to b2")
-	shown, err := c.Do("show")
+	shown, err := c.Do("show # all three")
 	require.NoError(t, err)
 	require.Len(t, shown, 3)
 	assert.Contains(t, c.Scenario().Run(sim.System{}).Played.String(), "> "+strings.Join(shown, "\n> "))
@@ -86,7 +84,7 @@ func TestTheCheckerJudgesARecording(t *testing.T) {
 	require.NoError(t, judge(func(*sim.Event) {}))
 	var v *sim.Violation
 	require.ErrorAs(t, judge(func(e *sim.Event) {
-		if e.Kind == sim.Vouched {
+		if e.Kind == sim.Counted {
 			e.Log = nil
 		}
 	}), &v)

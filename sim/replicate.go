@@ -228,7 +228,7 @@ func (r *replica) finish(l *leader) {
 func (r *replica) propose(l *leader, of *assignment.Partition, change assignment.ISRChange) {
 	p := r.process
 	req := assignment.ISRRequest{BrokerID: p.ID, BrokerEpoch: p.epoch, Changes: []assignment.ISRChange{change}}
-	p.send(Request{ISR: &req}, func(resp Response) {
+	p.send(Request{AlterPartition: &req}, func(resp Response) {
 		code := errcode.Of(resp.Err)
 		if resp.Err == nil && len(resp.Codes) == 1 {
 			code = resp.Codes[0]

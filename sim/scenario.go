@@ -57,9 +57,9 @@ func Parse(text string) (*Scenario, error) {
 	text, _ = textfile.Decode([]byte(text), unicode.UTF8)
 	for number, line := range textfile.Lines(text) {
 		line = strings.TrimSpace(line)
-		code, _, _ := strings.Cut(line, "#")
+		code := tidy(line)
 		var err error
-		switch output, isOutput := strings.CutPrefix(line, ">"); {
+		switch output, isOutput := strings.CutPrefix(code, ">"); {
 		case code == "":
 			comments = append(comments, line)
 		case s.shape.Brokers == 0:
@@ -67,11 +67,14 @@ func Parse(text string) (*Scenario, error) {
 			s.header, comments = comments, nil
 		case isOutput && len(s.steps) > 0:
 			last := &s.steps[len(s.steps)-1]
-			last.expect = append(last.expect, strings.Join(strings.Fields(output), " "))
+			last.expect = append(last.expect, tidy(output))
 		default:
 			var next step
 			next, err = parseStep(code, s.shape)
 			next.line, next.before, comments = number, comments, nil
+			if i := strings.Index(line, "#"); i >= 0 {
+				next.comment = " " + line[i:]
+			}
 			s.steps = append(s.steps, next)
 		}
 		if err != nil {
@@ -125,7 +128,7 @@ func (s *Scenario) String() string {
 	}
 	lines := append(slices.Clone(s.header), cluster)
 	for _, each := range s.steps {
-		lines = append(append(lines, each.before...), each.text)
+		lines = append(append(lines, each.before...), each.text+each.comment)
 		for _, output := range each.expect {
 			lines = append(lines, "> "+output)
 		}
@@ -143,9 +146,10 @@ type Report struct {
 	Err error
 	// Played is the scenario as far as it ran, with what each step printed.
 	Played *Scenario
-	// Elapsed and Fired are as a [Cluster] gives them.
+	// Elapsed, Fired and Skipped are as a [Cluster] gives them.
 	Elapsed time.Duration
 	Fired   map[string]int
+	Skipped []Skip
 }
 
 // Run plays the scenario on a new cluster. A step with no > lines may print
@@ -156,24 +160,32 @@ func (s *Scenario) Run(sys System) Report {
 		return Report{Err: err, Played: s}
 	}
 	defer c.Close()
-	report := Report{Err: c.Err(), Played: &Scenario{shape: s.shape, header: s.header, footer: s.footer}}
-	for _, each := range s.steps {
-		if c.Err() != nil {
-			break
+	for i := 0; i < len(s.steps) && c.Err() == nil; i++ {
+		c.do(s.steps[i])
+	}
+	report := Report{Err: c.Err(), Played: &Scenario{shape: s.shape, header: s.header, footer: s.footer}, Elapsed: c.now, Fired: c.fired}
+	if report.Err != nil && c.played != nil {
+		report.Err = c.current().blame(report.Err)
+	}
+	// Only now is it known what each step printed: a refusal may come steps later.
+	for _, p := range c.played {
+		if p.waiting {
+			p.why = "the controller had not answered when the run ended"
 		}
-		output, err := c.do(each)
-		if err == nil && report.Err == nil && each.expect != nil && !slices.Equal(output, each.expect) {
-			err = errors.Errorf("%s printed\n  %s\nand not\n  %s", each.text, strings.Join(output, "\n  "), strings.Join(each.expect, "\n  "))
+		each := p.step
+		if each.expect = p.output(); report.Err == nil && p.expect != nil && !slices.Equal(each.expect, p.expect) {
+			report.Err = p.blame(errors.Errorf("%s printed\n  %s\nand not\n  %s", p.text, strings.Join(each.expect, "\n  "), strings.Join(p.expect, "\n  ")))
 		}
-		if err != nil && each.line > 0 {
-			err = &LineError{each.line, err}
-		}
-		if err != nil {
-			report.Err = err
-		}
-		each.expect = output
 		report.Played.steps = append(report.Played.steps, each)
 	}
-	report.Elapsed, report.Fired = c.now, c.fired
+	report.Skipped = c.Skipped()
 	return report
+}
+
+// blame adds the step's line to err, if it has one.
+func (s *step) blame(err error) error {
+	if s.line == 0 {
+		return err
+	}
+	return &LineError{s.line, err}
 }

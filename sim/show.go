@@ -10,10 +10,6 @@ import (
 	"github.com/logdirs/logdirs/disk/layout"
 )
 
-func (c *Cluster) print(format string, args ...any) {
-	c.output = append(c.output, fmt.Sprintf(format, args...))
-}
-
 func (c *Cluster) show(a *args) {
 	switch a.word {
 	case "brokers":
@@ -88,10 +84,8 @@ func (c *Cluster) showBroker(m *machine) {
 
 // showDisk lists a disk's replica folders, if it has any.
 func (c *Cluster) showDisk(d *drive) {
-	found, err := (layout.Kafka{}).Scan(layout.Dir{FS: d.mem.Root(), Path: "/"})
-	c.fail(err)
 	var names []string
-	for _, f := range found {
+	for _, f := range d.folders() {
 		name := fmt.Sprintf("%s-%d", f.Topic, f.Index)
 		if f.State != layout.Current {
 			name += "(" + f.State.String() + ")"

@@ -27,9 +27,10 @@ type step struct {
 	verb *verb
 	args
 
-	line   int
-	before []string // the comments and blank lines above it
-	expect []string // what it should print
+	line    int
+	before  []string // the comments and blank lines above it
+	comment string   // at the end of its line
+	expect  []string // what it should print
 }
 
 // args holds what a step's words said.
@@ -65,10 +66,16 @@ var (
 	legalName = regexp.MustCompile(`^[a-zA-Z0-9_+-][a-zA-Z0-9._+-]{0,199}$`)
 )
 
+// tidy drops a line's comment and its needless spaces.
+func tidy(line string) string {
+	code, _, _ := strings.Cut(line, "#")
+	return strings.Join(strings.Fields(code), " ")
+}
+
 // parseStep reads a line by its verb's usage. There, a word in capitals is a
 // value, a|b is a choice, k=N is an option, [x] may be left out and x... repeated.
 func parseStep(text string, shape Shape) (step, error) {
-	words := strings.Fields(text)
+	words := strings.Fields(tidy(text))
 	if len(words) == 0 {
 		return step{}, errors.New("the step is empty")
 	}
@@ -223,8 +230,11 @@ func parsePartition(word string) (partitionName, error) {
 
 func parseDisk(word string, replica bool, shape Shape) (ref diskRef, err error) {
 	broker, rest, ok := strings.Cut(word, "/")
-	if !ok {
-		return ref, errors.Errorf("%.40q names no broker, as b1/d0 and b1/orders-0 do", word)
+	switch {
+	case !ok && replica:
+		return ref, errors.Errorf("%.40q is not a replica, such as b1/orders-0", word)
+	case !ok:
+		return ref, errors.Errorf("%.40q is not a disk, such as b1/d0 or b1/orders-0", word)
 	}
 	if ref.broker, err = parseBroker(broker, shape); err != nil {
 		return ref, err

@@ -31,7 +31,7 @@ func (p *Process) connect() {
 	switch {
 	case p.machine.link.dropped&metadata != 0:
 		p.stream.open = false
-	case !p.stream.open && !c.quorum.paused:
+	case !p.stream.open && !c.controllers.paused:
 		p.stream.open = true
 		all := share{offset: c.checker.offset, full: true}
 		for _, m := range c.machines {

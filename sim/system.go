@@ -14,7 +14,7 @@ type System struct {
 	// Broker starts a broker's process. Nil means [NewBroker].
 	Broker func(*Process) Broker
 	// Controller starts an active controller. Nil means [NewController].
-	Controller func(*Quorum) Controller
+	Controller func(*MetadataLog) Controller
 	// NoProbes is for a broker that, like Kafka's, learns of a bad disk only from
 	// an error. Otherwise it must notice one within 2 s, and a stuck operation
 	// within 11 s.
@@ -45,24 +45,26 @@ type Broker interface {
 
 // Operator is what a [Broker] may also offer. For one that does not, stopping is
 // killing, restoring or replacing a disk is a restart, and the other calls do
-// nothing. The methods are logdirs.Node's, and report no result. To wrap
-// [NewBroker] and keep them, embed both interfaces.
+// nothing. The methods are named for logdirs.Node's, and an error says why the call
+// changed nothing. To wrap [NewBroker] and keep them, embed both interfaces.
 type Operator interface {
 	// ShutDown ends with [Process.Exit].
 	ShutDown()
-	RestoreDir(path string)
-	ReplaceDir(path string)
-	// RetireDir and AcceptLoss report whether the broker agreed.
-	RetireDir(path string) bool
-	AcceptLoss(key assignment.Key) bool
-	Cordon(path string, cordoned bool)
-	// Move copies with [Process.ReadRecords] and [Process.WriteRecords].
-	Move(key assignment.Key, dir string)
-	CancelMove(key assignment.Key)
+	// RestoreDir and ReplaceDir call done with the result, now or later.
+	RestoreDir(path string, done func(error))
+	ReplaceDir(path string, done func(error))
+	RetireDir(path string) error
+	CordonDir(path string) error
+	UncordonDir(path string) error
+	AcceptLoss(key assignment.Key) error
+	// Move starts a move, which copies with [Process.ReadRecords] and
+	// [Process.WriteRecords].
+	Move(key assignment.Key, dir string) error
+	CancelMove(key assignment.Key) error
 }
 
 // Controller is one active controller, which meets the world only through its
-// [Quorum].
+// [MetadataLog].
 type Controller interface {
 	// Serve takes a request, and calls reply once, now or later.
 	Serve(req Request, reply func(Response))
@@ -73,14 +75,14 @@ type Controller interface {
 
 // Request is a broker's or an operator's request. One field is set.
 type Request struct {
-	Register    *heartbeat.Registration
-	Heartbeat   *heartbeat.Request
-	Assign      *assignment.Request
-	ISR         *assignment.ISRRequest
-	CreateTopic *controller.Topic
-	DeleteTopic *dirid.ID
-	Reassign    *Reassignment
-	Elect       *controller.Election
+	Register       *heartbeat.Registration
+	Heartbeat      *heartbeat.Request
+	Assign         *assignment.Request
+	AlterPartition *assignment.ISRRequest
+	CreateTopic    *controller.Topic
+	DeleteTopic    *dirid.ID
+	Reassign       *Reassignment
+	Elect          *controller.Election
 }
 
 // Reassignment asks for a partition to have other replicas.

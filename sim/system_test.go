@@ -36,31 +36,40 @@ func meddle(act func(*sim.Process)) sim.System {
 }
 
 func TestAMisbehavingBrokerEndsTheRunWithACause(t *testing.T) {
-	s, err := sim.Parse("cluster brokers=1 dirs=1\ncreate a\nrun 5s\nheal\n")
+	s, err := sim.Parse("cluster brokers=1 dirs=1\ncreate a\nrun 1h\nheal\n")
 	require.NoError(t, err)
 
 	panics := meddle(func(*sim.Process) { panic("oops") })
 	assert.ErrorAs(t, s.Run(panics).Err, new(*sim.PanicError))
-	assert.Equal(t, "cluster brokers=1 dirs=1\nrun 5s\n", sim.Shrink(s, panics).String())
+	assert.Equal(t, "cluster brokers=1 dirs=1\nrun 3s\n", sim.Shrink(s, panics).String())
 
 	assert.ErrorContains(t, s.Run(meddle((*sim.Process).Notify)).Err, "b1 never stops waking itself")
 	assert.ErrorContains(t, s.Run(meddle(func(p *sim.Process) { p.Exit(nil) })).Err, "b1 stopped without need")
 }
 
-func TestAStepThatDoesNotApplySaysSo(t *testing.T) {
+func TestShrinkDropsNeedlessOptions(t *testing.T) {
+	s, err := sim.Parse("cluster brokers=1 dirs=1\ncreate a partitions=2 rf=1\nrun 1m\n")
+	require.NoError(t, err)
+	sys := meddle(func(p *sim.Process) {
+		if _, err := p.FS.Stat(p.LogDirs[0] + "/a-1"); err == nil {
+			panic("oops")
+		}
+	})
+	assert.Equal(t, "cluster brokers=1 dirs=1\ncreate a partitions=2\nrun 3s\n", sim.Shrink(s, sys).String())
+}
+
+func TestAMistypedStepEndsTheRun(t *testing.T) {
 	c := start(t, sim.Shape{Brokers: 1, Dirs: 1})
-	for step, want := range map[string]string{
-		"fail b1/typo-0":    "no disk holds that replica",
-		"write typo-0":      "no such partition",
-		"move b1/typo-0 d0": "no such partition",
-		"delete typo":       "no such topic",
-		"create a rf=9":     "a was not created",
-	} {
-		output, err := c.Do("%s", step)
-		require.NoError(t, err)
-		require.Len(t, output, 1, step)
-		assert.Contains(t, output[0], want)
-	}
+	_, typo := c.Do("fial b%d/d0", 1)
+	require.EqualError(t, typo, `"fial b1/d0": unknown step "fial"`)
+	_, err := c.Do("run 1m")
+	assert.Equal(t, typo, err)
+	assert.Equal(t, typo, c.Err())
+	assert.Equal(t, time.Second, c.Elapsed())
+}
+
+func TestAClosedClusterTakesNoStep(t *testing.T) {
+	c := start(t, sim.Shape{Brokers: 1, Dirs: 1})
 	c.Close()
 	_, err := c.Do("run 1m")
 	assert.EqualError(t, err, "the cluster is closed")

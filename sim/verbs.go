@@ -2,96 +2,114 @@ package sim
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/logdirs/logdirs/controller"
-	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/metaprops"
 )
 
 // verb is a kind of step. Its usage is also its grammar: see parseStep.
 type verb struct {
 	usage string
-	run   func(*Cluster, *args)
+	run   action
 }
+
+type action func(*Cluster, *args) reason
 
 // verbs lists every step. docs/simulator.md explains them.
 func verbs() []verb {
 	return []verb{
-		{"run DURATION", func(c *Cluster, a *args) { c.run(a.duration) }},
-		{"writes NUMBER", func(c *Cluster, a *args) { c.setWriteRate(a.number) }},
-		{"write PARTITION", onPartition(func(c *Cluster, p *partitionTruth, _ *args) {
-			c.writeTo(p.Leader, p.Key)
-			c.run(100 * time.Millisecond)
-		})},
-		{"show [partitions|brokers|disks]", (*Cluster).show},
-		{"heal", func(c *Cluster, _ *args) { c.heal() }},
+		{"run DURATION", always(func(c *Cluster, a *args) { c.run(a.duration) })},
+		{"writes NUMBER", func(c *Cluster, a *args) reason {
+			before := c.clients.rate
+			c.setWriteRate(a.number)
+			return unless(a.number != before, alreadySo)
+		}},
+		{"write PARTITION", onPartition((*Cluster).writeOnce)},
+		{"show [partitions|brokers|disks]", always((*Cluster).show)},
+		{"heal", always(func(c *Cluster, _ *args) { c.heal() })},
 
 		{"create TOPIC [REPLICAS...] [partitions=N] [rf=N]", (*Cluster).create},
-		{"delete TOPIC", func(c *Cluster, a *args) {
-			if id, ok := c.topics[a.name]; ok {
-				c.administer(Request{DeleteTopic: &id}, c.count(faultDelete))
-			} else {
-				c.print("no such topic")
+		{"delete TOPIC", func(c *Cluster, a *args) reason {
+			id, ok := c.topics[a.name]
+			if !ok {
+				return "no such topic"
 			}
+			return c.ask(Request{DeleteTopic: &id}, func() { c.fired[faultDelete]++ })
 		}},
-		{"reassign PARTITION REPLICAS", onPartition(func(c *Cluster, p *partitionTruth, a *args) {
-			c.administer(Request{Reassign: &Reassignment{p.Key, a.replicas[0]}}, c.count(faultReassign))
+		{"reassign PARTITION REPLICAS", onPartition(func(c *Cluster, p *partitionTruth, a *args) reason {
+			step, before := c.current(), p.PartitionEpoch
+			return c.ask(Request{Reassign: &Reassignment{p.Key, a.replicas[0]}}, func() {
+				c.fired[faultReassign]++
+				step.why = unless(p.PartitionEpoch != before, alreadySo)
+			})
 		})},
-		{"elect PARTITION preferred|unclean|empty", onPartition((*Cluster).elect)},
+		{"elect preferred|unclean|empty PARTITION", onPartition((*Cluster).elect)},
 
-		{"start BROKER", onMachines(func(m *machine, _ *args) { m.start() })},
+		{"start BROKER", onMachines(func(m *machine, _ *args) reason {
+			before := m.process
+			m.start()
+			return unless(m.process != before, "the broker is running already")
+		})},
 		{"stop BROKER", onMachines((*machine).stop)},
-		{"kill BROKER", onMachines(func(m *machine, _ *args) { m.crash(false, 0) })},
-		{"crash BROKER [after=N]", onMachines(func(m *machine, a *args) { m.crash(true, a.options["after"]) })},
+		{"kill BROKER", onMachines(func(m *machine, _ *args) reason { return m.crash(false, 0) })},
+		{"crash BROKER [after=N]", onMachines(func(m *machine, a *args) reason { return m.crash(true, a.options["after"]) })},
 
-		{"fail DISK", fault(func(d *drive, _ *args) { d.dead = true })},
-		{"readonly DISK", fault(func(d *drive, _ *args) { d.readOnly = true })},
-		{"error DISK ERRNO [OPERATION] [count=N]", fault(func(d *drive, a *args) {
+		{"fail DISK", fault(func(d *drive, _ *args) reason { return set(&d.dead, true) })},
+		{"readonly DISK", fault(func(d *drive, _ *args) reason { return set(&d.readOnly, true) })},
+		{"error DISK ERRNO [OPERATION] [count=N]", fault(func(d *drive, a *args) reason {
 			d.errors = append(d.errors, injection{a.name, a.errno, cmp.Or(a.options["count"], 1)})
+			return applied
 		})},
-		{"fill DISK", fault(func(d *drive, _ *args) { d.fill() })},
-		{"hang DISK [writes|one]", fault(func(d *drive, a *args) {
-			d.hang = map[string]hang{"": hangAll, "writes": hangWrites, "one": hangOne}[a.word]
+		{"fill DISK", fault((*drive).fill)},
+		{"hang DISK [writes|one]", fault(func(d *drive, a *args) reason {
+			return set(&d.hang, map[string]hang{"": hangAll, "writes": hangWrites, "one": hangOne}[a.word])
 		})},
-		{"slow DISK LATENCY", fault(func(d *drive, a *args) { d.slow = a.duration })},
-		{"unmount DISK", fault(func(d *drive, _ *args) {
+		{"slow DISK LATENCY", fault(func(d *drive, a *args) reason { return set(&d.slow, a.duration) })},
+		{"unmount DISK", fault(func(d *drive, _ *args) reason {
+			if !d.slot.mounted {
+				return alreadySo
+			}
 			d.slot.unmount()
 			d.owner.cluster.fired[faultUnmount]++
+			return applied
 		})},
-		{"nfs DISK", onSlot(func(_ *Cluster, s *slot, _ *args) { s.disk.mem.SillyRename = true })},
+		{"nfs DISK", onSlot(func(_ *Cluster, s *slot, _ *args) reason { return set(&s.disk.mem.SillyRename, true) })},
 		{"blank DISK", onSlot((*Cluster).blank)},
-		{"repair DISK", onSlot((*Cluster).repair)},
+		{"mend DISK", onSlot((*Cluster).mend)},
 
-		{"restore DISK", onSlot((*Cluster).restore)},
-		{"replace DISK", onSlot((*Cluster).replace)},
+		{"restore DISK", onSlot(func(c *Cluster, s *slot, _ *args) reason { return c.restore(s, c.current().brokerAnswered) })},
+		{"replace DISK", onSlot(func(c *Cluster, s *slot, _ *args) reason { return c.replace(s, c.current().brokerAnswered) })},
 		{"retire DISK", onSlot((*Cluster).retire)},
-		{"cordon DISK", cordon(true)},
-		{"uncordon DISK", cordon(false)},
-		{"move REPLICA DIR", onReplica(func(c *Cluster, op Operator, p *partitionTruth, a *args) {
-			c.fired[faultMove]++
-			op.Move(p.Key, c.machine(a.broker).slots[a.target].path)
+		{"cordon DISK", cordon(Operator.CordonDir)},
+		{"uncordon DISK", cordon(Operator.UncordonDir)},
+		{"move REPLICA DIR", onReplica(func(c *Cluster, op Operator, p *partitionTruth, a *args) error {
+			return c.count(faultMove, op.Move(p.Key, c.machine(a.broker).slots[a.target].path))
 		})},
-		{"cancel REPLICA", onReplica(func(_ *Cluster, op Operator, p *partitionTruth, _ *args) { op.CancelMove(p.Key) })},
-		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) {
-			if op.AcceptLoss(p.Key) {
-				c.abandon(p)
+		{"cancel REPLICA", onReplica(func(_ *Cluster, op Operator, p *partitionTruth, _ *args) error { return op.CancelMove(p.Key) })},
+		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) error {
+			err := op.AcceptLoss(p.Key)
+			if err == nil {
+				c.lossAccepted(p)
 			}
+			return err
 		})},
 
 		{"unlist DISK", onSlot((*Cluster).unlist)},
 		{"list DISK", onSlot((*Cluster).list)},
 		{"repath DISK", onSlot((*Cluster).repath)},
-		{"swap DISK DISK", func(c *Cluster, a *args) { c.swap(c.slot(a.disks[0]), c.slot(a.disks[1])) }},
-		{"clone DISK", onSlot((*Cluster).clone)},
-		{"mv REPLICA DIR", onSlot((*Cluster).carry)},
-		{"rm REPLICA", onSlot((*Cluster).erase)},
-		{"mkdir DISK NAME", onSlot(func(_ *Cluster, s *slot, a *args) {
-			if a.name != metaprops.FileName { // or the disk could never be formatted
-				ignore(disk.MkdirAll(s.disk.mem.Root(), "/"+a.name))
+		{"swap DISK DISK", onSlot(func(c *Cluster, s *slot, a *args) reason {
+			other, why := c.slot(a.disks[1])
+			if other == nil {
+				return why
 			}
+			return c.swap(s, other)
 		})},
-		{"untrack BROKER", onMachines(func(m *machine, _ *args) { m.cluster.untrack(m) })},
+		{"clone DISK", onSlot((*Cluster).clone)},
+		{"mv REPLICA DIR", onSlot((*Cluster).moveByHand)},
+		{"rm REPLICA", onSlot((*Cluster).erase)},
+		{"mkdir DISK NAME", onSlot((*Cluster).mkdir)},
+		{"untrack BROKER", onMachines(func(m *machine, _ *args) reason { return m.cluster.untrack(m) })},
 
 		{"drop BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) { m.link.dropped |= a.traffic })},
 		{"mute BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) { m.link.muted |= a.traffic })},
@@ -99,156 +117,207 @@ func verbs() []verb {
 		{"pass BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) {
 			m.link.dropped, m.link.muted, m.link.held = m.link.dropped&^a.traffic, m.link.muted&^a.traffic, m.link.held&^a.traffic
 		})},
-		{"release BROKER [shuffled]", onLinks(func(m *machine, a *args) { m.release(a.word != "") })},
+		{"release BROKER [shuffled]", onMachines(func(m *machine, a *args) reason {
+			held := m.link.waiting != nil
+			m.release(a.word != "")
+			m.relink()
+			return unless(held, "no request is held")
+		})},
 		{"noise BROKER LATENCY [loss=N] [repeat=N]", onLinks(func(m *machine, a *args) {
 			m.link.delay, m.link.loss, m.link.repeat = a.duration, a.options["loss"], a.options["repeat"]
 		})},
 		{"connect BROKER", onLinks(func(m *machine, _ *args) { m.reconnect() })},
-		{"controller failover|pause|overload|slow|resume", func(c *Cluster, a *args) { c.disturbController(a.word) }},
+		{"controller failover|pause|overload|slow|resume", func(c *Cluster, a *args) reason { return c.setController(a.word) }},
 	}
 }
 
-func onPartition(act func(*Cluster, *partitionTruth, *args)) func(*Cluster, *args) {
-	return func(c *Cluster, a *args) {
+func always(act func(*Cluster, *args)) action {
+	return func(c *Cluster, a *args) reason {
+		act(c, a)
+		return applied
+	}
+}
+
+func set[T comparable](field *T, value T) reason {
+	before := *field
+	*field = value
+	return unless(before != value, alreadySo)
+}
+
+func onPartition(act func(*Cluster, *partitionTruth, *args) reason) action {
+	return func(c *Cluster, a *args) reason {
 		if p := c.partition(a.partition); p != nil {
-			act(c, p, a)
-		} else {
-			c.print("no such partition")
+			return act(c, p, a)
 		}
+		return noPartition
 	}
 }
 
-func onMachines(act func(*machine, *args)) func(*Cluster, *args) {
-	return func(c *Cluster, a *args) {
+// onMachines makes a step that has an effect if it has one on any of its brokers.
+func onMachines(act func(*machine, *args) reason) action {
+	return func(c *Cluster, a *args) reason {
+		var whys []reason
 		for _, m := range c.machines {
 			if a.broker == 0 || a.broker == m.id {
-				act(m, a)
+				whys = append(whys, act(m, a))
 			}
 		}
+		return unless(slices.Contains(whys, applied), whys[0])
 	}
 }
 
-func onLinks(act func(*machine, *args)) func(*Cluster, *args) {
-	return onMachines(func(m *machine, a *args) {
+func onLinks(act func(*machine, *args)) action {
+	return onMachines(func(m *machine, a *args) reason {
+		before := m.link
 		act(m, a)
+		changed := m.link.linkFaults != before.linkFaults || len(m.link.waiting) != len(before.waiting)
 		m.relink()
+		return unless(changed, alreadySo)
 	})
 }
 
-func onReplica(act func(*Cluster, Operator, *partitionTruth, *args)) func(*Cluster, *args) {
-	return func(c *Cluster, a *args) {
-		switch op, p := c.machine(a.broker).operator(), c.partition(a.disks[0].holding); {
-		case p == nil:
-			c.print("no such partition")
-		case op == nil:
-			c.print("the broker is not running, or is no sim.Operator")
-		default:
-			act(c, op, p, a)
+// operate makes an operator's call to the running broker.
+func (m *machine) operate(call func(Operator) error) reason {
+	if !m.running() {
+		return notRunning
+	}
+	if op := m.operator(); op != nil {
+		return refusal("broker", call(op))
+	}
+	return "the broker is no sim.Operator"
+}
+
+func onReplica(act func(*Cluster, Operator, *partitionTruth, *args) error) action {
+	return func(c *Cluster, a *args) reason {
+		m, p := c.machine(a.broker), c.partition(a.disks[0].holding)
+		if p == nil {
+			return noPartition
 		}
+		return m.operate(func(op Operator) error { return act(c, op, p, a) })
 	}
 }
 
-func cordon(cordoned bool) func(*Cluster, *args) {
-	return onSlot(func(c *Cluster, s *slot, _ *args) {
-		if op := s.machine.operator(); op != nil {
-			c.fired[faultCordon]++
-			op.Cordon(s.path, cordoned)
-		}
+func cordon(call func(Operator, string) error) action {
+	return onSlot(func(c *Cluster, s *slot, _ *args) reason {
+		return s.machine.operate(func(op Operator) error { return c.count(faultCordon, call(op, s.path)) })
 	})
 }
 
-// count returns a reply that counts a fault if the controller agreed.
-func (c *Cluster) count(fault string) func(Response) {
-	return func(resp Response) {
-		if resp.Err == nil {
-			c.fired[fault]++
-		}
+// count counts a fault unless it was refused with err, which it returns.
+func (c *Cluster) count(fault string, err error) error {
+	if err == nil {
+		c.fired[fault]++
 	}
+	return err
 }
 
-func (c *Cluster) create(a *args) {
+// ask sends an operator's request to the controller. The step does not wait for
+// the answer, but a refusal is put down to it.
+func (c *Cluster) ask(req Request, agreed func()) reason {
+	if c.controllers.paused {
+		return "the controller is paused"
+	}
+	p := c.current()
+	p.waiting = true
+	c.serve(req, func(resp Response) {
+		err := resp.Err
+		if err == nil && len(resp.Codes) > 0 {
+			err = resp.Codes[0].Err()
+		}
+		if p.waiting, p.why = false, refusal("controller", err); err == nil {
+			agreed()
+		}
+	})
+	return applied
+}
+
+func (c *Cluster) writeOnce(p *partitionTruth, _ *args) reason {
+	before := c.ops
+	c.writeTo(p.Leader, p.Key)
+	admitted := c.ops != before
+	c.run(100 * time.Millisecond)
+	return unless(admitted, "no leader admitted the write")
+}
+
+func (c *Cluster) create(a *args) reason {
 	topic := controller.Topic{ID: c.newID(), Name: a.name, Replicas: a.replicas}
 	if a.replicas == nil {
 		topic.Partitions = cmp.Or(a.options["partitions"], 1)
 		topic.ReplicationFactor = cmp.Or(a.options["rf"], min(3, len(c.machines)))
 	}
-	var answer *Response
-	c.administer(Request{CreateTopic: &topic}, func(resp Response) {
-		answer = &resp
-		c.count(faultCreate)(resp)
-	})
-	for deadline := c.now + 10*time.Millisecond; answer == nil && c.now < deadline && c.Err() == nil; {
+	p, why := c.current(), c.ask(Request{CreateTopic: &topic}, func() { c.fired[faultCreate]++ })
+	// The wait is short, so that later steps can meet a slow or paused controller.
+	for deadline := c.now + 10*time.Millisecond; (p.waiting || why != applied) && c.now < deadline && c.Err() == nil; {
 		c.run(100 * time.Microsecond)
 	}
-	if answer == nil {
+	if p.waiting {
 		c.print("the controller has not answered yet")
-	} else if answer.Err != nil {
-		c.print("%s was not created: %v", a.name, answer.Err)
 	}
+	return why
 }
 
-func (c *Cluster) elect(p *partitionTruth, a *args) {
+func (c *Cluster) elect(p *partitionTruth, a *args) reason {
 	kind := map[string]controller.ElectionKind{"preferred": controller.Preferred, "unclean": controller.Unclean, "empty": controller.Empty}[a.word]
-	c.administer(Request{Elect: &controller.Election{Key: p.Key, Kind: kind}}, func(resp Response) {
-		if kind != controller.Preferred && resp.Err == nil && len(resp.Codes) == 1 && resp.Codes[0] == 0 {
-			c.abandon(p)
+	return c.ask(Request{Elect: &controller.Election{Key: p.Key, Kind: kind}}, func() {
+		if kind != controller.Preferred {
+			c.lossAccepted(p)
 		}
 	})
 }
 
-func (c *Cluster) abandon(p *partitionTruth) {
+func (c *Cluster) lossAccepted(p *partitionTruth) {
 	c.fired[faultLoss]++
 	c.emit(&Event{Kind: LossAccepted, Key: p.Key})
 }
 
-func (m *machine) stop(*args) {
-	op := m.operator()
-	if op == nil {
-		m.kill(false)
-		return
-	}
-	c, p := m.cluster, m.process
-	c.fired[faultStop]++
-	c.emit(&Event{Kind: Stopping, Broker: m.id})
-	op.ShutDown()
-	for deadline := c.now + c.checker.BrokerSessionTimeout; !p.dead && c.now < deadline && c.Err() == nil; {
-		c.run(10 * time.Millisecond)
+func (m *machine) stop(*args) reason {
+	c, p, running := m.cluster, m.process, m.running()
+	if op := m.operator(); op != nil {
+		c.fired[faultStop]++
+		c.emit(&Event{Kind: Stopping, Broker: m.id})
+		op.ShutDown()
+		for deadline := c.now + c.checker.BrokerSessionTimeout; !p.dead && c.now < deadline && c.Err() == nil; {
+			c.run(10 * time.Millisecond)
+		}
 	}
 	m.kill(false)
+	return unless(running, notRunning)
 }
 
 // crash ends the process now, or in place of a later change to its disks.
-func (m *machine) crash(powerLoss bool, after int) {
+func (m *machine) crash(powerLoss bool, after int) reason {
 	switch {
 	case !m.running():
+		return notRunning
 	case after > 0:
 		m.process.crashIn = after
 	default:
 		m.cluster.fired[faultKill]++
 		m.kill(powerLoss)
 	}
+	return applied
 }
 
 func (m *machine) reconnect() {
-	l := &m.link
-	l.dropped, l.muted, l.held, l.loss, l.repeat, l.delay = 0, 0, 0, 0, 0, 0
+	m.link.linkFaults = linkFaults{}
 	m.release(false)
 }
 
-func (c *Cluster) disturbController(how string) {
-	q := &c.quorum
-	if q.paused || how == "pause" {
+func (c *Cluster) setController(how string) reason {
+	s, before := &c.controllers, c.controllers
+	if s.paused || how == "pause" {
 		c.emit(&Event{Kind: Interrupted})
 	}
-	q.paused, q.overloaded, q.slow = how == "pause", how == "overload", 0
+	s.paused, s.overloaded, s.slow = how == "pause", how == "overload", 0
 	switch how {
 	case "slow":
-		q.slow = 3 * time.Second
+		s.slow = 3 * time.Second
 	case "failover":
 		c.activateController()
 	}
-	q.active.step()
+	s.active.step()
 	for _, m := range c.machines {
 		m.relink()
 	}
+	return unless(s.active != before.active || s.paused != before.paused || s.overloaded != before.overloaded || s.slow != before.slow, alreadySo)
 }

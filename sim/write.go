@@ -65,13 +65,13 @@ func (w *write) work() {
 func (w *write) done() {
 	p, r, rd := w.process, w.replica, w.round
 	r.busy = false
-	e := Event{Kind: Vouched, Broker: p.ID, Key: r.Key, Op: w.op, Log: w.before}
+	e := Event{Kind: Counted, Broker: p.ID, Key: r.Key, Op: w.op, Log: w.before}
 	if w.end(w.err) != nil {
 		e.Kind, e.Log = Refused, nil
 	} else if w.err != nil {
 		e.Text = errors.Cause(w.err).Error()
 	}
-	ok := e.Kind == Vouched
+	ok := e.Kind == Counted
 	if w.err != nil || !ok {
 		p.Notify()
 	}

@@ -39,7 +39,12 @@ the status is 1 and the scenario printed is the shortest found that breaks it.`,
 		Example: `  logdirs simulate --seeds 1-10000
   logdirs simulate --seed 42 > run.txt
   logdirs simulate --scenario run.txt --html run.html`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usagef("unexpected argument %q: to run a file, use --scenario %s", args[0], admin.ShellQuote(args[0]))
+			}
+			return nil
+		},
 		RunE: func(*cobra.Command, []string) error { return s.run() },
 	}
 	flags := s.cmd.Flags()
@@ -119,6 +124,11 @@ func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 		}
 	}
 	err := out.Flush()
+	for _, skip := range report.Skipped {
+		if skip.Line > 0 { // a seed's steps have no lines, and often miss
+			s.cmd.PrintErrln(printable(fmt.Sprintf("%s: line %d: %q had no effect: %s", name, skip.Line, skip.Step, skip.Why)))
+		}
+	}
 	if err == nil && s.html != "" {
 		var html bytes.Buffer
 		if err = page.Write(&html, name, report); err == nil {

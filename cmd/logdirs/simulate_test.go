@@ -23,6 +23,7 @@ func TestSimulateRefusesBadUsage(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                               "[seed seeds scenario] is required",
 		"--seed 1 --seeds 1-2":           "none of the others",
+		"run.txt":                        "use --scenario run.txt",
 		"--seed -1":                      "invalid argument",
 		"--seeds 5":                      "such as 1-1000",
 		"--seeds 5-4":                    "from low to high",

@@ -217,7 +217,7 @@ func (w *witness) openLog(r *logdirs.Replica) (*log, error) {
 	unordered := sim.Event{Kind: sim.Scripted, Text: "a write met a failure halfway"}
 	l.guard = func(io func() error) error {
 		op, key := uint64(os.Getpid())<<32|uint64(w.ops.Add(1)), r.Partition().Key
-		end := sim.Event{Kind: sim.Vouched, Op: op, Key: key, Offset: int64(max(l.end()-4, 0))}
+		end := sim.Event{Kind: sim.Counted, Op: op, Key: key, Offset: int64(max(l.end()-4, 0))}
 		for _, kept := range l.index[end.Offset:] {
 			end.Log = append(end.Log, uint64(kept.sum))
 		}

@@ -95,7 +95,7 @@ func TestNoAcknowledgedRecordIsLost(t *testing.T) {
 		eventually(t, func() error { return identical(p.copies[p.topic[i]]) })
 	}
 	require.NoError(t, p.judge.catchUp())
-	for _, kind := range []sim.EventKind{sim.Committed, sim.Delivered, sim.Sent, sim.Identified, sim.Admitted, sim.Vouched, sim.Acknowledged} {
+	for _, kind := range []sim.EventKind{sim.Committed, sim.Delivered, sim.Sent, sim.Identified, sim.Admitted, sim.Counted, sim.Acknowledged} {
 		assert.Positive(t, p.judge.counts[kind], "the checker saw no event of the kind %q", kind)
 	}
 	assert.LessOrEqual(t, p.judge.torn, p.judge.counts[sim.Killed], "only a kill excuses an illegible event")

@@ -76,7 +76,7 @@ type eager struct {
 }
 
 func withEagerBrokers(f flaw) sim.System {
-	return sim.System{Controller: func(q *sim.Quorum) sim.Controller { return eager{modelWith(f)(q), map[int64]bool{}} }}
+	return sim.System{Controller: func(q *sim.MetadataLog) sim.Controller { return eager{modelWith(f)(q), map[int64]bool{}} }}
 }
 
 func (e eager) Serve(req sim.Request, reply func(sim.Response)) {

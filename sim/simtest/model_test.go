@@ -42,7 +42,7 @@ const sessionTimeout = 9 * time.Second
 // replicas: it changes its maps at once, and replies when the log has caught up.
 // It shares no code with package controller.
 type model struct {
-	q          *sim.Quorum
+	q          *sim.MetadataLog
 	flaws      flaw
 	offset     int64
 	brokers    map[int32]member
@@ -64,13 +64,13 @@ type record struct {
 	Removed    []assignment.Key
 }
 
-func modelWith(flaws flaw) func(*sim.Quorum) sim.Controller {
-	return func(q *sim.Quorum) sim.Controller {
+func modelWith(flaws flaw) func(*sim.MetadataLog) sim.Controller {
+	return func(q *sim.MetadataLog) sim.Controller {
 		m := &model{
-			q: q, flaws: flaws, offset: int64(len(q.Log)), brokers: map[int32]member{},
+			q: q, flaws: flaws, offset: int64(len(q.Records)), brokers: map[int32]member{},
 			partitions: map[assignment.Key]assignment.Partition{}, heard: map[int32]time.Time{},
 		}
-		for _, data := range q.Log {
+		for _, data := range q.Records {
 			var r record
 			must(json.Unmarshal(data, &r))
 			for _, b := range r.Brokers {
@@ -104,8 +104,8 @@ func (m *model) Serve(req sim.Request, reply func(sim.Response)) {
 		resp.Heartbeat, resp.Err = m.heartbeat(req.Heartbeat)
 	case req.Assign != nil:
 		resp.Codes, resp.Err = m.assign(req.Assign)
-	case req.ISR != nil:
-		resp.Codes, resp.Err = m.alterISR(req.ISR)
+	case req.AlterPartition != nil:
+		resp.Codes, resp.Err = m.alterISR(req.AlterPartition)
 	case req.CreateTopic != nil:
 		resp.Err = m.create(*req.CreateTopic)
 	case req.DeleteTopic != nil:

@@ -61,8 +61,8 @@ func TestFailureThatDoesNotReplayIsNamedAsSuch(t *testing.T) {
 		seed++
 	}
 	runs := 0
-	fickle := sim.System{Controller: func(q *sim.Quorum) sim.Controller {
-		if len(q.Log) == 0 {
+	fickle := sim.System{Controller: func(q *sim.MetadataLog) sim.Controller {
+		if len(q.Records) == 0 {
 			runs++
 		}
 		if runs > 1 {

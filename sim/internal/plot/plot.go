@@ -30,16 +30,16 @@ type Generator struct {
 // sometimes left out, and the rest of the run may come between them.
 func plots() []string {
 	return []string{
-		"fail $disk; $wait; repair $disk; restore $disk",
+		"fail $disk; $wait; mend $disk; restore $disk",
 		"fail $held; $wait",
-		"readonly $disk; $wait; repair $disk; restore $disk",
-		"error $disk $errno $op count=$count; $wait; repair $disk; restore $disk",
+		"readonly $disk; $wait; mend $disk; restore $disk",
+		"error $disk $errno $op count=$count; $wait; mend $disk; restore $disk",
 		"error $held EIO $write; $wait; restore $disk",
-		"fill $disk; $wait; repair $disk",
+		"fill $disk; $wait; mend $disk",
 		"fill b1/$part; fill $anybroker/$part; fill $anybroker/$part; $wait",
-		"hang $disk $hang; $wait; repair $disk",
-		"slow $disk $slow; $wait; repair $disk",
-		"unmount $disk; $wait; repair $disk; restore $disk",
+		"hang $disk $hang; $wait; mend $disk",
+		"slow $disk $slow; $wait; mend $disk",
+		"unmount $disk; $wait; mend $disk; restore $disk",
 		"blank $disk; $wait; replace $disk",
 		"kill $broker; blank $held; replace $disk; start $broker",
 		"fail $disk; $wait; retire $disk",
@@ -76,7 +76,7 @@ func plots() []string {
 		"controller pause; $wait; controller resume",
 		"controller overload; fail $disk; $wait; fail $broker/$dir; $wait; controller resume",
 		"controller overload; fail $disk; run 28s; fail $broker/$dir; run 15s; controller resume",
-		"controller slow; hang $disk; hang $other/$dir; run 6s; controller failover; run 1s; repair $disk",
+		"controller slow; hang $disk; hang $other/$dir; run 6s; controller failover; run 1s; mend $disk",
 		"drop all; run 12s; fail $held; run 3s; connect $broker; $wait; connect all",
 		"drop $broker; run 12s; fail $disk; fail $broker/$dir; run 3s; connect $broker",
 		"drop $broker assign; delete $topic; $create; run 300ms; fail $disk; run 45s; connect $broker",
@@ -84,9 +84,9 @@ func plots() []string {
 		"$create",
 		"delete $topic; $blink; $create",
 		"reassign $part $replicas",
-		"slow $disk $slow; reassign $part $broker; $blink; reassign $part $other; $blink; reassign $part $broker; $wait; repair $disk",
-		"elect $part preferred",
-		"elect $part unclean; elect $part empty; accept-loss $held",
+		"slow $disk $slow; reassign $part $broker; $blink; reassign $part $other; $blink; reassign $part $broker; $wait; mend $disk",
+		"elect preferred $part",
+		"elect unclean $part; elect empty $part; accept-loss $held",
 	}
 }
 

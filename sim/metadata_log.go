@@ -7,13 +7,13 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 )
 
-// Quorum is the world as one active [Controller] sees it: a replicated log, and
+// MetadataLog is the world as one active [Controller] sees it: a replicated log, and
 // the brokers that follow it. Once another is active, its calls do nothing.
-type Quorum struct {
+type MetadataLog struct {
 	ClusterID string
-	// Log holds the records that were committed before it became active. They have
+	// Records holds the records that were committed before it became active. They have
 	// been published.
-	Log [][]byte
+	Records [][]byte
 
 	cluster    *Cluster
 	controller Controller
@@ -29,75 +29,75 @@ type appended struct {
 	committed func()
 }
 
-// quorum is the state of the controllers that outlasts a change of the active one.
-type quorum struct {
-	active     *Quorum
+// controllers is the state that outlasts a change of the active one.
+type controllers struct {
+	active     *MetadataLog
 	log        [][]byte
 	paused     bool
 	overloaded bool
 	slow       time.Duration // the time that a commit takes, if above zero
 }
 
-func (q *quorum) impaired() bool { return q.paused || q.overloaded || q.slow > 0 }
+func (c *controllers) impaired() bool { return c.paused || c.overloaded || c.slow > 0 }
 
 // Now returns the fake time.
-func (q *Quorum) Now() time.Time { return epoch.Add(q.cluster.now) }
+func (l *MetadataLog) Now() time.Time { return epoch.Add(l.cluster.now) }
 
-func (q *Quorum) current() bool { return q.cluster.quorum.active == q }
+func (l *MetadataLog) current() bool { return l.cluster.controllers.active == l }
 
 // Append adds a record to the log, and calls committed once it is safe. Records
 // commit in order. Those that have not are lost when the controller changes.
-func (q *Quorum) Append(record []byte, committed func()) {
-	q.pending = append(q.pending, appended{record, committed})
-	q.commit()
+func (l *MetadataLog) Append(record []byte, committed func()) {
+	l.pending = append(l.pending, appended{record, committed})
+	l.commit()
 }
 
-func (q *Quorum) commit() {
-	c := q.cluster
-	if q.committing || len(q.pending) == 0 {
+func (l *MetadataLog) commit() {
+	c := l.cluster
+	if l.committing || len(l.pending) == 0 {
 		return
 	}
-	q.committing = true
-	latency, batch := c.between(time.Millisecond, 3*time.Millisecond), len(q.pending)
-	if c.quorum.slow > 0 {
-		latency = c.quorum.slow
+	l.committing = true
+	latency, batch := c.between(time.Millisecond, 3*time.Millisecond), len(l.pending)
+	if c.controllers.slow > 0 {
+		latency = c.controllers.slow
 		c.fired[faultSlowCommit]++
 		c.emit(&Event{Kind: Interrupted})
 	}
 	c.after(latency, func() {
-		if !q.current() {
+		if !l.current() {
 			return
 		}
-		if c.quorum.paused {
-			q.committing = false
+		if c.controllers.paused {
+			l.committing = false
 			return
 		}
 		if latency > 3*time.Millisecond {
 			c.emit(&Event{Kind: Interrupted})
 		}
 		for range batch {
-			next := q.pending[0]
-			q.pending[0], q.pending = appended{}, q.pending[1:]
-			c.quorum.log = append(c.quorum.log, next.record)
+			next := l.pending[0]
+			l.pending[0], l.pending = appended{}, l.pending[1:]
+			c.controllers.log = append(c.controllers.log, next.record)
 			next.committed()
 		}
-		q.committing = false
-		q.step()
+		l.committing = false
+		l.step()
 	})
 }
 
-func (q *Quorum) step() {
-	if c := q.cluster; q.current() && !c.quorum.paused {
-		q.alarm.reset(&c.clock, q.controller.Step())
-		q.commit()
+func (l *MetadataLog) step() {
+	if c := l.cluster; l.current() && !c.controllers.paused {
+		l.alarm.reset(&c.clock, l.controller.Step())
+		l.commit()
 	}
 }
 
 // Publish announces what a committed record changed, in all partitions. The
 // simulator checks it and hands each broker its share.
-func (q *Quorum) Publish(u assignment.Update) {
-	c := q.cluster
-	if !q.current() {
+func (l *MetadataLog) Publish(u assignment.Update) {
+	c := l.cluster
+	if !l.current() {
 		return
 	}
 	shares := make([]share, len(c.machines))
@@ -144,10 +144,10 @@ func (q *Quorum) Publish(u assignment.Update) {
 
 // activateController makes another controller active, from the committed log.
 func (c *Cluster) activateController() {
-	old := c.quorum.active
-	q := &Quorum{ClusterID: clusterID, Log: slices.Clip(c.quorum.log), cluster: c}
-	q.alarm.ring = q.step
-	c.quorum.active = q
+	old := c.controllers.active
+	l := &MetadataLog{ClusterID: clusterID, Records: slices.Clip(c.controllers.log), cluster: c}
+	l.alarm.ring = l.step
+	c.controllers.active = l
 	if old != nil {
 		c.fired[faultFailover]++
 		c.emit(&Event{Kind: Interrupted})
@@ -155,14 +155,14 @@ func (c *Cluster) activateController() {
 			x.lost()
 		}
 	}
-	q.controller = c.sys.Controller(q)
-	q.step()
+	l.controller = c.sys.Controller(l)
+	l.step()
 }
 
-// administer sends an operator's request straight to the controller.
-func (c *Cluster) administer(req Request, reply func(Response)) {
-	if q := c.quorum.active; !c.quorum.paused {
-		q.controller.Serve(req, reply)
-		q.step()
+// serve hands a request to the active controller, unless that is paused.
+func (c *Cluster) serve(req Request, reply func(Response)) {
+	if l := c.controllers.active; !c.controllers.paused {
+		l.controller.Serve(req, reply)
+		l.step()
 	}
 }
