@@ -306,9 +306,9 @@ func (p *partition) raiseEpochs(leaderToo bool) {
 // warmBatch is how many partitions are fetched into the cache at a time.
 const warmBatch = 128
 
-// warm reads partitions and their replicas in loops without branches, so that
-// the processor waits for many cache misses at once instead of one by one. The
-// result only keeps the reads from being optimised away.
+// warm reads partitions with their replicas and topics in loops without branches,
+// so that the processor waits for many cache misses at once instead of one by one.
+// The result only keeps the reads from being optimised away.
 //
 //go:noinline
 func (r *rows) warm(slots []int32) (sum int32) { //nolint:unparam // See above.
@@ -318,6 +318,7 @@ func (r *rows) warm(slots []int32) (sum int32) { //nolint:unparam // See above.
 	for _, slot := range slots {
 		p := &r.partitions[slot]
 		sum += r.replicas[p.first].site + r.replicas[p.first+max(int32(p.count), 1)-1].site
+		sum += int32(r.topics[p.topic].id[0])
 	}
 	return sum
 }
