@@ -82,6 +82,14 @@ func (b *builtinBroker) CordonDir(path string) error              { return b.cor
 func (b *builtinBroker) UncordonDir(path string) error            { return b.cordon(path, false) }
 func (b *builtinBroker) AcceptLoss(key assignment.Key) error      { return b.core.AcceptLoss(key) }
 
+func (b *builtinBroker) Discard(key assignment.Key) error {
+	open := b.core.OpenCopy(key)
+	if open == nil {
+		return b.core.Unavailable(key)
+	}
+	return b.core.Discard(key, open, errors.New("corrupt"))
+}
+
 func (b *builtinBroker) RestoreDir(path string, done func(error)) {
 	atOnce := true
 	b.core.Restore(path, func(err error) {

@@ -18,6 +18,7 @@ const (
 	faultErase       = "folder deleted by hand"
 	faultUntrack     = "untracked directories"
 	faultMove        = "move between disks"
+	faultDiscard     = "discarded copy"
 	faultCordon      = "cordon"
 	faultKill        = "killed process"
 	faultStop        = "controlled shutdown"
@@ -45,7 +46,7 @@ func Faults() []string {
 	return []string{
 		faultDead, faultReadOnly, faultError, faultFull, faultHang, faultSlow, faultUnmount,
 		faultBlank, faultSwap, faultClone, faultRepath, faultUnlist, faultRetire,
-		faultMoveByHand, faultErase, faultUntrack, faultMove, faultCordon,
+		faultMoveByHand, faultErase, faultUntrack, faultMove, faultDiscard, faultCordon,
 		faultKill, faultStop, faultCrashMidway, faultLostData,
 		faultLost, faultLostKind, faultLostReply, faultLate, faultRepeated, faultReordered, faultStale,
 		faultFailover, faultPause, faultOverload, faultSlowCommit,

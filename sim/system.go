@@ -57,6 +57,8 @@ type Operator interface {
 	CordonDir(path string) error
 	UncordonDir(path string) error
 	AcceptLoss(key assignment.Key) error
+	// Discard is logdirs.Replica's, for the copy that is open.
+	Discard(key assignment.Key) error
 	// Move starts a move, which copies with [Process.ReadRecords] and
 	// [Process.WriteRecords].
 	Move(key assignment.Key, dir string) error

@@ -87,6 +87,9 @@ func verbs() []verb {
 			return c.count(faultMove, op.Move(p.Key, c.machine(a.broker).slots[a.target].path))
 		})},
 		{"cancel REPLICA", onReplica(func(_ *Cluster, op Operator, p *partitionTruth, _ *args) error { return op.CancelMove(p.Key) })},
+		{"discard REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) error {
+			return c.count(faultDiscard, op.Discard(p.Key))
+		})},
 		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) error {
 			err := op.AcceptLoss(p.Key)
 			if err == nil {

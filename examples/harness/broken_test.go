@@ -51,14 +51,18 @@ func TestBrokenBrokersAreCaught(t *testing.T) {
 	for _, f := range flaws() {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
-			err := simtest.Search(sim.System{Broker: f.start, NoProbes: true}, 1, budget)
-			var failed *simtest.Failure
-			var violation *sim.Violation
-			require.ErrorAs(t, err, &failed)
-			require.ErrorAs(t, err, &violation)
-			t.Log(err)
-			assert.Equal(t, f.breaks, violation.Guarantee)
-			assert.NoError(t, failed.Scenario.Run(system()).Err, "the sound broker fails there too")
+			// A flaw may break a second guarantee on the way, as a broker that never
+			// gets its report through stays fenced too. The search must go on to its own.
+			for seed, broken := uint64(1), sim.Guarantee(""); broken != f.breaks; {
+				err := simtest.Search(sim.System{Broker: f.start, NoProbes: true}, seed, budget)
+				var failed *simtest.Failure
+				var violation *sim.Violation
+				require.ErrorAs(t, err, &failed)
+				require.ErrorAs(t, err, &violation)
+				t.Log(err)
+				assert.NoError(t, failed.Scenario.Run(system()).Err, "the sound broker fails there too")
+				seed, broken = failed.Scenario.Shape().Seed+1, violation.Guarantee
+			}
 		})
 	}
 }
