@@ -1,7 +1,7 @@
 // Package quorum replicates the controller on hashicorp/raft, so that it
 // outlives a machine.
 //
-// Run one, three or five [Member]s, each with its own directory and the same
+// Run a [Member] on one, three or five machines, with the same
 // Config.Bootstrap. Give each node a [Client], which finds and follows the active
 // member and has the operator's calls too. A host that runs hashicorp/raft
 // already can mount a [StateMachine] in its own group instead.

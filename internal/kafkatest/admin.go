@@ -71,7 +71,9 @@ func (s *Server) active(ctx context.Context) bool {
 	if err != nil || resp.ErrorCode != kerr.StaleBrokerEpoch.Code {
 		return false
 	}
-	versions, err := (&kmsg.ApiVersionsRequest{ClientSoftwareName: "kafkatest", ClientSoftwareVersion: "1"}).RequestWith(ctx, s)
+	ask := kmsg.NewPtrApiVersionsRequest()
+	ask.ClientSoftwareName, ask.ClientSoftwareVersion = "kafkatest", "1"
+	versions, err := ask.RequestWith(ctx, s)
 	return err == nil && versions.FinalizedFeaturesEpoch >= 0 && len(versions.FinalizedFeatures) > 0
 }
 

@@ -185,18 +185,6 @@ func (c *Cluster) NewBroker(id int32, dirs ...string) (*Server, error) {
 	return s, s.WriteConfig()
 }
 
-// StartBroker is [Cluster.NewBroker], then Format and Start.
-func (c *Cluster) StartBroker(ctx context.Context, id int32, dirs ...string) (*Server, error) {
-	s, err := c.NewBroker(id, dirs...)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.Format(ctx); err != nil {
-		return nil, err
-	}
-	return s, s.Start(ctx)
-}
-
 // Addrs returns the controllers' addresses.
 func (c *Cluster) Addrs() []string {
 	var addrs []string

@@ -141,13 +141,9 @@ func (k *Kafka) Java(ctx context.Context, args ...string) *exec.Cmd {
 
 // The classes behind Kafka's scripts, for [Kafka.Tool].
 const (
-	Storage            = "kafka.tools.StorageTool"
-	Topics             = "org.apache.kafka.tools.TopicCommand"
-	LogDirs            = "org.apache.kafka.tools.LogDirsCommand"
-	Features           = "org.apache.kafka.tools.FeatureCommand"
-	MetadataQuorum     = "org.apache.kafka.tools.MetadataQuorumCommand"
-	LeaderElection     = "org.apache.kafka.tools.LeaderElectionCommand"
-	ReassignPartitions = "org.apache.kafka.tools.reassign.ReassignPartitionsCommand"
+	Storage  = "kafka.tools.StorageTool"
+	Topics   = "org.apache.kafka.tools.TopicCommand"
+	Features = "org.apache.kafka.tools.FeatureCommand"
 )
 
 // Tool runs one of Kafka's command-line tools and returns its standard output.

@@ -29,10 +29,7 @@ func Reader(data []byte) *Codec { return &Codec{buf: data, reading: true} }
 // Bytes returns what was written, or what is left to read.
 func (c *Codec) Bytes() []byte { return c.buf }
 
-// Err returns the first error in reading.
-func (c *Codec) Err() error { return c.err }
-
-// End is like Err, and also fails if bytes are left over.
+// End returns the first error in reading, or one if bytes are left over.
 func (c *Codec) End() error {
 	if len(c.buf) > 0 {
 		c.Fail("bytes are left over")
