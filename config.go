@@ -93,7 +93,8 @@ type Config struct {
 }
 
 // ReadConfig returns the settings that a Kafka server.properties gives for a
-// node's identity, directories, listeners, rack and timeouts. Add the Controller.
+// node's identity, directories, listeners, rack and timeouts. Add the Controller
+// and, for [FormatOnce], the ClusterID.
 func ReadConfig(path string) (Config, error) {
 	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
 	if err != nil {

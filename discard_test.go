@@ -1,6 +1,7 @@
 package logdirs
 
 import (
+	"context"
 	"syscall"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ func TestDiscardedCopyIsSetAsideAndRebuiltOutsideTheISR(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h, _ := c.pair()
 		old := h.replica(0)
-		assert.ErrorIs(t, old.Read(func() error { return old.Discard(errCorrupt) }), errCorrupt)
+		assert.ErrorIs(t, old.Read(func() error { return old.Discard(t.Context(), errCorrupt) }), errCorrupt)
 		assert.Equal(t, errcode.KafkaStorageError, ErrorCode(h.write(old, "late")))
 		settle()
 
@@ -34,7 +35,7 @@ func TestDiscardedCopyIsSetAsideAndRebuiltOutsideTheISR(t *testing.T) {
 		assert.Equal(t, []any{failure.Online, 1, 1}, []any{h.dir(d1).State, h.dir(d1).Replicas, h.dir(d1).Strays})
 		assert.EqualValues(t, 1, c.partition(1).Leader)
 
-		assert.ErrorIs(t, old.Discard(nil), errCorrupt)
+		assert.ErrorIs(t, old.Discard(t.Context(), nil), errCorrupt)
 		h.serves(d1, "new")
 	})
 }
@@ -42,9 +43,10 @@ func TestDiscardedCopyIsSetAsideAndRebuiltOutsideTheISR(t *testing.T) {
 func TestDiscardedSoleCopyWaitsForADecisionAcrossARestart(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(2)
-		require.NoError(t, h.replica(0).Discard(errCorrupt))
-		settle()
-		h.crash()
+		require.NoError(t, h.replica(0).Discard(t.Context(), errCorrupt))
+		disks := h.snapshot(nil)
+		assert.ErrorIs(t, h.Status().Replicas[0].Err, assignment.SetAside)
+		h.reboot(disks)
 		c.restart()
 		h.start()
 		assert.Equal(t, assignment.NoLeader, c.partition(0).Leader)
@@ -57,16 +59,80 @@ func TestDiscardedSoleCopyWaitsForADecisionAcrossARestart(t *testing.T) {
 }
 
 func TestDiscardedCopyThatCannotBeRenamedYetDoesNotReturn(t *testing.T) {
+	for _, errno := range []syscall.Errno{syscall.EBUSY, syscall.EIO} {
+		inFakeTime(t, func(t *testing.T, c *rig) {
+			h, _ := c.pair()
+			h.drives[d1].fail(errno, memdisk.OpRename)
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			defer cancel()
+			require.Error(t, h.replica(0).Discard(ctx, errCorrupt))
+			h.drives[d1].heal()
+			require.NoError(t, h.RestoreDir(t.Context(), d1))
+			pass(10 * time.Second)
+			h.put(0, "new")
+			assert.Equal(t, "new", h.content(0), errno)
+			assert.Equal(t, 1, h.dir(d1).Strays)
+		})
+	}
+}
+
+func TestDiscardedCopyIsRebuiltWhileAnotherDirectoryIsOffline(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h, _ := c.pair()
-		h.drives[d1].fail(syscall.EBUSY, memdisk.OpRename)
-		require.NoError(t, h.replica(0).Discard(errCorrupt))
-		pass(3 * time.Second)
-		h.drives[d1].heal()
-		pass(10 * time.Second)
+		h.drives[d2].fail(syscall.EIO)
+		pass(2 * time.Second)
+		require.NoError(t, h.replica(0).Discard(t.Context(), errCorrupt))
+		settle()
 		h.put(0, "new")
-		assert.Equal(t, "new", h.content(0))
-		assert.Equal(t, 1, h.dir(d1).Strays)
+		h.serves(d1, "new")
+		assert.ErrorIs(t, h.whyNot(1), failure.ErrOffline)
+	})
+}
+
+func TestDiscardAtTheEndOfAMoveTakesTheTargetToo(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h, _ := c.pair()
+		source, moved := h.replica(0), make(chan error, 1)
+		h.link.hold(updates)
+		go func() { moved <- h.Move(t.Context(), "t", 0, d2, h.level) }()
+		settle()
+		require.Equal(t, h.dir(d2).ID, h.recorded())
+		require.NoError(t, source.Discard(t.Context(), errCorrupt))
+		assert.ErrorIs(t, <-moved, errCorrupt)
+		h.link.mend()
+		pass(time.Second)
+		assert.Equal(t, []int32{2}, c.partition(0).ISR)
+		h.put(0, "new")
+		h.serves(d1, "new")
+	})
+}
+
+func TestDiscardingAMovesTargetEndsOnlyTheMove(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		assert.ErrorIs(t, h.Move(t.Context(), "t", 0, d2, func(_ context.Context, _, to *Replica) error {
+			return to.Discard(t.Context(), errCorrupt)
+		}), errCorrupt)
+		h.serves(d1, "old")
+	})
+}
+
+func TestACopyOnAFullDiskCanBeElectedAndIsNotErased(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		one, two := c.pair()
+		two.drives[d1].SetCapacity(1, 1000)
+		pass(2 * time.Second)
+		require.Equal(t, []int32{1}, c.partition(0).ISR)
+		require.NoError(t, one.replica(0).Discard(t.Context(), errCorrupt))
+		settle()
+		assert.ErrorContains(t, one.AcceptLoss("t", 0), "broker 2 still has a copy")
+		election := controller.Election{Key: c.partition(0).Key, Kind: controller.Empty}
+		assert.ErrorContains(t, c.Elect(t.Context(), election), "broker 2 still has a copy")
+		election.Kind = controller.Unclean
+		require.NoError(t, c.Elect(t.Context(), election))
+		settle()
+		assert.EqualValues(t, 2, c.partition(0).Leader)
+		assert.Equal(t, "old", two.content(0))
 	})
 }
 
@@ -74,8 +140,8 @@ func TestAcceptLossIsRefusedWhileAnElectionWouldLoseLess(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		one, two := c.pair()
 		two.stop()
-		require.NoError(t, one.replica(0).Discard(errCorrupt))
-		require.NoError(t, one.replica(1).Discard(errCorrupt))
+		require.NoError(t, one.replica(0).Discard(t.Context(), errCorrupt))
+		require.NoError(t, one.replica(1).Discard(t.Context(), errCorrupt))
 		settle()
 		assert.ErrorContains(t, one.AcceptLoss("t", 0), "broker 2 still has a copy")
 

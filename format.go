@@ -36,10 +36,13 @@ func FormatOnce(ctx context.Context, cfg Config) error {
 		return nil
 	case cfg.ClusterID == "" && !begun:
 		return errors.New("format: ClusterID is not set")
-	case begun && (cfg.ClusterID == "" || cfg.checkNew(ctx) != nil):
-		return nil // Open decides what becomes of the rest
-	case !begun && cfg.Controller != nil:
-		if err := cfg.checkNew(ctx); err != nil {
+	case cfg.ClusterID == "":
+		return nil
+	case cfg.Controller != nil:
+		err := cfg.checkNew(ctx)
+		if err != nil && begun && ctx.Err() == nil && !errors.Is(err, errcode.InconsistentClusterID) {
+			return nil // Open decides what becomes of the rest
+		} else if err != nil {
 			return errors.WithMessage(err, "format")
 		}
 	}

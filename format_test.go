@@ -38,6 +38,9 @@ func TestFormatOnceFinishesAFormatThatWasCutShort(t *testing.T) {
 		h := c.host(1, 1)
 		h.plug(d2, blankDisk())
 		h.cfg.LogDirs, h.cfg.Controller = append(h.cfg.LogDirs, d2), h.link
+		mistyped := h.cfg
+		mistyped.ClusterID = "mistyped"
+		require.ErrorIs(t, FormatOnce(t.Context(), mistyped), errcode.InconsistentClusterID)
 		require.NoError(t, FormatOnce(t.Context(), h.cfg))
 		require.Equal(t, metaprops.Formatted, metaprops.Load(h.fs, d2).State)
 

@@ -11,7 +11,7 @@ import "github.com/logdirs/logdirs/disk/layout"
 // one. Leave alone meta.properties, .lock and files named logdirs.*.
 type Layout interface {
 	// Scan lists every copy in a directory, in all states. Each has the Topic,
-	// Partition and TopicID that it was created with, and its Name, which is a path
+	// Index and TopicID that it was created with, and its Name, which is a path
 	// that exists.
 	//
 	// Homes is optional. A layout that keeps it, as Create and Mark describe, lets

@@ -60,7 +60,7 @@ func TestMoveFromAVanishedSourceDoesNotCount(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *rig) {
 				h := c.single(2)
 				var undo func()
-				require.Error(t, h.Move(t.Context(), "t", 0, d2, func(ctx context.Context, from, to *Replica) error {
+				require.Error(t, h.DrainDir(t.Context(), d1, func(ctx context.Context, from, to *Replica) error {
 					err := h.mirror(onlyLog)(ctx, from, to)
 					if undo == nil {
 						undo = vanish(h)
@@ -69,7 +69,7 @@ func TestMoveFromAVanishedSourceDoesNotCount(t *testing.T) {
 				}))
 				settle()
 				assert.Error(t, h.whyNot(0))
-				assert.Equal(t, []string{"t-1"}, h.folders(d2))
+				assert.Equal(t, []int{1, 1}, []int{h.dir(d2).Replicas, h.dir(d2).Strays}, "the target may be all that is left")
 				h.stop()
 				undo()
 				h.start().serves(d1, "old")

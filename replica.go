@@ -58,15 +58,16 @@ func (r *Replica) Read(io func() error) error { return r.copy.Handle.Do(failure.
 func (r *Replica) Reclaim(io func() error) error { return r.copy.Handle.Do(failure.Reclaim, io) }
 
 // Discard gives up a copy whose records the host has found corrupt. The replica
-// ends at once, leaves the ISR and its leadership, and its folder is set aside.
-// The host gets [Offline] with cause, and [Created] once another broker leads and
-// can fill a new copy. A sole in-sync copy waits for [Node.AcceptLoss] or an
-// unclean election.
+// ends at once, and leaves the ISR and its leadership. The host gets [Offline]
+// with cause, and [Created] once another broker leads and can fill a new copy. A
+// sole in-sync copy waits for an unclean election or [Node.AcceptLoss].
 //
-// The error is that of a replica which had ended already, and is left as it is.
-func (r *Replica) Discard(cause error) error {
-	p := r.Partition()
-	err := r.node.do(func() error { return r.node.core.Discard(p.Key, r.copy, cmp.Or(cause, errNoCause)) })
+// It returns nil once the folder is durably set aside. If ctx ends or the
+// directory goes offline meanwhile, the node keeps at it for as long as it runs. A
+// Replica that had ended already is left as it is, and gives its error.
+func (r *Replica) Discard(ctx context.Context, cause error) error {
+	p, n := r.Partition(), r.node
+	err := n.await(ctx, func(done func(error)) { n.core.Discard(p.Key, r.copy, cmp.Or(cause, errNoCause), done) })
 	return errors.WithMessagef(err, "discard %s", p.Name())
 }
 

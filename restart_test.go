@@ -152,7 +152,7 @@ func TestReplicaIsNotRebuiltWhileItMayBeOnAnUnreadableDisk(t *testing.T) {
 		settle()
 		assert.ErrorIs(t, h.whyNot(1), assignment.MayBeThere)
 		assert.ErrorIs(t, h.Status().Replicas[1].Err, assignment.MayBeThere)
-		assert.ErrorContains(t, h.AcceptLoss("t", 1), "another broker has an in-sync copy")
+		assert.ErrorContains(t, h.AcceptLoss("t", 1), "broker 2 is in sync")
 
 		require.NoError(t, h.RetireDir(d3))
 		settle()

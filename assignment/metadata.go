@@ -113,6 +113,6 @@ type Update struct {
 	Partitions []Partition
 	// RemovedBrokers were unregistered.
 	RemovedBrokers []int32
-	// RemovedPartitions partitions were deleted or left the scope.
+	// RemovedPartitions were deleted or left the scope.
 	RemovedPartitions []Key
 }

@@ -32,7 +32,7 @@ func TestQuorumAddresses(t *testing.T) {
 	cfg, err := with().read(t)
 	require.NoError(t, err)
 	require.Equal(t, kraft.Config{Controllers: []string{"a:9093", "[::1]:9093"}}, cfg)
-	cfg, err = with(settings{"controller.quorum.bootstrap.servers": "b:1,c:2"}).read(t)
+	cfg, err = with(settings{"controller.quorum.bootstrap.servers": "b:1,CONTROLLER://c:2"}).read(t)
 	require.NoError(t, err)
 	require.Equal(t, []string{"b:1", "c:2"}, cfg.Controllers)
 }
@@ -42,6 +42,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	for want, file := range map[string]settings{
 		"nor controller.quorum.voters":     with(settings{"controller.quorum.voters": ""}),
 		"is not id@host:port":              with(settings{"controller.quorum.voters": "a:1"}),
+		`"1@a" is not a host`:              with(settings{"controller.quorum.bootstrap.servers": "1@a:1"}),
 		"controller.listener.names":        with(settings{"controller.listener.names": " "}),
 		"must map listener CONTROLLER":     with(settings{"listeners": "SSL://:9092"}),
 		`protocol is "GSSAPI"`:             with(overSASL, settings{"sasl.mechanism.controller.protocol": ""}),

@@ -66,7 +66,9 @@ func (c ServerConfig) Controllers() ([]heartbeat.Listener, error) {
 	var controllers []heartbeat.Listener
 	for _, item := range e.list() {
 		addr := item
-		if e.key == voters {
+		if _, rest, named := strings.Cut(item, "://"); named { // Kafka passes over the name
+			addr = rest
+		} else if e.key == voters {
 			var ok bool
 			if _, addr, ok = strings.Cut(item, "@"); !ok {
 				return nil, e.flaw("has %q, which is not id@host:port", item)

@@ -35,6 +35,8 @@ func TestBadListenersAreNamed(t *testing.T) {
 	for listeners, want := range map[string]string{
 		"a:9092":                `line 2: listeners has "a:9092", which is not NAME://host:port`,
 		"SSL://0.0.0.0:1":       "set advertised.listeners",
+		"SSL://${HOST}:1":       "is not a host's name",
+		"SSL:// a:1":            "is not a host's name",
 		"SSL://a:0":             "between 1 and 65535",
 		"SSL://a:1,ssl://a:2":   "names SSL twice",
 		"OTHER://a:1":           "must map listener OTHER",

@@ -87,7 +87,9 @@ func (b *builtinBroker) Discard(key assignment.Key) error {
 	if open == nil {
 		return b.core.Unavailable(key)
 	}
-	return b.core.Discard(key, open, errors.New("corrupt"))
+	err := open.Handle.Err()
+	b.core.Discard(key, open, errors.New("corrupt"), func(error) {})
+	return err
 }
 
 func (b *builtinBroker) RestoreDir(path string, done func(error)) {

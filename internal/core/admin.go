@@ -1,15 +1,11 @@
 package core
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/paths"
@@ -201,57 +197,4 @@ func (c *Core) Target(p assignment.Partition) (string, error) {
 		return "", errors.Wrap(errcode.KafkaStorageError, "every other directory is cordoned, full or offline")
 	}
 	return d.path, nil
-}
-
-// Discard sets a copy aside, if it is still the open one, so that its replica is
-// missing.
-func (c *Core) Discard(key assignment.Key, open *Copy, cause error) error {
-	r := c.replicas[key]
-	if r == nil || r.open != open {
-		return cmp.Or(open.Handle.Err(), ErrNoReplica)
-	}
-	if err := open.Handle.Err(); err != nil {
-		return err
-	}
-	for _, f := range c.loseCopy(r, fmt.Errorf("the host discarded its copy: %w (%w)", cause, errcode.KafkaStorageError)) {
-		c.discard(f.dir, f.Copy, layout.Stray)
-	}
-	return nil
-}
-
-// AcceptLoss lets a waiting replica go on with an outdated or empty copy.
-func (c *Core) AcceptLoss(key assignment.Key) error {
-	r := c.replicas[key]
-	switch {
-	case r == nil:
-		return c.Unavailable(key)
-	case r.open != nil || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
-		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
-	case c.inSyncElsewhere(r.partition):
-		return errors.Wrap(errcode.InvalidRequest, "another broker has an in-sync copy, so nothing need be lost")
-	case errors.Is(r.wait, assignment.DirOffline), errors.Is(r.wait, assignment.MayBeThere):
-		return errors.Wrap(errcode.InvalidRequest, "an offline directory may still have it: restore, replace or retire that first")
-	}
-	if i := slices.IndexFunc(r.partition.Replicas, func(id int32) bool { return c.hasCopy(r.partition, id) }); i >= 0 {
-		return errors.Wrapf(errcode.InvalidRequest, "broker %d still has a copy, which this would erase: "+
-			"hold an unclean election, or unregister that broker if it is gone for good", r.partition.Replicas[i])
-	}
-	r.LossAccepted = true
-	c.touch(r)
-	return nil
-}
-
-func (c *Core) inSyncElsewhere(p *assignment.Partition) bool {
-	return slices.ContainsFunc(p.Replicas, func(id int32) bool {
-		// Kafka keeps a replica eligible even when its directory is gone.
-		return id != c.disks.Broker && p.InSync(id) || slices.Contains(p.Eligible, id) && c.hasCopy(p, id)
-	})
-}
-
-// hasCopy reports whether another broker, fenced or not, has a copy on an online
-// directory.
-func (c *Core) hasCopy(p *assignment.Partition, id int32) bool {
-	dir, _ := p.Dir(id)
-	broker, registered := c.view.Broker(id)
-	return id != c.disks.Broker && registered && dir.Online(broker.Dirs) && len(broker.Dirs) > 0
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"io/fs"
 	"slices"
 	"time"
@@ -28,9 +29,9 @@ type folders struct {
 	strays   int
 	// unsorted holds what a scan found until there is metadata to judge it by.
 	unsorted []layout.Copy
-	// doomed names the copies to delete that may still be current. It outlasts
-	// an outage of the directory.
-	doomed map[assignment.Key]bool
+	// doomed names the copies that may still be current and must never serve again,
+	// with the state that each is to get. It outlasts an outage of the directory.
+	doomed map[assignment.Key]layout.State
 	names
 
 	// unmarked lists replicas whose copy has no home, as Kafka's have none. They
@@ -65,14 +66,14 @@ func (c *Core) scanned(d *dir, found []layout.Copy) {
 	doomed := d.doomed
 	d.folders = folders{}
 	for _, f := range found {
-		switch {
+		switch to := doomed[keyOf(f)]; {
 		case f.State == layout.Stray:
 			d.strays++
 		case f.State == layout.Deleted:
 			d.trash = append(d.trash, f)
-		case f.State == layout.Current && doomed[keyOf(f)]:
+		case f.State == layout.Current && to != layout.Current:
 			d.replicas++
-			c.discard(d, f, layout.Deleted)
+			c.doom(d, f, to, func(error) {})
 		default:
 			d.replicas++
 			d.unsorted = append(d.unsorted, f)
@@ -104,29 +105,46 @@ func (c *Core) sortFolders(d *dir) {
 
 // discard deletes a folder or sets it aside, trying until that is done.
 func (c *Core) discard(d *dir, f layout.Copy, to layout.State) {
-	doom := to == layout.Deleted && f.State == layout.Current
-	if doom {
-		if d.doomed == nil {
-			d.doomed = map[assignment.Key]bool{}
-		}
-		d.doomed[keyOf(f)] = true
+	if to == layout.Deleted && f.State == layout.Current {
+		c.doom(d, f, to, func(error) {})
+	} else {
+		d.clearAway(f, to, func(error) {})
 	}
+}
+
+// doom discards a current copy, even if its directory goes offline first and
+// returns. In that case done gets the directory's error.
+func (c *Core) doom(d *dir, f layout.Copy, to layout.State, done func(error)) {
+	if d.doomed == nil {
+		d.doomed = map[assignment.Key]layout.State{}
+	}
+	d.doomed[keyOf(f)] = to
+	d.clearAway(f, to, func(err error) {
+		if err == nil {
+			delete(d.doomed, keyOf(f))
+		}
+		done(err)
+	})
+}
+
+func (d *dir) clearAway(f layout.Copy, to layout.State, done func(error)) {
 	if d.phase != serving {
+		done(cmp.Or(d.cause, errLoading))
 		return
 	}
 	d.enqueue(change{folder: f, to: to, insist: true, done: func(marked layout.Copy, err error) {
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && d.phase == serving: // someone else has removed it
 		case err != nil:
+			done(err)
 			return
 		case to == layout.Deleted:
 			d.trash = append(d.trash, marked)
 		default:
 			d.strays++
 		}
-		if d.replicas--; doom {
-			delete(d.doomed, keyOf(f))
-		}
+		d.replicas--
+		done(nil)
 	}})
 }
 
@@ -151,7 +169,7 @@ func (c *Core) changed(d *dir, ch change, result layout.Copy, err error) {
 // abandonFolders fails every change of a directory that has gone down. The scan
 // on its return shows which of them happened.
 func (d *dir) abandonFolders(cause error) {
-	abandoned := slices.Concat(d.running, d.queued)
+	abandoned := slices.Concat(d.running, d.queued, d.postponed)
 	d.running, d.queued = nil, nil
 	for _, ch := range abandoned {
 		ch.done(layout.Copy{}, cause)

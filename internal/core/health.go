@@ -9,7 +9,6 @@ import (
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/space"
-	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/backoff"
 )
@@ -121,13 +120,6 @@ func (c *Core) look(d *dir) {
 			}
 		}
 	})
-}
-
-// copyGone makes a replica missing whose open folder has vanished.
-func (c *Core) copyGone(r *replica) {
-	for _, f := range c.loseCopy(r, errors.Wrapf(errcode.KafkaStorageError, "the folder %s is gone", r.open.Path)) {
-		f.dir.replicas--
-	}
 }
 
 // prober is a directory's probe task, which is reused as it runs every second.
