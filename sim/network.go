@@ -110,7 +110,8 @@ func (p *Process) Call(req Request, reply func(Response)) {
 	if p.dead {
 		return
 	}
-	if req.Register != nil {
+	// A report may name a replaced disk before any registration does.
+	if req.Register != nil || req.Assign != nil && p.machine.blanks > 0 {
 		p.machine.identify()
 	}
 	p.cluster.emit(&Event{Kind: Sent, Broker: p.ID, Registration: req.Register, Heartbeat: req.Heartbeat, Assign: req.Assign})
