@@ -67,7 +67,7 @@ func (r *Replica) rightful(f *facts) dirid.ID {
 		case f.usable(c.Dir) == nil:
 		case slices.ContainsFunc(c.Homes, f.at) && (lacking || slices.Contains(c.Homes, c.Dir)):
 			moved = append(moved, c)
-		case len(c.Homes) == 0 && lacking:
+		case len(c.Homes) == 0 && lacking && !r.Homed && !r.Discarded:
 			unmarked = append(unmarked, c)
 		}
 	}

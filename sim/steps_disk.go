@@ -300,10 +300,18 @@ func (c *Cluster) moveByHand(from *slot, a *args) reason {
 	return applied
 }
 
+// erase leaves out what no broker can detect: an older folder of Kafka's would pass
+// for this one, moved by hand.
 func (c *Cluster) erase(s *slot, a *args) reason {
+	name := c.partition(a.disks[0].holding).Name()
+	for _, other := range s.machine.slots {
+		if other != s && slices.ContainsFunc(other.disk.folders(), func(f layout.Copy) bool { return f.Name == name && len(f.Homes) == 0 }) {
+			return because("%s has an older copy without a home", other.disk.name)
+		}
+	}
 	c.fired[faultErase]++
 	s.machine.kill(false)
-	c.fail(erase(s.disk, "/"+c.partition(a.disks[0].holding).Name()))
+	c.fail(erase(s.disk, "/"+name))
 	return applied
 }
 

@@ -27,6 +27,8 @@ const (
 type folders struct {
 	replicas int // current and future copies, those being made included
 	strays   int
+	// homed lists the replicas whose strays have a home.
+	homed []assignment.Key
 	// unsorted holds what a scan found until there is metadata to judge it by.
 	unsorted []layout.Copy
 	// doomed names the copies that may still be current and must never serve again,
@@ -68,7 +70,7 @@ func (c *Core) scanned(d *dir, found []layout.Copy) {
 	for _, f := range found {
 		switch to := doomed[keyOf(f)]; {
 		case f.State == layout.Stray:
-			d.strays++
+			d.addStray(f)
 		case f.State == layout.Deleted:
 			d.trash = append(d.trash, f)
 		case f.State == layout.Current && to != layout.Current:
@@ -84,8 +86,19 @@ func (c *Core) scanned(d *dir, found []layout.Copy) {
 	}
 }
 
+func (d *dir) addStray(f layout.Copy) {
+	if d.strays++; len(f.Homes) > 0 {
+		d.homed = append(d.homed, keyOf(f))
+	}
+}
+
 // sortFolders gives each scanned folder to its replica, or sets it aside.
 func (c *Core) sortFolders(d *dir) {
+	for _, key := range d.homed {
+		if r := c.replicas[key]; r != nil {
+			r.Homed = true
+		}
+	}
 	for _, f := range d.unsorted {
 		r := c.replicas[keyOf(f)]
 		switch {
@@ -141,7 +154,7 @@ func (d *dir) clearAway(f layout.Copy, to layout.State, done func(error)) {
 		case to == layout.Deleted:
 			d.trash = append(d.trash, marked)
 		default:
-			d.strays++
+			d.addStray(marked)
 		}
 		d.replicas--
 		done(nil)
