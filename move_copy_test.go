@@ -16,6 +16,7 @@ import (
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 // mirror is a [CopyFunc] that clears the target, copies the files that pass keep,
@@ -113,5 +114,22 @@ func TestAnErrorFailsOnlyTheDirectoryThatItNames(t *testing.T) {
 		assert.ErrorIs(t, target.Err(), failure.ErrOffline)
 		settle()
 		assert.ErrorIs(t, h.Status().Replicas[1].Err, failure.ErrOffline)
+	})
+}
+
+func TestSourceThatDiesDuringThePromotionLeavesTheTargetAside(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(3)
+		source := h.replica(0)
+		require.ErrorIs(t, h.Move(t.Context(), "t", 0, d3, h.levelThen(func(call int) error {
+			if call == 2 {
+				time.AfterFunc(2*time.Second, h.drives[d3].hang(memdisk.OpRename))
+				time.AfterFunc(time.Second, func() { assert.Error(t, source.Read(func() error { return syscall.EIO })) })
+			}
+			return nil
+		})), syscall.EIO)
+		pass(2 * time.Second)
+		require.Len(t, h.folders(d3), 1)
+		assert.Equal(t, 1, h.dir(d3).Strays)
 	})
 }

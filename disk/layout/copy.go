@@ -26,7 +26,8 @@ const (
 	Stray
 )
 
-// Copy is one copy of a partition in a log directory.
+// Copy is a partition's folder in a log directory. A replica may have several, of
+// which one serves.
 type Copy struct {
 	Topic string
 	Index int32
