@@ -31,9 +31,10 @@ func failureBeforeRecording(t *testing.T, c *cluster) {
 	require.Equal(t, a.id, tp.state().Leader, "Kafka takes an unassigned replica for online")
 	a.link.assignments.open()
 	tp.produce()
-	p := tp.state()
-	dir, _ := p.Dir(p.Leader)
-	require.Contains(t, c.broker(p.Leader).Dirs, dir)
+	for _, p := range []assignment.Partition{tp.ackedUnder, tp.state()} {
+		dir, _ := p.Dir(p.Leader)
+		require.Contains(t, c.broker(p.Leader).Dirs, dir, describe(p))
+	}
 }
 
 func untrackedOnADeadDisk(t *testing.T, c *cluster) {

@@ -32,8 +32,8 @@ type topic struct {
 	// lagging holds the followers that do not fetch.
 	lagging map[*node]bool
 
-	acked      string // the log up to its last acknowledged record
-	ackedEpoch int32
+	acked      string               // the log up to its last acknowledged record
+	ackedUnder assignment.Partition // what its leader knew before it wrote that record
 	sent       int
 }
 
@@ -71,8 +71,22 @@ func ids(nodes []*node) []int32 {
 	return ids
 }
 
-func (tp *topic) folder() string              { return tp.name + "-0" }
-func (tp *topic) state() assignment.Partition { return tp.cluster.partition(tp.folder()) }
+func (tp *topic) folder() string { return tp.name + "-0" }
+
+// state returns what Kafka has recorded. The cluster's reader has a connection of
+// its own, so it first has to catch up with whatever a node may have acted on.
+func (tp *topic) state() assignment.Partition {
+	tp.t.Helper()
+	for _, n := range tp.nodes {
+		if known, ok := n.Partition(tp.name, 0); ok {
+			until(tp.t, "the reader has caught up", func() bool {
+				read := tp.cluster.partition(tp.folder())
+				return read.Key == known.Key && read.PartitionEpoch >= known.PartitionEpoch
+			})
+		}
+	}
+	return tp.cluster.partition(tp.folder())
+}
 
 func (tp *topic) on(d *drive) bool {
 	dir, _ := tp.state().Dir(d.node.id)
@@ -144,7 +158,7 @@ func (tp *topic) lead(n *node, record string) bool {
 	if err != nil {
 		return false
 	}
-	if p.LeaderEpoch >= tp.ackedEpoch && !strings.HasPrefix(log, tp.acked) {
+	if p.LeaderEpoch >= tp.ackedUnder.LeaderEpoch && !strings.HasPrefix(log, tp.acked) {
 		tp.t.Fatalf("records are lost: the leader has %q, but %q was acknowledged (%s)", log, tp.acked, describe(p))
 	}
 	if log += record; record != "" && n.write(r, log) != nil {
@@ -164,7 +178,7 @@ func (tp *topic) lead(n *node, record string) bool {
 	if record == "" || len(level) < len(p.ISR) || len(p.Eligible) > 0 {
 		return false
 	}
-	tp.acked, tp.ackedEpoch = log, p.LeaderEpoch
+	tp.acked, tp.ackedUnder = log, p
 	return true
 }
 
