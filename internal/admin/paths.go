@@ -9,6 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/internal/paths"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -47,7 +48,7 @@ func (t Tool) routes(path string) (routes []string) {
 // below returns the way from a resolved folder to a route that lies in it.
 func below(folder string, routes []string) (rel string, ok bool) {
 	for _, route := range routes {
-		if rel, err := filepath.Rel(folder, route); err == nil && rel != "." && filepath.IsLocal(rel) {
+		if rel, ok := paths.Below(folder, route); ok {
 			return rel, true
 		}
 	}

@@ -5,11 +5,17 @@ import "path/filepath"
 
 // Inside reports whether inner lies below the directory outer.
 func Inside(outer, inner string) bool {
+	_, ok := Below(outer, inner)
+	return ok
+}
+
+// Below is [Inside], and also returns the way from outer to inner.
+func Below(outer, inner string) (rel string, ok bool) {
 	if filepath.IsAbs(outer) != filepath.IsAbs(inner) {
 		// Without a working directory, the relative one fails when it is opened.
 		outer, _ = filepath.Abs(outer)
 		inner, _ = filepath.Abs(inner)
 	}
 	rel, err := filepath.Rel(outer, inner)
-	return err == nil && rel != "." && filepath.IsLocal(rel)
+	return rel, err == nil && rel != "." && filepath.IsLocal(rel)
 }
