@@ -67,7 +67,11 @@ func (t Tool) RepairTopicID(folder string, id *dirid.ID, reidentify bool) error 
 		path := filepath.Join(folder, layout.PartitionMetadataFile)
 		legible := r.TopicID != dirid.ID{}
 		kept := legible && (id == nil || *id == r.TopicID)
-		switch others := t.topicIDs([]string{d.Path}, r.Topic)[r.Topic]; {
+		var others []dirid.ID
+		if !kept {
+			others = t.topicIDs([]string{d.Path}, r.Topic)[r.Topic]
+		}
+		switch {
 		case kept && len(flaws) == 0:
 			t.notef("%s needs no repair", path)
 			return nil
