@@ -22,8 +22,7 @@ linters:
             - "!**/kraft/**"
             - "!**/sim/**"
             - "!**/controller/*/**"
-            - "!**/internal/*test/**"
-            - "!**/internal/versus/**"
+            - "!**/internal/proof/**"
           allow:
             - $gostd
             - golang.org/x/
@@ -32,7 +31,7 @@ linters:
             - github.com/magiconair/properties
             - github.com/logdirs/logdirs
         rapid:
-          files: ["!$test", "!**/sim/simtest/**", "!**/internal/rapidtest/**"]
+          files: ["!$test", "!**/sim/simtest/**", "!**/internal/proof/rapidtest/**"]
           deny:
             - pkg: pgregory.net/rapid
               desc: it registers global flags

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 )
 
 // The simulator checks the core. This checks the goroutines around it: writers,

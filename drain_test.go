@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 func TestCordonedDirectoryServesButTakesNothingNew(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 // kill fails the disk under a replica and has the node notice at once.

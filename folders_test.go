@@ -12,8 +12,8 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 func TestAReplicaGivenAgainWhileItsFolderIsBeingMadeKeepsIt(t *testing.T) {

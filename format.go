@@ -113,7 +113,7 @@ func (cfg Config) checkNew(ctx context.Context) error {
 				"mount its volumes or, if its disks are new, run logdirs format", cfg.NodeID, cfg.LogDirs)
 		case first.Full:
 			return nil
-		case ctx.Err() != nil || core.Hopeless(err):
+		case ctx.Err() != nil || errcode.Of(err).Permanent():
 			return errors.WithMessage(cmp.Or(err, ctx.Err()), "ask the controller whether the node is new")
 		}
 		time.Sleep(firstRewatch)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/memdisk"
 	"github.com/logdirs/logdirs/metaprops"
 )
 

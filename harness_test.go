@@ -19,7 +19,7 @@ import (
 	"github.com/logdirs/logdirs/controller/local"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 )
 
 const (

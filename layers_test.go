@@ -19,10 +19,10 @@ import (
 // entry that it starts with.
 var layers = [][]string{
 	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/paths", "internal/textfile"},
-	{"disk/layout", "disk/space", "heartbeat", "internal/memdisk"},
+	{"disk/layout", "disk/space", "heartbeat", "disk/memdisk"},
 	{"metaprops", "failure", "assignment", "disk/space/guard"},
 	{"controller/internal/wire"},
-	{"controller", "internal/core", "internal/admin"},
+	{"controller", "internal/core"},
 	{".", "controller/internal"},
 	{"controller/local", "controller/quorum", "kraft", "sim"},
 	{"sim/simtest"},

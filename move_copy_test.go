@@ -15,8 +15,8 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 // mirror is a [CopyFunc] that clears the target, copies the files that pass keep,

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 // level is the host's [CopyFunc].

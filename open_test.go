@@ -14,11 +14,11 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/internal/crashtest"
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
 	"github.com/logdirs/logdirs/metaprops"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/failure"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 // until returns how long it takes for a directory to reach a state.

@@ -98,8 +98,10 @@ type Result struct {
 	// Heartbeat answers a heartbeat.
 	Heartbeat heartbeat.Response
 	// Codes answers each entry of a request that lists partitions.
-	Codes   []errcode.Code
-	Changes Changes
+	Codes []errcode.Code
+	// Election answers a preview.
+	Election Election
+	Changes  Changes
 }
 
 // Changes names what a record changed, each thing once.

@@ -13,7 +13,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 const modelBrokers = 4

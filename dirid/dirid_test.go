@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/logdirs/logdirs/dirid"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 // The expected values are what Kafka 3.9 answers.

@@ -111,6 +111,17 @@ func (c Code) Err() error {
 	return c
 }
 
+// Permanent reports whether the code is a controller's refusal of the broker
+// itself, for its cluster ID, its version or its credentials. No retry cures that.
+func (c Code) Permanent() bool {
+	switch c {
+	case InconsistentClusterID, InvalidRegistration, UnsupportedVersion, ClusterAuthorizationFailed, SASLAuthenticationFailed:
+		return true
+	default:
+		return false
+	}
+}
+
 // Of returns the code that err wraps. It is [None] for nil, [RequestTimedOut]
 // for an expired context and [UnknownServerError] for any other error. For the errors
 // of a node or its disks, use logdirs.ErrorCode.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 var (

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/internal/contracttest"
-	"github.com/logdirs/logdirs/internal/kafkatest"
+	"github.com/logdirs/logdirs/internal/proof/contracttest"
+	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/kraft"
 )
 

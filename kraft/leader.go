@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/core"
 	"github.com/logdirs/logdirs/kraft/internal/metalog"
 )
 
@@ -134,7 +133,7 @@ func (c *Client) trust(a answer) (*leader, error) {
 func noLeader(failures []answer) error {
 	slices.SortFunc(failures, func(a, b answer) int { return strings.Compare(a.addr, b.addr) })
 	if !slices.ContainsFunc(failures, func(a answer) bool { return errors.Is(a.err, errStandby) }) {
-		if i := slices.IndexFunc(failures, func(a answer) bool { return core.Hopeless(a.err) }); i >= 0 {
+		if i := slices.IndexFunc(failures, func(a answer) bool { return errcode.Of(a.err).Permanent() }); i >= 0 {
 			return errors.Wrapf(failures[i].err, "controller %s", failures[i].addr)
 		}
 	}

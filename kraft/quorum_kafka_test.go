@@ -14,7 +14,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/internal/kafkatest"
+	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/kraft"
 )
 

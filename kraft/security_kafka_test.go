@@ -11,7 +11,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/kafkatest"
+	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/kraft"
 )
 

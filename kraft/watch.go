@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/kraft/internal/metalog"
 )
 
@@ -48,7 +48,7 @@ func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(a
 		case err == nil:
 			lastContact, failures = time.Now(), 0
 			continue
-		case core.Hopeless(err), errors.Is(err, ErrClosed):
+		case errcode.Of(err).Permanent(), errors.Is(err, ErrClosed):
 			return err
 		case failures == 0:
 			// The leader known so far may just be out of date.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/internal/crashtest"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
 )
 
 var options = FormatOptions{Paths: []string{"/m/a", "/m/b"}, ClusterID: "demo", NodeID: 1}

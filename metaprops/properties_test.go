@@ -11,7 +11,7 @@ import (
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 const clean = "version=1\nnode.id=1\ncluster.id=demo\ndirectory.id=q1w2e3r4t5y6u7i8o9p0aA\n"

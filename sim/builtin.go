@@ -177,26 +177,7 @@ type builtinController struct {
 }
 
 func (c *builtinController) Serve(req Request, reply func(Response)) {
-	var d controller.Decision
-	switch {
-	case req.Register != nil:
-		d = c.state.Register(c.log.Now(), *req.Register)
-	case req.Heartbeat != nil:
-		d = c.state.Heartbeat(c.log.Now(), *req.Heartbeat)
-	case req.Assign != nil:
-		d = c.state.AssignReplicasToDirs(*req.Assign)
-	case req.AlterPartition != nil:
-		d = c.state.AlterPartition(*req.AlterPartition)
-	case req.CreateTopic != nil:
-		d = c.state.CreateTopic(*req.CreateTopic)
-	case req.DeleteTopic != nil:
-		d = c.state.DeleteTopic(*req.DeleteTopic)
-	case req.Reassign != nil:
-		d = c.state.Reassign(req.Reassign.Key, req.Reassign.Replicas)
-	case req.Elect != nil:
-		d = c.state.Elect(*req.Elect)
-	}
-	c.commit(d, reply)
+	c.commit(c.state.Decide(c.log.Now(), req), reply)
 }
 
 func (c *builtinController) commit(d controller.Decision, reply func(Response)) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/metaprops"
 )
 

@@ -27,7 +27,7 @@ const (
 	allTraffic = metadata<<1 - 1
 )
 
-func (r Request) traffic() traffic {
+func trafficOf(r Request) traffic {
 	switch {
 	case r.Register != nil:
 		return registrations
@@ -120,7 +120,7 @@ func (p *Process) Call(req Request, reply func(Response)) {
 }
 
 func (p *Process) send(req Request, reply func(Response)) *exchange {
-	c, m, kind := p.cluster, p.machine, req.traffic()
+	c, m, kind := p.cluster, p.machine, trafficOf(req)
 	m.link.sent++
 	x := &exchange{from: p, req: req, serial: m.link.sent, reply: reply}
 	switch l := &m.link; {
@@ -191,7 +191,7 @@ func (x *exchange) arrive() {
 		if i := slices.Index(q.abort, x); i >= 0 {
 			q.abort = slices.Delete(q.abort, i, i+1)
 		}
-		if l := &m.link; (l.muted|l.dropped)&req.traffic() != 0 || c.chance(l.loss) {
+		if l := &m.link; (l.muted|l.dropped)&trafficOf(req) != 0 || c.chance(l.loss) {
 			c.fired[faultLostReply]++
 			x.lost()
 		} else if q.current() {

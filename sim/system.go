@@ -5,8 +5,6 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
-	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // System is what a run tests. The zero value is this library.
@@ -76,22 +74,10 @@ type Controller interface {
 }
 
 // Request is a broker's or an operator's request. One field is set.
-type Request struct {
-	Register       *heartbeat.Registration
-	Heartbeat      *heartbeat.Request
-	Assign         *assignment.Request
-	AlterPartition *assignment.ISRRequest
-	CreateTopic    *controller.Topic
-	DeleteTopic    *dirid.ID
-	Reassign       *Reassignment
-	Elect          *controller.Election
-}
+type Request = controller.Request
 
 // Reassignment asks for a partition to have other replicas.
-type Reassignment struct {
-	Key      assignment.Key
-	Replicas []int32
-}
+type Reassignment = controller.Reassignment
 
 // Response answers a [Request]. Its Changes are ignored.
 type Response = controller.Result

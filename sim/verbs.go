@@ -39,7 +39,7 @@ func verbs() []verb {
 		}},
 		{"reassign PARTITION REPLICAS", onPartition(func(c *Cluster, p *partitionTruth, a *args) reason {
 			step, before := c.current(), p.PartitionEpoch
-			return c.ask(Request{Reassign: &Reassignment{p.Key, a.replicas[0]}}, func() {
+			return c.ask(Request{Reassign: &Reassignment{Key: p.Key, Replicas: a.replicas[0]}}, func() {
 				c.fired[faultReassign]++
 				step.why = unless(p.PartitionEpoch != before, alreadySo)
 			})

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/admin"
 )
 
 func electCommand() *cobra.Command {

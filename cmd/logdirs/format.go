@@ -4,7 +4,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/metaprops"
 )
 

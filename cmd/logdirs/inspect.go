@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 )
 
 func infoCommand() *cobra.Command {

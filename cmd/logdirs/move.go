@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/logdirs/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 )
 
 func moveCommand() *cobra.Command {

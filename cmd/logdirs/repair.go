@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/internal/admin"
 )
 
 func repairCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/internal/admin"
-	"github.com/logdirs/logdirs/internal/timeline"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/timeline"
 	"github.com/logdirs/logdirs/sim"
 )
 

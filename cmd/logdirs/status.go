@@ -7,9 +7,9 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/admin"
 )
 
 func statusCommand() *cobra.Command {

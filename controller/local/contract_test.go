@@ -9,7 +9,7 @@ import (
 
 	"github.com/logdirs/logdirs/controller/local"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/internal/contracttest"
+	"github.com/logdirs/logdirs/internal/proof/contracttest"
 )
 
 func TestContract(t *testing.T) {

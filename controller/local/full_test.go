@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/internal/faulttest"
+	"github.com/logdirs/logdirs/internal/proof/faulttest"
 )
 
 func TestRestartOnAFullDisk(t *testing.T) {

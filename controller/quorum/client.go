@@ -226,13 +226,13 @@ func (r *route) post(ctx context.Context, repeatable bool, timeout time.Duration
 // operate sends an operator's request once. It may take long, so a quick call
 // goes first to find a member that is alive and active.
 func (r *route) operate(ctx context.Context, path string, request, reply any) error {
-	if _, err := r.Call(ctx, engine.Request{}); err != nil {
+	if _, err := r.Call(ctx, controller.Request{}); err != nil {
 		return err
 	}
 	return r.post(ctx, false, 20*r.cfg.Timeout, path, request, reply)
 }
 
-func (r *route) Call(ctx context.Context, req engine.Request) (reply engine.Reply, err error) {
+func (r *route) Call(ctx context.Context, req controller.Request) (reply engine.Reply, err error) {
 	if req.Register != nil && req.Register.ClusterID != "" {
 		if id := req.Register.ClusterID; r.link.cluster.CompareAndSwap(nil, &id) {
 			defer func() {
@@ -242,8 +242,8 @@ func (r *route) Call(ctx context.Context, req engine.Request) (reply engine.Repl
 			}()
 		}
 	}
-	repeatable := req.Register != nil || req.Heartbeat != nil || req.Preview != nil || req == engine.Request{}
-	if repeatable || req.Assign != nil || req.Alter != nil {
+	repeatable := req.Register != nil || req.Heartbeat != nil || req.Preview != nil || req == controller.Request{}
+	if repeatable || req.Assign != nil || req.AlterPartition != nil {
 		err = r.post(ctx, repeatable, r.cfg.Timeout, pathCall, req, &reply)
 	} else {
 		err = r.operate(ctx, pathCall, req, &reply)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 )
 
 const failoverPartitions = 10_000

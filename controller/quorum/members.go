@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/pkg/errors"
 
-	"github.com/logdirs/logdirs/controller/internal/engine"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -127,7 +127,7 @@ func (m *Member) survey(ctx context.Context) []MemberStatus {
 }
 
 func (m *Member) members(ctx context.Context, req membersRequest) ([]MemberStatus, error) {
-	if _, err := m.mount.call(ctx, engine.Request{}); err != nil {
+	if _, err := m.mount.call(ctx, controller.Request{}); err != nil {
 		return nil, err
 	}
 	if req == (membersRequest{}) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/controller/internal/engine"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -86,7 +86,7 @@ func TestAMemberWithoutAVoteConfirmsNoLeader(t *testing.T) {
 		ask := func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 			defer cancel()
-			_, err := q.members[leader].mount.call(ctx, engine.Request{Heartbeat: &beat})
+			_, err := q.members[leader].mount.call(ctx, controller.Request{Heartbeat: &beat})
 			return err
 		}
 		require.NoError(t, ask())

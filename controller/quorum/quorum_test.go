@@ -16,7 +16,7 @@ import (
 	"github.com/logdirs/logdirs/controller/internal/engine"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/internal/contracttest"
+	"github.com/logdirs/logdirs/internal/proof/contracttest"
 )
 
 func withQuorum(t *testing.T, members int, run func(*testing.T, *testQuorum)) {
@@ -66,12 +66,12 @@ func TestALeaderThatIsCutOffGivesNoAnswer(t *testing.T) {
 		require.True(t, q.members[old].Active(), "it does not know yet")
 
 		steady, write := make(chan error), make(chan error)
-		ask := func(req engine.Request, result chan error) {
+		ask := func(req controller.Request, result chan error) {
 			body, _ := marshal(req)
 			result <- c.route.link.post(t.Context(), q.configs[old].Self.Addr, pathCall, body, new(engine.Reply))
 		}
-		go ask(engine.Request{Heartbeat: &beat}, steady)
-		go ask(engine.Request{Unregister: &beat.BrokerID}, write)
+		go ask(controller.Request{Heartbeat: &beat}, steady)
+		go ask(controller.Request{Unregister: &beat.BrokerID}, write)
 		var p *problem
 		require.ErrorAs(t, <-steady, &p)
 		assert.True(t, p.Elsewhere)

@@ -14,6 +14,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/internal/engine"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -207,7 +208,7 @@ func (m *Mount) answer(w http.ResponseWriter, body any, err error) {
 	_ = json.NewEncoder(w).Encode(body) // The client sees a broken reply.
 }
 
-func (m *Mount) call(ctx context.Context, req engine.Request) (engine.Reply, error) {
+func (m *Mount) call(ctx context.Context, req controller.Request) (engine.Reply, error) {
 	if active := m.active.Load(); active != nil {
 		return active.Call(ctx, req)
 	}
@@ -223,7 +224,7 @@ func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 		if scope = wanted; active == nil {
 			return errNotActive
 		}
-		_, err := active.Call(ctx, engine.Request{})
+		_, err := active.Call(ctx, controller.Request{})
 		return err
 	})
 	if err != nil {

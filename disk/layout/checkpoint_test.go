@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/internal/crashtest"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
 )
 
 func TestCheckpointsAsPeopleAndCrashesLeaveThem(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/crashtest"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 var (

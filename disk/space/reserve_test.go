@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/disk/space"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 const reservePath = "/logdirs.reserve"

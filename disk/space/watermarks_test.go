@@ -10,7 +10,7 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/space"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 const (

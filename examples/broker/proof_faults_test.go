@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/controller/quorum"
-	"github.com/logdirs/logdirs/internal/faulttest"
+	"github.com/logdirs/logdirs/internal/proof/faulttest"
 	"github.com/logdirs/logdirs/sim"
 )
 

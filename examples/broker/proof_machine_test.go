@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/internal/faulttest"
+	"github.com/logdirs/logdirs/internal/proof/faulttest"
 	"github.com/logdirs/logdirs/sim"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 	"github.com/logdirs/logdirs/metaprops"
 	"github.com/logdirs/logdirs/sim"
 	"github.com/logdirs/logdirs/sim/simtest"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 	"github.com/logdirs/logdirs/sim"
 	"github.com/logdirs/logdirs/sim/simtest"
 )

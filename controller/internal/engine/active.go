@@ -9,7 +9,6 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
-	"github.com/logdirs/logdirs/errcode"
 )
 
 // Log makes records durable. Both methods return soon after ctx ends.
@@ -98,15 +97,12 @@ func (a *Active) ready(ctx context.Context) error {
 }
 
 // Call answers a request.
-func (a *Active) Call(ctx context.Context, req Request) (Reply, error) {
+func (a *Active) Call(ctx context.Context, req controller.Request) (Reply, error) {
 	if err := a.ready(ctx); err != nil {
 		return Reply{}, err
 	}
-	var (
-		decision controller.Decision
-		preview  controller.Election
-	)
-	a.machine.decide(func(c *controller.Controller, now time.Time) { decision, preview = req.decide(c, now) })
+	var decision controller.Decision
+	a.machine.decide(func(c *controller.Controller, now time.Time) { decision = c.Decide(now, req) })
 	result, err := decision.Result, error(nil)
 	if decision.Record != nil {
 		result, err = a.log.Commit(ctx, decision.Record)
@@ -121,47 +117,12 @@ func (a *Active) Call(ctx context.Context, req Request) (Reply, error) {
 	case req.Elect != nil:
 		return Reply{}, errors.WithMessage(result.Codes[0].Err(), "the partition changed before the election")
 	}
-	return Reply{Epoch: result.Epoch, Heartbeat: result.Heartbeat, Codes: result.Codes, Election: preview}, nil
-}
-
-func (req *Request) decide(c *controller.Controller, now time.Time) (d controller.Decision, preview controller.Election) {
-	switch {
-	case req.Register != nil:
-		d = c.Register(now, *req.Register)
-	case req.Heartbeat != nil:
-		d = c.Heartbeat(now, *req.Heartbeat)
-	case req.Assign != nil:
-		d = c.AssignReplicasToDirs(*req.Assign)
-	case req.Alter != nil:
-		d = c.AlterPartition(*req.Alter)
-	case req.CreateTopic != nil:
-		d = c.CreateTopic(*req.CreateTopic)
-	case req.DeleteTopic != nil:
-		if id, ok := c.TopicID(*req.DeleteTopic); ok {
-			d = c.DeleteTopic(id)
-		} else {
-			d.Result.Err = errors.WithMessagef(errcode.UnknownTopicOrPartition, "no topic is named %.300q", *req.DeleteTopic)
-		}
-	case req.Reassign != nil:
-		d = c.Reassign(req.Reassign.Key, req.Reassign.Replicas)
-	case req.Cancel != nil:
-		d = c.CancelReassignment(*req.Cancel)
-	case req.Preview != nil:
-		preview, d.Result.Err = c.Preview(*req.Preview)
-	case req.Elect != nil:
-		// The preview's refusal says why, where a record's has only a code.
-		if _, d.Result.Err = c.Preview(*req.Elect); d.Result.Err == nil {
-			d = c.Elect(*req.Elect)
-		}
-	case req.Unregister != nil:
-		d = c.Unregister(*req.Unregister)
-	}
-	return d, preview
+	return Reply{Epoch: result.Epoch, Heartbeat: result.Heartbeat, Codes: result.Codes, Election: result.Election}, nil
 }
 
 // Watch feeds apply until ctx ends or a is stopped.
 func (a *Active) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
-	if _, err := a.Call(ctx, Request{}); err != nil {
+	if _, err := a.Call(ctx, controller.Request{}); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -11,29 +11,7 @@ import (
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
-// Request is one call, as the network carries it too. At most one field is
-// set. With none, it only asks whether the controller is active.
-type Request struct {
-	Register    *heartbeat.Registration `json:",omitempty"`
-	Heartbeat   *heartbeat.Request      `json:",omitempty"`
-	Assign      *assignment.Request     `json:",omitempty"`
-	Alter       *assignment.ISRRequest  `json:",omitempty"`
-	CreateTopic *controller.Topic       `json:",omitempty"`
-	DeleteTopic *string                 `json:",omitempty"`
-	Reassign    *Reassignment           `json:",omitempty"`
-	Cancel      *assignment.Key         `json:",omitempty"`
-	Preview     *controller.Election    `json:",omitempty"`
-	Elect       *controller.Election    `json:",omitempty"`
-	Unregister  *int32                  `json:",omitempty"`
-}
-
-// Reassignment is a partition and its wanted replicas.
-type Reassignment struct {
-	assignment.Key
-	Replicas []int32
-}
-
-// Reply answers a [Request].
+// Reply answers a [controller.Request].
 type Reply struct {
 	Epoch     int64               `json:",omitzero"`
 	Heartbeat heartbeat.Response  `json:",omitzero"`
@@ -41,9 +19,10 @@ type Reply struct {
 	Election  controller.Election `json:",omitzero"`
 }
 
-// Backend reaches the active controller.
+// Backend reaches the active controller. An empty request only asks whether it is
+// active.
 type Backend interface {
-	Call(ctx context.Context, req Request) (Reply, error)
+	Call(ctx context.Context, req controller.Request) (Reply, error)
 	Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error
 }
 
@@ -53,22 +32,22 @@ func API(b Backend) controller.Service { return api{b} }
 type api struct{ Backend }
 
 func (a api) Register(ctx context.Context, req heartbeat.Registration) (int64, error) {
-	reply, err := a.Call(ctx, Request{Register: &req})
+	reply, err := a.Call(ctx, controller.Request{Register: &req})
 	return reply.Epoch, err
 }
 
 func (a api) Heartbeat(ctx context.Context, req heartbeat.Request) (heartbeat.Response, error) {
-	reply, err := a.Call(ctx, Request{Heartbeat: &req})
+	reply, err := a.Call(ctx, controller.Request{Heartbeat: &req})
 	return reply.Heartbeat, err
 }
 
 func (a api) AssignReplicasToDirs(ctx context.Context, req assignment.Request) (assignment.Response, error) {
-	reply, err := a.Call(ctx, Request{Assign: &req})
+	reply, err := a.Call(ctx, controller.Request{Assign: &req})
 	return assignment.Response{Codes: reply.Codes}, err
 }
 
 func (a api) AlterPartition(ctx context.Context, req assignment.ISRRequest) (assignment.ISRResponse, error) {
-	reply, err := a.Call(ctx, Request{Alter: &req})
+	reply, err := a.Call(ctx, controller.Request{AlterPartition: &req})
 	return assignment.ISRResponse{Codes: reply.Codes}, err
 }
 
@@ -100,38 +79,38 @@ func (a api) create(ctx context.Context, topic controller.Topic) (id dirid.ID, e
 	if topic.ID, err = dirid.NewV4(rand.Reader); err != nil {
 		return id, err
 	}
-	if err := a.do(ctx, Request{CreateTopic: &topic}); err != nil {
+	if err := a.do(ctx, controller.Request{CreateTopic: &topic}); err != nil {
 		return id, err
 	}
 	return topic.ID, nil
 }
 
 func (a api) DeleteTopic(ctx context.Context, name string) error {
-	return a.do(ctx, Request{DeleteTopic: &name})
+	return a.do(ctx, controller.Request{DeleteTopicNamed: &name})
 }
 
 func (a api) Reassign(ctx context.Context, key assignment.Key, replicas []int32) error {
-	return a.do(ctx, Request{Reassign: &Reassignment{key, replicas}})
+	return a.do(ctx, controller.Request{Reassign: &controller.Reassignment{Key: key, Replicas: replicas}})
 }
 
 func (a api) CancelReassignment(ctx context.Context, key assignment.Key) error {
-	return a.do(ctx, Request{Cancel: &key})
+	return a.do(ctx, controller.Request{CancelReassignment: &key})
 }
 
 func (a api) Preview(ctx context.Context, e controller.Election) (controller.Election, error) {
-	reply, err := a.Call(ctx, Request{Preview: &e})
+	reply, err := a.Call(ctx, controller.Request{Preview: &e})
 	return reply.Election, err
 }
 
 func (a api) Elect(ctx context.Context, e controller.Election) error {
-	return a.do(ctx, Request{Elect: &e})
+	return a.do(ctx, controller.Request{Elect: &e})
 }
 
 func (a api) Unregister(ctx context.Context, broker int32) error {
-	return a.do(ctx, Request{Unregister: &broker})
+	return a.do(ctx, controller.Request{Unregister: &broker})
 }
 
-func (a api) do(ctx context.Context, req Request) error {
+func (a api) do(ctx context.Context, req controller.Request) error {
 	_, err := a.Call(ctx, req)
 	return err
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/disk/space/guard"
-	"github.com/logdirs/logdirs/internal/memdisk"
 )
 
 type sourceFunc func(context.Context) (guard.Figure, error)

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/logdirs/logdirs/disk/space/guard"
-	_ "github.com/logdirs/logdirs/internal/rapidtest"
+	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 )
 
 func TestRules(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/logdirs/logdirs/internal/memdisk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 )
 
 // Generator makes up steps from a source of choices, which is how seeds and

@@ -1,0 +1,60 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+func TestRepairsSurviveAnyInterruption(t *testing.T) {
+	const checkpoint, epochs = target + "/" + string(layout.HighWatermarks), target + "/u-0/" + layout.LeaderEpochFile
+	for name, c := range map[string]struct {
+		file, content string
+		repair        func(Tool) error
+	}{
+		"meta": {target + "/meta.properties", "\x00\x00", func(t Tool) error { return t.RepairMeta(target, MetaRepair{DirectoryID: &targetID}) }},
+		"wrong ID": {target + "/meta.properties", meta(dirid.ID{9}), func(t Tool) error {
+			return t.RepairMeta(target, MetaRepair{DirectoryID: &targetID, Reidentify: true})
+		}},
+		"new ID":     {target + "/meta.properties", meta(sourceID), func(t Tool) error { return t.RepairNewID(target) }},
+		"checkpoint": {checkpoint, "0\n2\nu 0 5\nu 1", func(t Tool) error { return t.RepairCheckpoint(checkpoint) }},
+		"epochs":     {epochs, "0\n2\n0 0\n", func(t Tool) error { return t.RepairCheckpoint(epochs) }},
+		"topic ID":   {target + "/u-0/partition.metadata", "vers", func(t Tool) error { return t.RepairTopicID(target+"/u-0", &dirid.ID{8}, false) }},
+		"set aside":  {target + "/t-0/partition.metadata", topicFile, func(t Tool) error { return t.RepairSetAside(target + "/t-0") }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			base := crashedBroker(t, "/m")
+			crashtest.Put(t, base, map[string]string{target + "/u-0/" + layout.HomeFile(sourceID): "", c.file: c.content})
+			if name == "wrong ID" {
+				crashtest.Put(t, base, map[string]string{target + "/v-0/" + layout.HomeFile(targetID): "", target + "/w-0/" + layout.HomeFile(dirid.ID{9}): ""})
+			} else {
+				require.False(t, toolOn(base).Verify(both).OK)
+			}
+			work := func(m crashtest.Machine) error {
+				tool := toolOn(m)
+				tool.Config = &metaprops.ServerConfig{LogDirs: both}
+				return c.repair(tool)
+			}
+			crashtest.Sweep(t, base, work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+				require.NoError(t, work(m))
+				m.PowerCut()
+				require.Empty(t, toolOn(m).Verify(both).Problems)
+				files := crashtest.Files(t, m, target)
+				require.Contains(t, slices.Collect(maps.Values(files)), c.content, "the old content is kept")
+				switch name {
+				case "new ID":
+					require.NotContains(t, files, "u-0/"+layout.HomeFile(sourceID))
+				case "wrong ID":
+					require.Contains(t, files, "w-0/"+layout.HomeFile(targetID))
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,33 @@
+package admin
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
+)
+
+func TestASecondCopyIsAProblemOnlyIfItsTopicIDDoesNotTellItApart(t *testing.T) {
+	for name, c := range map[string]struct {
+		file, content string
+		ok            bool
+	}{
+		"the same topic":   {"partition.metadata", topicFile, false},
+		"an earlier topic": {"partition.metadata", "version: 0\ntopic_id: " + dirid.ID{8}.String(), true},
+		"no topic ID":      {"0.log", "records", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := crashedBroker(t, "/m")
+			crashtest.Put(t, m, map[string]string{target + "/t-0/" + c.file: c.content})
+			report := toolOn(m).Verify(both)
+			require.Equal(t, c.ok, report.OK)
+			findings := report.Problems
+			if c.ok {
+				findings = report.Warnings
+			}
+			require.Contains(t, findings[len(findings)-1].Message, "2 current copies of t-0")
+		})
+	}
+}
