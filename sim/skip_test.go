@@ -23,7 +23,7 @@ func TestAStepWithNoEffectSaysWhy(t *testing.T) {
 		"delete typo":                                  "no such topic",
 		"create b rf=9":                                "the controller refused",
 		"reassign a-0 b1,b1":                           "the controller refused",
-		"elect unclean a-0":                            "the controller refused: ELECTION_NOT_NEEDED",
+		"elect unclean a-0":                            "the controller refused: a-0: broker 1 leads it: ELECTION_NOT_NEEDED",
 		"controller pause; delete a":                   "the controller is paused",
 		"controller slow; delete a":                    "the controller had not answered",
 		"retire b1/a-0":                                "the broker refused",
