@@ -1,6 +1,8 @@
 package assignment
 
 import (
+	"cmp"
+
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -14,6 +16,45 @@ const MaxBatch = 2250
 type Assignment struct {
 	Key
 	Dir dirid.ID
+	// Log lets a controller compare the copies of a partition that has no leader.
+	// Kafka's wire has no such field.
+	Log LogReport `json:",omitzero"`
+}
+
+// LogReport says how far a replica's log reaches while its partition has no leader.
+// The zero value says nothing.
+type LogReport struct {
+	State LogState
+	// LeaderEpoch is the partition's. The report is void once that has changed.
+	LeaderEpoch int32
+	End         Position
+}
+
+// LogState says whether a reported log can be used.
+type LogState uint8
+
+const (
+	// LogUnreported means that there is no report.
+	LogUnreported LogState = iota
+	// LogAvailable means that the log is open, and could lead.
+	LogAvailable
+	// LogUnavailable means that the log reached so far when it went offline. That
+	// tells an operator what electing another replica would lose.
+	LogUnavailable
+)
+
+// Position is the end of a log, or of a part of one.
+type Position struct {
+	// Epoch is the leader epoch of the last record, or -1 if there is none.
+	Epoch int32
+	// Offset is the offset after that record.
+	Offset int64
+}
+
+// Compare orders logs by the epoch of their last record, then by their length. Of
+// the logs that were in sync, the greatest holds every record that any of them does.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Epoch, other.Epoch), cmp.Compare(p.Offset, other.Offset))
 }
 
 // Request is Kafka's AssignReplicasToDirs request, without the wire's nesting

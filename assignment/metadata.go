@@ -39,9 +39,14 @@ type Partition struct {
 	Dirs []dirid.ID
 	// ISR is the in-sync set.
 	ISR []int32
-	// Eligible lists replicas outside the ISR that Kafka's controller may still
-	// elect: its eligible leader replicas. Other controllers leave it empty.
-	Eligible []int32
+	// Eligible lists the eligible leader replicas. They left the ISR while it was
+	// below MinISR, so they hold every committed record and may be elected. Kafka's
+	// controller can also list a broker that is no longer a replica.
+	Eligible []int32 `json:",omitzero"`
+	// LastKnown lists the replicas that held every committed record, but may have
+	// lost some since: they stopped uncleanly, or their copy was reported lost. It is
+	// empty while the ISR has MinISR members.
+	LastKnown []int32 `json:",omitzero"`
 	// Adding and Removing describe a reassignment under way.
 	Adding, Removing []int32
 	// Leader is a broker ID or [NoLeader].
@@ -50,6 +55,9 @@ type Partition struct {
 	LeaderEpoch int32
 	// PartitionEpoch rises with every change.
 	PartitionEpoch int32
+	// MinISR is the topic's min.insync.replicas, capped by the number of replicas that
+	// are not being added. Zero means 1. It can change within a partition epoch.
+	MinISR int32 `json:",omitzero"`
 }
 
 // Name returns the topic and index as Kafka writes them, such as "orders-3".
@@ -67,6 +75,19 @@ func (p Partition) Dir(broker int32) (dirid.ID, bool) {
 
 // InSync reports whether a broker is in the ISR.
 func (p Partition) InSync(broker int32) bool { return slices.Contains(p.ISR, broker) }
+
+// Topic is what the controller records about a topic as a whole. Its map is shared
+// between readers: do not modify it.
+type Topic struct {
+	ID   dirid.ID
+	Name string
+	// Partitions counts all of the topic's partitions, also those outside a reader's
+	// scope.
+	Partitions int32
+	// Settings holds what was set for the topic, under Kafka's names, such as
+	// retention.ms.
+	Settings map[string]string `json:",omitzero"`
+}
 
 // Broker is a broker's registration.
 type Broker struct {
@@ -86,7 +107,7 @@ type Broker struct {
 }
 
 // Scope selects the partitions that a reader of the metadata gets. Every
-// reader gets every registration.
+// reader gets every registration and every topic.
 type Scope struct {
 	// Broker selects the partitions of which this broker is a replica.
 	Broker int32
@@ -100,7 +121,7 @@ func (s Scope) Includes(replicas []int32) bool {
 }
 
 // Update brings a reader's metadata up to an offset. It holds committed state
-// only, and names each broker and partition at most once.
+// only, and names each broker, topic and partition at most once.
 type Update struct {
 	// Offset is that of the last record which the update reflects.
 	Offset int64
@@ -108,11 +129,14 @@ type Update struct {
 	Full bool
 	// ClusterID is set in a full update, by a controller that has one.
 	ClusterID string `json:",omitzero"`
-	// Brokers and Partitions are new or changed, each given whole.
+	// Brokers, Topics and Partitions are new or changed, each given whole.
 	Brokers    []Broker
+	Topics     []Topic `json:",omitzero"`
 	Partitions []Partition
 	// RemovedBrokers were unregistered.
 	RemovedBrokers []int32
+	// RemovedTopics were deleted.
+	RemovedTopics []dirid.ID `json:",omitzero"`
 	// RemovedPartitions were deleted or left the scope.
 	RemovedPartitions []Key
 }

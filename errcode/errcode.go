@@ -20,6 +20,8 @@ type Code int16
 const (
 	UnknownServerError          Code = -1
 	None                        Code = 0
+	OffsetOutOfRange            Code = 1
+	CorruptMessage              Code = 2
 	UnknownTopicOrPartition     Code = 3
 	LeaderNotAvailable          Code = 5
 	NotLeaderOrFollower         Code = 6
@@ -27,12 +29,14 @@ const (
 	ReplicaNotAvailable         Code = 9
 	MessageTooLarge             Code = 10
 	InvalidTopic                Code = 17
+	NotEnoughReplicas           Code = 19
 	ClusterAuthorizationFailed  Code = 31
 	UnsupportedVersion          Code = 35
 	TopicAlreadyExists          Code = 36
 	InvalidPartitions           Code = 37
 	InvalidReplicationFactor    Code = 38
 	InvalidReplicaAssignment    Code = 39
+	InvalidConfig               Code = 40
 	NotController               Code = 41
 	InvalidRequest              Code = 42
 	PolicyViolation             Code = 44
@@ -41,7 +45,9 @@ const (
 	SASLAuthenticationFailed    Code = 58
 	ReassignmentInProgress      Code = 60
 	FencedLeaderEpoch           Code = 74
+	UnknownLeaderEpoch          Code = 75
 	StaleBrokerEpoch            Code = 77
+	OffsetNotAvailable          Code = 78
 	PreferredLeaderNotAvailable Code = 80
 	EligibleLeadersNotAvailable Code = 83
 	ElectionNotNeeded           Code = 84
@@ -59,6 +65,8 @@ const (
 var names = map[Code]string{
 	UnknownServerError:          "UNKNOWN_SERVER_ERROR",
 	None:                        "NONE",
+	OffsetOutOfRange:            "OFFSET_OUT_OF_RANGE",
+	CorruptMessage:              "CORRUPT_MESSAGE",
 	UnknownTopicOrPartition:     "UNKNOWN_TOPIC_OR_PARTITION",
 	LeaderNotAvailable:          "LEADER_NOT_AVAILABLE",
 	NotLeaderOrFollower:         "NOT_LEADER_OR_FOLLOWER",
@@ -66,12 +74,14 @@ var names = map[Code]string{
 	ReplicaNotAvailable:         "REPLICA_NOT_AVAILABLE",
 	MessageTooLarge:             "MESSAGE_TOO_LARGE",
 	InvalidTopic:                "INVALID_TOPIC_EXCEPTION",
+	NotEnoughReplicas:           "NOT_ENOUGH_REPLICAS",
 	ClusterAuthorizationFailed:  "CLUSTER_AUTHORIZATION_FAILED",
 	UnsupportedVersion:          "UNSUPPORTED_VERSION",
 	TopicAlreadyExists:          "TOPIC_ALREADY_EXISTS",
 	InvalidPartitions:           "INVALID_PARTITIONS",
 	InvalidReplicationFactor:    "INVALID_REPLICATION_FACTOR",
 	InvalidReplicaAssignment:    "INVALID_REPLICA_ASSIGNMENT",
+	InvalidConfig:               "INVALID_CONFIG",
 	NotController:               "NOT_CONTROLLER",
 	InvalidRequest:              "INVALID_REQUEST",
 	PolicyViolation:             "POLICY_VIOLATION",
@@ -80,7 +90,9 @@ var names = map[Code]string{
 	SASLAuthenticationFailed:    "SASL_AUTHENTICATION_FAILED",
 	ReassignmentInProgress:      "REASSIGNMENT_IN_PROGRESS",
 	FencedLeaderEpoch:           "FENCED_LEADER_EPOCH",
+	UnknownLeaderEpoch:          "UNKNOWN_LEADER_EPOCH",
 	StaleBrokerEpoch:            "STALE_BROKER_EPOCH",
+	OffsetNotAvailable:          "OFFSET_NOT_AVAILABLE",
 	PreferredLeaderNotAvailable: "PREFERRED_LEADER_NOT_AVAILABLE",
 	EligibleLeadersNotAvailable: "ELIGIBLE_LEADERS_NOT_AVAILABLE",
 	ElectionNotNeeded:           "ELECTION_NOT_NEEDED",

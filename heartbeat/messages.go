@@ -14,6 +14,11 @@ type Registration struct {
 	Dirs      []dirid.ID
 	Listeners []Listener
 	Rack      string
+	// Unclean says that the broker may have lost records which its last process
+	// reported as held, because that process did not sync them and did not stop
+	// cleanly. Its replicas then no longer count as complete. It matters only in an
+	// incarnation's first registration.
+	Unclean bool `json:",omitzero"`
 }
 
 // Listener is an address that a broker advertises.
