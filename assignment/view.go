@@ -9,21 +9,32 @@ import (
 )
 
 // View is a reader's copy of the metadata. The zero value is empty.
+//
+// It has every topic that an update has described. It also derives a topic from
+// any partition that came without one: that topic has no settings, counts its
+// partitions up to the highest index seen, and goes with its last partition.
 type View struct {
 	next       int64 // the offset after the last one applied
 	brokers    map[int32]Broker
-	partitions map[Key]*Partition
-	topics     map[string]topic
+	partitions map[Key]*viewPartition
+	topics     map[dirid.ID]*viewTopic
+	topicIDs   map[string]dirid.ID
 }
 
-type topic struct {
-	id         dirid.ID
-	partitions int
+type viewTopic struct {
+	Topic
+	described  bool             // by Update.Topics, and not only derived
+	partitions []*viewPartition // in no order
+}
+
+type viewPartition struct {
+	Partition
+	position int // in its topic's partitions
 }
 
 // Apply takes an update and returns the partitions that it removed, followed by
 // those that it added or changed. An update older than the view changes
-// nothing. The view keeps the update's partitions' slices.
+// nothing. The view keeps the update's slices and maps.
 func (v *View) Apply(u Update) []Key {
 	if u.Offset < v.Offset() {
 		return nil
@@ -31,13 +42,13 @@ func (v *View) Apply(u Update) []Key {
 	v.next = u.Offset + 1
 	if v.partitions == nil {
 		v.brokers = map[int32]Broker{}
-		v.partitions = make(map[Key]*Partition, len(u.Partitions))
-		v.topics = map[string]topic{}
+		v.partitions = make(map[Key]*viewPartition, len(u.Partitions))
+		v.topics, v.topicIDs = map[dirid.ID]*viewTopic{}, map[string]dirid.ID{}
 	}
-	removed := u.RemovedPartitions
+	removed, removedTopics := u.RemovedPartitions, u.RemovedTopics
 	if u.Full {
 		clear(v.brokers)
-		removed = v.absentFrom(u.Partitions)
+		removed, removedTopics = v.absentFrom(u.Partitions), slices.Collect(maps.Keys(v.topics))
 	}
 	for _, id := range u.RemovedBrokers {
 		delete(v.brokers, id)
@@ -49,32 +60,64 @@ func (v *View) Apply(u Update) []Key {
 	changed := make([]Key, 0, len(removed)+len(u.Partitions))
 	for _, key := range removed {
 		if p := v.partitions[key]; p != nil {
-			delete(v.partitions, key)
-			v.count(p, -1)
+			v.removePartition(p)
 			changed = append(changed, key)
 		}
 	}
-	for i := range u.Partitions {
-		next := &u.Partitions[i]
-		p := v.partitions[next.Key]
-		if p == nil {
-			p = new(Partition)
-			v.partitions[next.Key] = p
-			v.count(next, +1)
+	for _, id := range removedTopics {
+		if t := v.topics[id]; t != nil {
+			t.described, t.Settings = false, nil
+			v.dropIfUnused(t)
 		}
-		*p = *next
-		changed = append(changed, next.Key)
+	}
+	for _, next := range u.Topics {
+		t := v.ensureTopic(next.ID, next.Name)
+		t.Topic, t.described = next, true
+	}
+	for i := range u.Partitions {
+		v.putPartition(&u.Partitions[i])
+		changed = append(changed, u.Partitions[i].Key)
 	}
 	return changed
 }
 
-// count keeps a topic's name for as long as the view has a partition of it.
-func (v *View) count(p *Partition, delta int) {
-	if n := v.topics[p.Topic].partitions + delta; n > 0 {
-		v.topics[p.Topic] = topic{p.TopicID, n}
-	} else {
-		delete(v.topics, p.Topic)
+func (v *View) ensureTopic(id dirid.ID, name string) *viewTopic {
+	t := v.topics[id]
+	if t == nil {
+		t = &viewTopic{Topic: Topic{ID: id, Name: name}}
+		v.topics[id], v.topicIDs[name] = t, id
 	}
+	return t
+}
+
+func (v *View) dropIfUnused(t *viewTopic) {
+	if t.described || len(t.partitions) > 0 {
+		return
+	}
+	delete(v.topics, t.ID)
+	if v.topicIDs[t.Name] == t.ID { // A newer topic may have taken the name.
+		delete(v.topicIDs, t.Name)
+	}
+}
+
+func (v *View) putPartition(next *Partition) {
+	if p := v.partitions[next.Key]; p != nil {
+		p.Partition = *next
+		return
+	}
+	t := v.ensureTopic(next.TopicID, next.Topic)
+	p := &viewPartition{Partition: *next, position: len(t.partitions)}
+	v.partitions[p.Key], t.partitions = p, append(t.partitions, p)
+	t.Partitions = max(t.Partitions, p.Index+1)
+}
+
+func (v *View) removePartition(p *viewPartition) {
+	delete(v.partitions, p.Key)
+	t := v.topics[p.TopicID]
+	last := len(t.partitions) - 1
+	t.partitions[p.position], t.partitions[last].position = t.partitions[last], p.position
+	t.partitions = slices.Delete(t.partitions, last, last+1)
+	v.dropIfUnused(t)
 }
 
 func (v *View) absentFrom(partitions []Partition) []Key {
@@ -99,34 +142,84 @@ func (v *View) Brokers() []Broker {
 	return slices.SortedFunc(maps.Values(v.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
 }
 
+// Topic returns a topic by name.
+func (v *View) Topic(name string) (Topic, bool) {
+	id, ok := v.topicIDs[name]
+	if !ok {
+		return Topic{}, false
+	}
+	return v.TopicByID(id)
+}
+
+// TopicByID returns a topic by ID.
+func (v *View) TopicByID(id dirid.ID) (Topic, bool) {
+	if t := v.topics[id]; t != nil {
+		return t.Topic, true
+	}
+	return Topic{}, false
+}
+
+// Topics returns every topic, ordered by name.
+func (v *View) Topics() []Topic {
+	topics := make([]Topic, 0, len(v.topics))
+	for _, t := range v.topics {
+		topics = append(topics, t.Topic)
+	}
+	slices.SortFunc(topics, func(a, b Topic) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.ID.Compare(b.ID)) })
+	return topics
+}
+
+// TopicPartitions returns those of a topic's partitions that the view has, ordered
+// by index. Its cost does not depend on the other topics.
+func (v *View) TopicPartitions(id dirid.ID) []Partition {
+	t := v.topics[id]
+	if t == nil {
+		return nil
+	}
+	return t.appendPartitions(make([]Partition, 0, len(t.partitions)))
+}
+
+func (t *viewTopic) appendPartitions(to []Partition) []Partition {
+	sorted := slices.Clone(t.partitions)
+	slices.SortFunc(sorted, func(a, b *viewPartition) int { return cmp.Compare(a.Index, b.Index) })
+	for _, p := range sorted {
+		to = append(to, p.Partition)
+	}
+	return to
+}
+
 // Partition returns a partition by key.
-func (v *View) Partition(key Key) (Partition, bool) { return found(v.partitions[key]) }
+func (v *View) Partition(key Key) (Partition, bool) {
+	if p := v.Shared(key); p != nil {
+		return *p, true
+	}
+	return Partition{Leader: NoLeader}, false
+}
 
 // Lookup returns a partition by name.
 func (v *View) Lookup(topic string, index int32) (Partition, bool) {
-	return v.Partition(Key{v.topics[topic].id, index})
+	id, ok := v.topicIDs[topic]
+	if !ok {
+		return Partition{Leader: NoLeader}, false
+	}
+	return v.Partition(Key{id, index})
 }
 
 // Shared returns the view's own copy of a partition, or nil, for a reader that
 // would otherwise keep a second. Apply changes it in place, and leaves it as it
 // was once the partition is removed.
-func (v *View) Shared(key Key) *Partition { return v.partitions[key] }
-
-func found(p *Partition) (Partition, bool) {
-	if p == nil {
-		return Partition{Leader: NoLeader}, false
+func (v *View) Shared(key Key) *Partition {
+	if p := v.partitions[key]; p != nil {
+		return &p.Partition
 	}
-	return *p, true
+	return nil
 }
 
 // Partitions returns every partition, ordered by topic name and index.
 func (v *View) Partitions() []Partition {
-	sorted := slices.SortedFunc(maps.Values(v.partitions), func(a, b *Partition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), a.Compare(b.Key))
-	})
-	partitions := make([]Partition, len(sorted))
-	for i, p := range sorted {
-		partitions[i] = *p
+	partitions := make([]Partition, 0, len(v.partitions))
+	for _, t := range v.Topics() {
+		partitions = v.topics[t.ID].appendPartitions(partitions)
 	}
 	return partitions
 }

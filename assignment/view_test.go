@@ -59,8 +59,43 @@ func TestViewEqualsTheControllersStateAfterAnyUpdates(t *testing.T) {
 			}
 			require.Equal(t, ordered, found)
 			require.Equal(t, ordered, append([]assignment.Partition(nil), view.Partitions()...))
+			var byTopic []assignment.Partition
+			for _, topic := range view.Topics() {
+				partitions := view.TopicPartitions(topic.ID)
+				require.NotEmpty(t, partitions, "a derived topic goes with its last partition")
+				require.Greater(t, topic.Partitions, partitions[len(partitions)-1].Index)
+				byTopic = append(byTopic, partitions...)
+			}
+			require.Equal(t, ordered, byTopic)
 		}
 	})
+}
+
+func TestViewFollowsTopics(t *testing.T) {
+	var view assignment.View
+	orders := assignment.Topic{ID: dirid.ID{1}, Name: "orders", Partitions: 9, Settings: map[string]string{"retention.ms": "5"}}
+	elsewhere := assignment.Topic{ID: dirid.ID{2}, Name: "elsewhere", Partitions: 1}
+	held := assignment.Partition{Key: assignment.Key{TopicID: orders.ID, Index: 4}, Topic: "orders"}
+	view.Apply(assignment.Update{Topics: []assignment.Topic{orders, elsewhere}, Partitions: []assignment.Partition{held}})
+	assert.Equal(t, []assignment.Topic{elsewhere, orders}, view.Topics())
+	assert.Equal(t, []assignment.Partition{held}, view.TopicPartitions(orders.ID))
+	assert.Empty(t, view.TopicPartitions(elsewhere.ID))
+
+	view.Apply(assignment.Update{Offset: 1, RemovedPartitions: []assignment.Key{held.Key}})
+	got, _ := view.Topic("orders")
+	assert.Equal(t, orders, got, "a described topic outlasts its partitions in the scope")
+
+	again := assignment.Topic{ID: dirid.ID{3}, Name: "orders", Partitions: 2}
+	view.Apply(assignment.Update{Offset: 2, Topics: []assignment.Topic{again}, RemovedTopics: []dirid.ID{orders.ID}})
+	got, _ = view.Topic("orders")
+	assert.Equal(t, again, got)
+	_, found := view.TopicByID(orders.ID)
+	assert.False(t, found)
+
+	view.Apply(assignment.Update{Offset: 3, Full: true, Topics: []assignment.Topic{elsewhere}})
+	assert.Equal(t, []assignment.Topic{elsewhere}, view.Topics())
+	_, found = view.Topic("orders")
+	assert.False(t, found)
 }
 
 func TestViewFollowsRegistrations(t *testing.T) {
