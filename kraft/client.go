@@ -41,6 +41,10 @@ type Config struct {
 	TLS *tls.Config
 	// SASL logs in with one of the mechanisms under franz-go's pkg/sasl.
 	SASL sasl.Mechanism
+	// MinISR is the broker's static min.insync.replicas, and zero means 1. It applies
+	// only to topics for which the cluster's metadata has no value, neither their own
+	// nor a default.
+	MinISR int32
 	// Logger hears of changes of controller. Nil means slog.Default.
 	Logger *slog.Logger
 }
@@ -55,7 +59,7 @@ type Client struct {
 	// reports a failure gets a connection where nothing can be ahead of it.
 	heartbeats, changes, probes *lane
 
-	predecessors *predecessors
+	epochs *brokerEpochs
 
 	mu sync.Mutex
 	// leader is the last active controller found, and trusted says that nothing
@@ -74,13 +78,16 @@ func New(cfg Config) (*Client, error) {
 	if len(cfg.Controllers) == 0 {
 		return nil, errors.New("kraft: no controller address")
 	}
+	if cfg.MinISR < 0 {
+		return nil, errors.Errorf("kraft: MinISR is %d, and cannot be negative", cfg.MinISR)
+	}
 	for _, addr := range cfg.Controllers {
 		if host, _, err := hostport.Split(addr); err != nil || host == "" {
 			return nil, errors.Errorf("kraft: controller address %q is not host:port", addr)
 		}
 	}
 	cfg.Controllers, cfg.Logger = slices.Clone(cfg.Controllers), cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{cfg: cfg, predecessors: newPredecessors()}
+	c := &Client{cfg: cfg, epochs: newBrokerEpochs()}
 	c.open, c.close = context.WithCancel(context.Background())
 	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
 	return c, nil

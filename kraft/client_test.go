@@ -39,6 +39,7 @@ func requireBeat(t *testing.T, client *kraft.Client) {
 
 func TestNewRefusesABadConfig(t *testing.T) {
 	for want, cfg := range map[string]kraft.Config{
+		"MinISR is -1":          {ClusterID: "c", Controllers: []string{"a:1"}, MinISR: -1},
 		"no cluster ID":         {Controllers: []string{"a:1"}},
 		"no controller address": {ClusterID: "c"},
 		`"a" is not host:port`:  {ClusterID: "c", Controllers: []string{"a"}},

@@ -24,9 +24,8 @@ const (
 // level that the controller supports, since features govern what the host
 // serves, and each metadata.version whose records this package can read.
 //
-// It tells Kafka that the broker's last process lost no acknowledged record, if
-// that one registered through this package too. So the host must sync a record
-// before it acknowledges it.
+// The broker stays among Kafka's eligible leader replicas if its last process
+// registered through this package too, unless reg.Unclean is set.
 func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoch int64, err error) {
 	base := kmsg.NewBrokerRegistrationRequest()
 	base.BrokerID, base.ClusterID, base.IncarnationID = reg.BrokerID, reg.ClusterID, reg.Incarnation
@@ -53,7 +52,7 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 		if err != nil {
 			return err
 		}
-		if err := c.vouch(ctx, &req, versions); err != nil {
+		if err := c.describeRestart(ctx, &req, reg.Unclean, versions); err != nil {
 			return err
 		}
 		resp, err := send[*kmsg.BrokerRegistrationResponse](ctx, c.heartbeats, l.addr, &req)
@@ -66,6 +65,7 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 	if err != nil {
 		return 0, err
 	}
+	c.epochs.noteOwn(reg.BrokerID, epoch)
 	return epoch, nil
 }
 

@@ -10,15 +10,16 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/kraft/internal/metalog"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
 // ReadConfig returns the settings that a broker's server.properties gives for
 // reaching its controllers. Add the ClusterID, which that file lacks.
 //
-// It reads the quorum's addresses and the controller listener's security: SASL
-// with PLAIN or SCRAM, and TLS with PEM stores. For anything else it returns an
-// error that names the setting.
+// It reads the quorum's addresses, min.insync.replicas, and the controller
+// listener's security: SASL with PLAIN or SCRAM, and TLS with PEM stores. For any
+// other security it returns an error that names the setting.
 func ReadConfig(path string) (Config, error) {
 	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
 	if err != nil {
@@ -35,6 +36,12 @@ func configOf(server metaprops.ServerConfig) (cfg Config, err error) {
 	}
 	for _, c := range controllers {
 		cfg.Controllers = append(cfg.Controllers, net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))))
+	}
+	if value, set := server.Get(metalog.MinISRSetting); set {
+		cfg.MinISR = metalog.ParseMinISR(value)
+		if cfg.MinISR == 0 {
+			return Config{}, errors.Errorf("%s is %q, which is not a positive number", metalog.MinISRSetting, value)
+		}
 	}
 	name, protocol := strings.ToLower(controllers[0].Name), controllers[0].Protocol
 	listener := properties(server.Get).within("listener.name." + name + ".")

@@ -37,10 +37,18 @@ func TestQuorumAddresses(t *testing.T) {
 	require.Equal(t, []string{"b:1", "c:2"}, cfg.Controllers)
 }
 
+func TestStaticMinISR(t *testing.T) {
+	cfg, err := with(settings{"min.insync.replicas": "2 "}).read(t)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, cfg.MinISR)
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	cert, _ := newCertificate(t)
 	for want, file := range map[string]settings{
 		"nor controller.quorum.voters":     with(settings{"controller.quorum.voters": ""}),
+		`min.insync.replicas is "0"`:       with(settings{"min.insync.replicas": "0"}),
+		`min.insync.replicas is "two"`:     with(settings{"min.insync.replicas": "two"}),
 		"is not id@host:port":              with(settings{"controller.quorum.voters": "a:1"}),
 		`"1@a" is not a host`:              with(settings{"controller.quorum.bootstrap.servers": "1@a:1"}),
 		"controller.listener.names":        with(settings{"controller.listener.names": " "}),

@@ -11,65 +11,102 @@ import (
 	"github.com/logdirs/logdirs/kraft/internal/metalog"
 )
 
-const eligibleLeaders = "eligible.leader.replicas.version"
+const (
+	eligibleLeaders = "eligible.leader.replicas.version"
+	// uncleanShutdown is the PreviousBrokerEpoch of a broker that may have lost records.
+	uncleanShutdown = -1
+)
 
-// vouch keeps a restarted broker among the eligible leader replicas. Kafka drops
-// it from them unless the registration names the epoch of the one before, and a
-// partition whose other eligible replicas are on dead disks then never gets a
-// leader again.
+// describeRestart tells Kafka whether the broker still has every record that its last
+// process held. Kafka believes so only if the registration names the epoch of the one
+// before, and otherwise drops the broker from the eligible leader replicas.
 //
-// A host syncs before it acknowledges, so even its crash loses nothing, and a
-// node gives up what it lacks before it is unfenced. A Kafka broker promises
-// neither, so each registration says which kind it is.
-func (c *Client) vouch(ctx context.Context, req *kmsg.BrokerRegistrationRequest, versions *kmsg.ApiVersionsResponse) error {
+// A node knows whether a node before it may have lost records, but not whether a Kafka
+// broker on the same directories did. So each registration carries
+// [metalog.NodeFeature], and only the epoch of one that carried it is ever named.
+func (c *Client) describeRestart(ctx context.Context, req *kmsg.BrokerRegistrationRequest, unclean bool, versions *kmsg.ApiVersionsResponse) error {
+	req.PreviousBrokerEpoch = uncleanShutdown
 	if !slices.ContainsFunc(versions.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) bool {
 		return f.Name == eligibleLeaders
 	}) {
 		return nil
 	}
-	req.Features = append(req.Features, kmsg.BrokerRegistrationRequestFeature{Name: metalog.SyncedFeature, MaxSupportedVersion: 1})
-
-	// A node's own Watch may not have begun. Whichever catches up first ends this.
-	p := c.predecessors
-	if p.unknown.Err() == nil {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(p.unknown, cancel)()
-		if err := c.Watch(ctx, assignment.Scope{Broker: req.BrokerID}, func(assignment.Update) {}); p.unknown.Err() == nil {
-			return err
-		}
+	req.Features = append(req.Features, kmsg.BrokerRegistrationRequestFeature{Name: metalog.NodeFeature, MaxSupportedVersion: 1})
+	if unclean {
+		return nil
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if epoch, ok := p.epochs[req.BrokerID]; ok {
+	if err := c.readRegistrations(ctx, req.BrokerID); err != nil {
+		return err
+	}
+	if epoch, ok := c.epochs.lastOfNode(req.BrokerID); ok {
 		req.PreviousBrokerEpoch = epoch
 	}
 	return nil
 }
 
-// predecessors holds the epoch of each broker's last registration that was made
-// through this package. An outdated one is harmless: Kafka compares it.
-type predecessors struct {
-	unknown context.Context // ends with the first update of any Watch
-	known   context.CancelFunc
-
-	mu     sync.Mutex
-	epochs map[int32]int64
+// readRegistrations returns once some Watch has read the log. It starts one of its
+// own, because the node's may not have begun.
+func (c *Client) readRegistrations(ctx context.Context, broker int32) error {
+	unread := c.epochs.unread
+	if unread.Err() != nil {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(unread, cancel)()
+	err := c.Watch(ctx, assignment.Scope{Broker: broker}, func(assignment.Update) {})
+	if unread.Err() != nil {
+		return nil
+	}
+	return err
 }
 
-func newPredecessors() *predecessors {
-	p := &predecessors{epochs: map[int32]int64{}}
-	p.unknown, p.known = context.WithCancel(context.Background())
-	return p
+// brokerEpochs is what a client remembers of registrations. An outdated epoch is
+// safe to send, because Kafka compares it with the one on record.
+type brokerEpochs struct {
+	// unread is cancelled by the first update of any Watch.
+	unread   context.Context
+	markRead context.CancelFunc
+
+	mu sync.Mutex
+	// ofNodes has each broker's last epoch that any node registered, and own the last
+	// that this client did.
+	ofNodes, own map[int32]int64
 }
 
-func (p *predecessors) note(u assignment.Update, log *metalog.Follower) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func newBrokerEpochs() *brokerEpochs {
+	e := &brokerEpochs{ofNodes: map[int32]int64{}, own: map[int32]int64{}}
+	e.unread, e.markRead = context.WithCancel(context.Background())
+	return e
+}
+
+func (e *brokerEpochs) noteUpdate(u assignment.Update, log *metalog.Follower) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	for _, b := range u.Brokers {
-		if log.Synced(b.ID) {
-			p.epochs[b.ID] = max(p.epochs[b.ID], b.Epoch)
+		if log.IsNode(b.ID) {
+			e.ofNodes[b.ID] = max(e.ofNodes[b.ID], b.Epoch)
 		}
 	}
-	p.known()
+	e.markRead()
+}
+
+func (e *brokerEpochs) noteOwn(broker int32, epoch int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.own[broker], e.ofNodes[broker] = max(e.own[broker], epoch), max(e.ofNodes[broker], epoch)
+}
+
+func (e *brokerEpochs) lastOfNode(broker int32) (epoch int64, ok bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	epoch, ok = e.ofNodes[broker]
+	return epoch, ok
+}
+
+func (e *brokerEpochs) lastOwn(broker int32) (epoch int64, ok bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	epoch, ok = e.own[broker]
+	return epoch, ok
 }

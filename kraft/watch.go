@@ -2,6 +2,7 @@ package kraft
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/pkg/errors"
@@ -25,21 +26,39 @@ const (
 // at the time of the call, and any broker's registration ends an update, so a
 // reader sees what came after it separately.
 //
+// If this client registered scope.Broker, Watch also ends that broker's leader
+// recovery wherever Kafka has elected it uncleanly.
+//
 // Watch carries on through a change of active controller. It fails if it finds
 // none at the start or, later, for a minute.
 func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
 	w := &watch{client: c, lane: c.newLane(readTimeout), highWatermark: -1}
-	w.log = metalog.NewFollower(scope, func(u assignment.Update) {
-		c.predecessors.note(u, w.log)
+	recovery := c.newRecovery()
+	w.log = metalog.NewFollower(scope, c.cfg.MinISR, func(u assignment.Update) {
+		c.epochs.noteUpdate(u, w.log)
+		if epoch, ok := c.epochs.lastOwn(scope.Broker); ok {
+			recovery.request(assignment.ISRRequest{BrokerID: scope.Broker, BrokerEpoch: epoch, Changes: w.log.Recovering()})
+		}
 		if u.Full {
 			u.ClusterID = c.cfg.ClusterID // The controller has checked it in every fetch.
 		}
 		apply(u)
 	})
 	defer w.lane.close()
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	running.Go(func() { recovery.run(ctx) })
+	return w.follow(ctx)
+}
+
+// follow fetches until ctx ends, or until a failure that no retry can cure.
+func (w *watch) follow(ctx context.Context) error {
 	var lastContact time.Time
 	for failures := 0; ; {
-		err := c.atLeader(ctx, w.step)
+		err := w.client.atLeader(ctx, w.step)
 		switch {
 		case ctx.Err() != nil:
 			return errors.WithStack(ctx.Err())
@@ -52,7 +71,7 @@ func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(a
 			return err
 		case failures == 0:
 			// The leader known so far may just be out of date.
-			c.cfg.Logger.Debug("metadata fetch failed", "error", err)
+			w.client.cfg.Logger.Debug("metadata fetch failed", "error", err)
 		case time.Since(lastContact) > patience:
 			return err
 		}

@@ -77,11 +77,21 @@ func Topic(name string, id dirid.ID) []byte { return Record(2, 0, String(name), 
 // RemoveTopic returns a RemoveTopicRecord.
 func RemoveTopic(id dirid.ID) []byte { return Record(9, 0, id[:], noTags) }
 
+// TopicSetting returns a ConfigRecord for a topic. A nil value deletes the setting.
+func TopicSetting(topic, name string, value *string) []byte { return setting(2, topic, name, value) }
+
+// BrokerSetting is like [TopicSetting] for a broker's ID, or for "", which stands for all.
+func BrokerSetting(broker, name string, value *string) []byte { return setting(4, broker, name, value) }
+
+func setting(resource byte, owner, name string, value *string) []byte {
+	return Record(4, 0, []byte{resource}, String(owner), String(name), kbin.AppendCompactNullableString(nil, value), noTags)
+}
+
 // Partition returns a PartitionRecord.
 func Partition(p assignment.Partition) []byte {
 	return Record(3, 2, Int32(p.Index), p.TopicID[:], Brokers(p.Replicas...), Brokers(p.ISR...), Brokers(p.Removing...),
 		Brokers(p.Adding...), Int32(p.Leader), Int32(p.LeaderEpoch), Int32(p.PartitionEpoch), Dirs(p.Dirs...),
-		Tags{1: Brokers(p.Eligible...)}.Bytes())
+		Tags{1: Brokers(p.Eligible...), 2: Brokers(p.LastKnown...)}.Bytes())
 }
 
 // Change returns a PartitionChangeRecord.

@@ -48,7 +48,7 @@ func BenchmarkLoadSnapshot(b *testing.B) {
 			var f *metalog.Follower
 			for b.Loop() {
 				var got int
-				f = metalog.NewFollower(assignment.Scope{Broker: 1, All: c.all}, func(u assignment.Update) { got = len(u.Partitions) })
+				f = metalog.NewFollower(assignment.Scope{Broker: 1, All: c.all}, 0, func(u assignment.Update) { got = len(u.Partitions) })
 				s := f.NewSnapshot()
 				for chunk := range slices.Chunk(data, 8<<20) {
 					require.NoError(b, s.Add(chunk))

@@ -1,6 +1,7 @@
 package metalog
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -36,14 +37,22 @@ type Follower struct {
 	goal int64
 }
 
-// NewFollower returns a follower at the start of the log.
-func NewFollower(scope assignment.Scope, deliver func(assignment.Update)) *Follower {
-	return &Follower{deliver: deliver, image: newImage(scope), applied: -1, delivered: -1}
+// NewFollower returns a follower at the start of the log. staticMinISR is the
+// min.insync.replicas of topics for which the log has none, and 0 means 1.
+func NewFollower(scope assignment.Scope, staticMinISR int32, deliver func(assignment.Update)) *Follower {
+	return &Follower{deliver: deliver, image: newImage(scope, staticMinISR), applied: -1, delivered: -1}
 }
 
-// Synced reports whether a broker in the update that is being delivered
-// registered with [SyncedFeature].
-func (f *Follower) Synced(broker int32) bool { return f.image.synced[broker] }
+// IsNode reports whether a broker in the update that is being delivered
+// registered with [NodeFeature].
+func (f *Follower) IsNode(broker int32) bool { return f.image.isNode[broker] }
+
+// Recovering returns a proposal of the unchanged ISR for each partition that the
+// scope's broker leads while marked as recovering, as of the update that is being
+// delivered. They are in key order.
+func (f *Follower) Recovering() []assignment.ISRChange {
+	return slices.SortedFunc(maps.Values(f.image.recovering), func(a, b assignment.ISRChange) int { return a.Compare(b.Key) })
+}
 
 // Next returns the position to fetch from.
 func (f *Follower) Next() Position {
@@ -162,7 +171,9 @@ type Snapshot struct {
 
 // NewSnapshot starts a snapshot. The follower stays as it is until
 // [Follower.Restore], so an unfinished snapshot can be dropped.
-func (f *Follower) NewSnapshot() *Snapshot { return &Snapshot{image: newImage(f.image.scope)} }
+func (f *Follower) NewSnapshot() *Snapshot {
+	return &Snapshot{image: newImage(f.image.scope, f.image.defaults.static)}
+}
 
 // Add takes the snapshot's next bytes, which may end anywhere.
 func (s *Snapshot) Add(chunk []byte) error {

@@ -34,8 +34,13 @@ var (
 func partition(index int32, replicas ...int32) assignment.Partition {
 	return assignment.Partition{
 		Key: assignment.Key{TopicID: topicID, Index: index}, Topic: "orders", Replicas: replicas, ISR: replicas,
-		Dirs: slices.Repeat([]dirid.ID{dirid.Unknown}, len(replicas)), Leader: replicas[0],
+		Dirs: slices.Repeat([]dirid.ID{dirid.Unknown}, len(replicas)), Leader: replicas[0], MinISR: 1,
 	}
+}
+
+// orders returns the topic of these partitions, as an update lists it.
+func orders(partitions int32) []assignment.Topic {
+	return []assignment.Topic{{ID: topicID, Name: "orders", Partitions: partitions}}
 }
 
 // reader follows a log as broker 1.
@@ -45,9 +50,11 @@ type reader struct {
 	updates []assignment.Update
 }
 
-func newReader(t testing.TB) *reader {
+func newReader(t testing.TB) *reader { return newReaderWithDefault(t, 0) }
+
+func newReaderWithDefault(t testing.TB, minISR int32) *reader {
 	r := &reader{t: t}
-	r.Follower = metalog.NewFollower(assignment.Scope{Broker: 1}, func(u assignment.Update) { r.updates = append(r.updates, u) })
+	r.Follower = metalog.NewFollower(assignment.Scope{Broker: 1}, minISR, func(u assignment.Update) { r.updates = append(r.updates, u) })
 	return r
 }
 
@@ -81,7 +88,7 @@ func TestFirstUpdateWaitsForTheHighWatermark(t *testing.T) {
 	require.Empty(t, r.take())
 	require.NoError(t, r.Append(logtest.Batch(5, 2, noOp), 9), "a busy log does not move the goal")
 	require.Equal(t, []assignment.Update{{
-		Offset: 5, Full: true, Brokers: []assignment.Broker{broker}, Partitions: []assignment.Partition{mine},
+		Offset: 5, Full: true, Brokers: []assignment.Broker{broker}, Topics: orders(2), Partitions: []assignment.Partition{mine},
 	}}, r.take())
 }
 
@@ -107,7 +114,7 @@ func TestRegistrationEndsAnUpdate(t *testing.T) {
 	updates := started(t).commit(secondReplicaLeads, logtest.Register(again), logtest.Partition(later))
 	require.Len(t, updates, 2)
 	require.Equal(t, []assignment.Broker{again}, updates[0].Brokers)
-	require.Equal(t, assignment.Update{Offset: 6, Partitions: []assignment.Partition{later}}, updates[1])
+	require.Equal(t, assignment.Update{Offset: 6, Topics: orders(3), Partitions: []assignment.Partition{later}}, updates[1])
 }
 
 func TestTransactionsTakeEffectWholeOrNotAtAll(t *testing.T) {
@@ -132,7 +139,7 @@ func TestPartitionChanges(t *testing.T) {
 		"directories":                      {logtest.Tags{8: logtest.Dirs(dirB, dirA)}, func(p *assignment.Partition) { p.Dirs = []dirid.ID{dirB, dirA} }},
 		"an empty list is a value": {
 			logtest.Tags{0: logtest.Brokers(), 6: logtest.Brokers(2), 7: logtest.Brokers(1)},
-			func(p *assignment.Partition) { p.ISR, p.Eligible = nil, []int32{2} },
+			func(p *assignment.Partition) { p.ISR, p.Eligible, p.LastKnown = nil, []int32{2}, []int32{1} },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -164,11 +171,12 @@ func TestPartitionsEnterAndLeaveTheScopeWhole(t *testing.T) {
 	leave := logtest.Change(other.Key, logtest.Tags{2: logtest.Brokers(2, 3), 4: logtest.Brokers(), 8: logtest.Dirs(dirB, dirB)})
 	require.Equal(t, []assignment.Partition{{
 		Key: other.Key, Topic: "orders", Replicas: []int32{1, 2, 3}, Dirs: []dirid.ID{dirA, dirB, dirB}, ISR: []int32{2, 3},
-		Adding: []int32{1}, Leader: 3, LeaderEpoch: 1, PartitionEpoch: 2,
+		Adding: []int32{1}, Leader: 3, LeaderEpoch: 1, PartitionEpoch: 2, MinISR: 1,
 	}}, r.commit(enter)[0].Partitions)
 	require.Equal(t, []assignment.Update{{Offset: 6, RemovedPartitions: []assignment.Key{other.Key}}}, r.commit(leave))
 	require.Equal(t, []assignment.Update{{Offset: 8}}, r.commit(enter, leave), "the reader never had it")
-	require.Equal(t, []assignment.Update{{Offset: 9, RemovedPartitions: []assignment.Key{mine.Key}}}, r.commit(logtest.RemoveTopic(topicID)))
+	require.Equal(t, []assignment.Update{{Offset: 9, RemovedTopics: []dirid.ID{topicID}, RemovedPartitions: []assignment.Key{mine.Key}}},
+		r.commit(logtest.RemoveTopic(topicID)))
 }
 
 func TestBrokerChanges(t *testing.T) {
@@ -198,6 +206,7 @@ func TestBadRecordsAreRefused(t *testing.T) {
 	for name, record := range map[string][]byte{
 		"no frame":              {},
 		"cut short":             base[0][:40],
+		"setting cut short":     logtest.TopicSetting("orders", "a", new("b"))[:12],
 		"unknown topic":         logtest.Change(assignment.Key{}, nil),
 		"unknown partition":     logtest.Change(partition(5, 1).Key, nil),
 		"negative index":        logtest.Partition(partition(-1, 1)),
@@ -229,7 +238,7 @@ func TestSnapshotInAnyChunksReplacesEverything(t *testing.T) {
 			require.NoError(t, s.Add(chunk))
 		}
 		require.NoError(t, r.Restore(s, metalog.Position{Offset: 50, Epoch: 3}))
-		require.Equal(t, []assignment.Update{{Offset: 49, Full: true, Partitions: []assignment.Partition{partition(1, 1)}}}, r.take())
+		require.Equal(t, []assignment.Update{{Offset: 49, Full: true, Topics: orders(2), Partitions: []assignment.Partition{partition(1, 1)}}}, r.take())
 		require.Equal(t, []assignment.Update{{Offset: 50}}, r.commit(noOp))
 	}
 

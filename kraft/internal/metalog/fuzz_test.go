@@ -14,6 +14,7 @@ import (
 // give a well-formed update.
 func FuzzRecords(f *testing.F) {
 	for _, seed := range append(slices.Clone(base), begin, secondReplicaLeads, logtest.RemoveTopic(topicID),
+		logtest.TopicSetting("orders", minISR, new("2")), logtest.BrokerSetting("", minISR, nil),
 		logtest.Record(28, 0, logtest.String(""), []byte{0}),
 		logtest.Record(17, 3, logtest.Int32(1), logtest.Int64(7), logtest.Tags{0: {1}, 2: logtest.Dirs(dirA)}.Bytes()),
 	) {
@@ -29,6 +30,7 @@ func FuzzRecords(f *testing.F) {
 			for _, p := range u.Partitions {
 				require.Contains(t, p.Replicas, int32(1))
 				require.Contains(t, []int{0, len(p.Replicas)}, len(p.Dirs))
+				require.Positive(t, p.MinISR)
 				keys = append(keys, p.Key)
 			}
 			slices.SortFunc(keys, assignment.Key.Compare)

@@ -15,40 +15,47 @@ import (
 // no record has given yet. Kafka writes them nearly in order.
 const maxGaps = 1 << 20
 
-type topic struct {
-	name       string
-	partitions []packed
-}
-
 // image is the cluster's state, and what has changed since the last update.
 type image struct {
 	scope   assignment.Scope
 	brokers map[int32]assignment.Broker
-	synced  map[int32]bool // whether the last registration had SyncedFeature
+	isNode  map[int32]bool // whether the last registration had NodeFeature
 	topics  map[dirid.ID]*topic
 	byName  map[string]dirid.ID
 	gaps    int
+	// settings is keyed by the topic's name, as Kafka's records are.
+	settings map[string]map[string]string
+	defaults minISRDefaults
+	// recovering has the partitions that the scope's broker leads while Kafka marks it
+	// as recovering, each with the proposal that clears the mark.
+	recovering map[assignment.Key]assignment.ISRChange
 
 	packer
 	work partition
 
 	// full means that the next update is a full one, so changes are not tracked.
-	full           bool
+	full bool
+	// These have what has changed since the last update. The value says whether the
+	// reader had it then, and so must hear of its removal.
 	changedBrokers map[int32]bool
-	// changed has the partitions that have changed since the last update. The value
-	// says whether the reader had the partition then, and so must hear of its removal.
-	changed map[assignment.Key]bool
+	changedTopics  map[dirid.ID]bool
+	changed        map[assignment.Key]bool
+	// deliveredDefault is the value of defaults in the last update.
+	deliveredDefault int32
 }
 
-func newImage(scope assignment.Scope) *image {
+func newImage(scope assignment.Scope, staticMinISR int32) *image {
 	return &image{
-		scope:   scope,
-		brokers: map[int32]assignment.Broker{},
-		synced:  map[int32]bool{},
-		topics:  map[dirid.ID]*topic{},
-		byName:  map[string]dirid.ID{},
-		packer:  packer{numbers: map[dirid.ID]int32{}},
-		full:    true,
+		scope:      scope,
+		brokers:    map[int32]assignment.Broker{},
+		isNode:     map[int32]bool{},
+		topics:     map[dirid.ID]*topic{},
+		byName:     map[string]dirid.ID{},
+		settings:   map[string]map[string]string{},
+		defaults:   minISRDefaults{static: staticMinISR},
+		recovering: map[assignment.Key]assignment.ISRChange{},
+		packer:     packer{numbers: map[dirid.ID]int32{}},
+		full:       true,
 	}
 }
 
@@ -58,17 +65,15 @@ func (m *image) apply(rec record) error {
 	var err error
 	switch rec.kind {
 	case registerBroker:
-		b, synced := r.registration(rec.version)
+		b, isNode := r.registration(rec.version)
 		m.touchBroker(b.ID)
-		m.brokers[b.ID], m.synced[b.ID] = b, synced
+		m.brokers[b.ID], m.isNode[b.ID] = b, isNode
 	case unregisterBroker, fenceBroker, unfenceBroker, changeBroker:
 		err = m.changeBroker(rec.kind, r)
 	case addTopic:
-		name, id := r.CompactString(), r.id()
-		if m.topics[id] != nil {
-			return errors.Wrapf(ErrCorrupt, "topic %s is created twice", id)
-		}
-		m.topics[id], m.byName[name] = &topic{name: name}, id
+		err = m.addTopic(r.CompactString(), r.id())
+	case changeSetting:
+		m.changeSetting(r)
 	case removeTopic:
 		m.removeTopic(r.id())
 	case addPartition, changePartition:
@@ -131,9 +136,18 @@ func (m *image) touch(key assignment.Key, wasVisible bool) {
 
 // store packs m.work as the partition's new state.
 func (m *image) store(t *topic, key assignment.Key, wasVisible bool) {
-	t.partitions[key.Index] = m.pack(&m.work)
-	if wasVisible || m.scope.Includes(m.work.Replicas) {
-		m.touch(key, wasVisible)
+	p := &m.work
+	t.partitions[key.Index] = m.pack(p)
+	if !wasVisible && !m.scope.Includes(p.Replicas) {
+		return
+	}
+	m.touch(key, wasVisible)
+	if p.recoveryState == leaderRecovering && p.Leader == m.scope.Broker && p.Leader != assignment.NoLeader {
+		m.recovering[key] = assignment.ISRChange{
+			Key: key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: slices.Clone(p.ISR),
+		}
+	} else if len(m.recovering) > 0 {
+		delete(m.recovering, key)
 	}
 }
 
@@ -161,28 +175,13 @@ func (m *image) changePartition(rec record, r *reader) error {
 		more := max(0, int(key.Index)+1-len(t.partitions))
 		t.partitions = append(t.partitions, make([]packed, more)...)
 		m.gaps += more - 1
+		m.touchTopic(key.TopicID)
 	}
 	m.store(t, key, wasVisible)
 	return nil
 }
 
-func (m *image) removeTopic(id dirid.ID) {
-	t := m.topics[id]
-	if t == nil {
-		return
-	}
-	for i, p := range t.partitions {
-		if p == "" {
-			m.gaps--
-		} else if m.visible(t, int32(i)) {
-			m.touch(assignment.Key{TopicID: id, Index: int32(i)}, true)
-		}
-	}
-	delete(m.topics, id)
-	delete(m.byName, t.name)
-}
-
-// clearEligible empties the eligible leaders of one topic, or of all for "".
+// clearEligible empties Eligible and LastKnown in one topic, or in all for "".
 func (m *image) clearEligible(name string) {
 	ids := maps.Keys(m.topics)
 	if name != "" {
@@ -191,8 +190,8 @@ func (m *image) clearEligible(name string) {
 	for id := range ids {
 		t, p := m.topics[id], &m.work
 		for i := int32(0); t != nil && int(i) < len(t.partitions); i++ {
-			if m.load(t, i) && len(p.Eligible)+len(p.lastEligible) > 0 {
-				p.Eligible, p.lastEligible = p.Eligible[:0], p.lastEligible[:0]
+			if m.load(t, i) && len(p.Eligible)+len(p.LastKnown) > 0 {
+				p.Eligible, p.LastKnown = p.Eligible[:0], p.LastKnown[:0]
 				p.PartitionEpoch++
 				m.store(t, assignment.Key{TopicID: id, Index: i}, m.scope.Includes(p.Replicas))
 			}
@@ -205,6 +204,8 @@ func (m *image) update(offset int64) assignment.Update {
 	u := assignment.Update{Offset: offset, Full: m.full}
 	if m.full {
 		m.addEverything(&u)
+	} else {
+		m.refreshMinISR()
 	}
 	for _, id := range slices.Sorted(maps.Keys(m.changedBrokers)) {
 		if b, ok := m.brokers[id]; ok {
@@ -213,15 +214,23 @@ func (m *image) update(offset int64) assignment.Update {
 			u.RemovedBrokers = append(u.RemovedBrokers, id)
 		}
 	}
+	for _, id := range slices.SortedFunc(maps.Keys(m.changedTopics), dirid.ID.Compare) {
+		if t := m.topics[id]; t != nil {
+			u.Topics = append(u.Topics, m.exportTopic(id, t))
+		} else if m.changedTopics[id] {
+			u.RemovedTopics = append(u.RemovedTopics, id)
+		}
+	}
 	for _, key := range slices.SortedFunc(maps.Keys(m.changed), assignment.Key.Compare) {
 		if t := m.topics[key.TopicID]; m.visible(t, key.Index) {
-			u.Partitions = append(u.Partitions, m.work.export(key, t.name))
+			u.Partitions = append(u.Partitions, m.work.export(key, t))
 		} else if m.changed[key] {
 			u.RemovedPartitions = append(u.RemovedPartitions, key)
 		}
 	}
 	// The maps are replaced, since a cleared one would keep its largest size.
-	m.full, m.changedBrokers, m.changed = false, map[int32]bool{}, map[assignment.Key]bool{}
+	m.changedBrokers, m.changedTopics, m.changed = map[int32]bool{}, map[dirid.ID]bool{}, map[assignment.Key]bool{}
+	m.full, m.deliveredDefault = false, m.defaults.value()
 	return u
 }
 
@@ -236,11 +245,14 @@ func (m *image) addEverything(u *assignment.Update) {
 		}
 		u.Partitions = slices.Grow(u.Partitions, total-m.gaps)
 	}
+	u.Topics = slices.Grow(u.Topics, len(m.topics))
 	for _, id := range slices.SortedFunc(maps.Keys(m.topics), dirid.ID.Compare) {
 		t := m.topics[id]
+		t.minISR = m.minISROf(t)
+		u.Topics = append(u.Topics, m.exportTopic(id, t))
 		for i := range int32(len(t.partitions)) {
 			if m.visible(t, i) {
-				u.Partitions = append(u.Partitions, m.work.export(assignment.Key{TopicID: id, Index: i}, t.name))
+				u.Partitions = append(u.Partitions, m.work.export(assignment.Key{TopicID: id, Index: i}, t))
 			}
 		}
 	}

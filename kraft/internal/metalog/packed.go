@@ -11,27 +11,30 @@ import (
 // partition is the working form of one partition, whose lists are reused.
 type partition struct {
 	assignment.Partition
-	// lastEligible matters only because clearing it raises the partition epoch.
-	lastEligible []int32
+	// recoveryState is Kafka's LeaderRecoveryState.
+	recoveryState int8
 }
 
+// leaderRecovering is the recoveryState of a leader that was elected uncleanly.
+const leaderRecovering = 1
+
 func (p *partition) lists() [6]*[]int32 {
-	return [...]*[]int32{&p.Replicas, &p.ISR, &p.Eligible, &p.Adding, &p.Removing, &p.lastEligible}
+	return [...]*[]int32{&p.Replicas, &p.ISR, &p.Eligible, &p.Adding, &p.Removing, &p.LastKnown}
 }
 
 func (p *partition) reset() {
 	for _, list := range p.lists() {
 		*list = (*list)[:0]
 	}
-	p.Dirs = p.Dirs[:0]
+	p.Dirs, p.recoveryState = p.Dirs[:0], 0
 }
 
 // export returns a copy that shares nothing with p.
-func (p *partition) export(key assignment.Key, topic string) assignment.Partition {
+func (p *partition) export(key assignment.Key, t *topic) assignment.Partition {
 	out := partition{Partition: p.Partition}
-	out.Key, out.Topic = key, topic
+	out.Key, out.Topic, out.MinISR = key, t.name, p.capped(t.minISR)
 	out.Dirs = append([]dirid.ID(nil), p.Dirs...)
-	storage := slices.Concat(p.Replicas, p.ISR, p.Eligible, p.Adding, p.Removing)
+	storage := slices.Concat(p.Replicas, p.ISR, p.Eligible, p.Adding, p.Removing, p.LastKnown)
 	for _, list := range out.lists() {
 		if n := len(*list); n > 0 {
 			*list, storage = storage[:n:n], storage[n:]
@@ -63,6 +66,7 @@ func (k *packer) pack(p *partition) packed {
 	k.put(p.Leader + 1)
 	k.put(p.LeaderEpoch)
 	k.put(p.PartitionEpoch)
+	k.put(int32(p.recoveryState))
 	for _, list := range p.lists() {
 		k.put(int32(len(*list)))
 		for _, broker := range *list {
@@ -89,7 +93,7 @@ func (k *packer) unpack(from packed, p *partition) {
 		return int32(v)
 	}
 	p.reset()
-	p.Leader, p.LeaderEpoch, p.PartitionEpoch = next()-1, next(), next()
+	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.recoveryState = next()-1, next(), next(), int8(next())
 	for _, list := range p.lists() {
 		for range next() {
 			*list = append(*list, next())

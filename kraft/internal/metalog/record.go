@@ -20,6 +20,7 @@ const (
 	unregisterBroker kind = 1
 	addTopic         kind = 2
 	addPartition     kind = 3
+	changeSetting    kind = 4
 	changePartition  kind = 5
 	fenceBroker      kind = 7
 	unfenceBroker    kind = 8
@@ -41,7 +42,7 @@ func (k kind) newestVersion() (version uint32, needed bool) {
 		return 3, true
 	case addPartition, changePartition:
 		return 2, true
-	case unregisterBroker, addTopic, fenceBroker, unfenceBroker, removeTopic, clearEligible:
+	case unregisterBroker, addTopic, changeSetting, fenceBroker, unfenceBroker, removeTopic, clearEligible:
 		return 0, true
 	default:
 		return 0, false
@@ -131,12 +132,12 @@ func (r *reader) tags(visit func(tag uint32)) {
 
 func (r *reader) skipTags() { r.tags(func(uint32) {}) }
 
-// SyncedFeature is in the registration of a broker that syncs each record before
-// it acknowledges it.
-const SyncedFeature = "logdirs.synced.writes"
+// NodeFeature is in the registration of a logdirs node, and not in a Kafka broker's.
+// Its text must not change, since clusters have it in their logs.
+const NodeFeature = "logdirs.synced.writes"
 
-// registration also reports whether the broker offers [SyncedFeature].
-func (r *reader) registration(version uint32) (b assignment.Broker, synced bool) {
+// registration also reports whether the broker offers [NodeFeature].
+func (r *reader) registration(version uint32) (b assignment.Broker, isNode bool) {
 	b = assignment.Broker{ID: r.Int32()}
 	if version >= 2 {
 		r.Bool() // migrating from ZooKeeper
@@ -149,7 +150,7 @@ func (r *reader) registration(version uint32) (b assignment.Broker, synced bool)
 		r.skipTags()
 	}
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
-		synced = string(r.CompactBytes()) == SyncedFeature || synced
+		isNode = string(r.CompactBytes()) == NodeFeature || isNode
 		r.Span(4) // the feature's range
 		r.skipTags()
 	}
@@ -165,7 +166,7 @@ func (r *reader) registration(version uint32) (b assignment.Broker, synced bool)
 			b.CordonedDirs = r.sortedDirs(nil)
 		}
 	})
-	return b, synced
+	return b, isNode
 }
 
 func (r *reader) brokerChange(b *assignment.Broker) {
@@ -198,10 +199,12 @@ func (r *reader) partition(version uint32, p *partition) {
 	}
 	r.tags(func(tag uint32) {
 		switch tag {
+		case 0:
+			p.recoveryState = r.Int8()
 		case 1:
 			p.Eligible = r.brokers(p.Eligible)
 		case 2:
-			p.lastEligible = r.brokers(p.lastEligible)
+			p.LastKnown = r.brokers(p.LastKnown)
 		}
 	})
 }
@@ -209,7 +212,7 @@ func (r *reader) partition(version uint32, p *partition) {
 // partitionChange applies what follows the key to p. The record carries no
 // epochs: every reader derives them.
 func (r *reader) partitionChange(p *partition) {
-	const sameLeader = -2
+	const sameLeader, sameRecoveryState = -2, -1
 	p.PartitionEpoch++
 	r.tags(func(tag uint32) {
 		switch tag {
@@ -226,10 +229,14 @@ func (r *reader) partitionChange(p *partition) {
 			p.Removing = r.brokers(p.Removing)
 		case 4:
 			p.Adding = r.brokers(p.Adding)
+		case 5:
+			if state := r.Int8(); state != sameRecoveryState {
+				p.recoveryState = state
+			}
 		case 6:
 			p.Eligible = r.brokers(p.Eligible)
 		case 7:
-			p.lastEligible = r.brokers(p.lastEligible)
+			p.LastKnown = r.brokers(p.LastKnown)
 		case 8:
 			p.Dirs = r.dirs(p.Dirs)
 		}
