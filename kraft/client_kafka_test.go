@@ -25,19 +25,25 @@ type shared struct {
 	all    *view
 }
 
+func newShared(t *testing.T, c *kafkatest.Cluster) shared {
+	client := connect(t, kraft.Config{ClusterID: c.ID, Controllers: c.Addrs()})
+	return shared{c, client, watch(t, client, assignment.Scope{All: true})}
+}
+
 func (s shared) join(t *testing.T, id int32) *broker { return newBroker(t, s.client, s.ID, id).join(t) }
 
 func TestAgainstOneController(t *testing.T) {
 	// Eligible leader replicas are on by default only from Kafka 4.1.
 	c := startKafka(t, kafkatest.Options{FormatArgs: []string{"--feature", "eligible.leader.replicas.version=1"}})
-	client := connect(t, kraft.Config{ClusterID: c.ID, Controllers: c.Addrs()})
-	s := shared{c, client, watch(t, client, assignment.Scope{All: true})}
+	s := newShared(t, c)
 	t.Run("lifecycle", s.lifecycle)
 	t.Run("refused registrations", s.refusedRegistrations)
 	t.Run("cordoned directories", s.cordon)
 	t.Run("assignments and an offline directory", s.offlineDirectory)
 	t.Run("ISR changes and eligible replicas", s.isrChanges)
 	t.Run("partitions enter and leave the scope", s.scope)
+	t.Run("topics and their settings", s.topics)
+	t.Run("a removed replica stays eligible", s.removedButEligible)
 	t.Run("wrong cluster", s.wrongCluster)
 }
 
@@ -118,7 +124,7 @@ func (s shared) offlineDirectory(t *testing.T) {
 	b.beat(t, heartbeat.Request{OfflineDirs: b.Dirs[:1]})
 	require.Equal(t, assignment.Partition{
 		Key: keys[0], Topic: "offline", Replicas: []int32{30, 31}, Dirs: []dirid.ID{b.Dirs[0], dirid.Unknown},
-		ISR: []int32{31}, Leader: 31, LeaderEpoch: 1, PartitionEpoch: 2,
+		ISR: []int32{31}, Leader: 31, LeaderEpoch: 1, PartitionEpoch: 2, MinISR: 1,
 	}, s.all.partition(t, keys[0], 2))
 	t.Log("from heartbeat to new leader:", time.Since(start))
 	s.all.broker(t, 30, func(now assignment.Broker) bool { return slices.Equal(now.Dirs, b.Dirs[1:]) })
@@ -130,7 +136,7 @@ func (s shared) offlineDirectory(t *testing.T) {
 
 func (s shared) isrChanges(t *testing.T) {
 	b, other := s.join(t, 40), s.join(t, 41)
-	key := createTopic(t, s.Cluster, "isr", map[string]string{"min.insync.replicas": "2"}, []int32{40, 41})[0]
+	key := createTopic(t, s.Cluster, "isr", twoInSync, []int32{40, 41})[0]
 	alter := func(change assignment.ISRChange) errcode.Code {
 		change.Key = key
 		resp, err := s.client.AlterPartition(t.Context(), assignment.ISRRequest{BrokerID: 40, BrokerEpoch: b.epoch, Changes: []assignment.ISRChange{change}})
@@ -143,14 +149,7 @@ func (s shared) isrChanges(t *testing.T) {
 	require.Equal(t, errcode.InvalidUpdateVersion, alter(assignment.ISRChange{ISR: []int32{40, 41}}))
 
 	// A new minimum makes Kafka forget who was eligible, in one record for the topic.
-	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
-	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{
-		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "isr",
-		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "min.insync.replicas", Value: new("1")}},
-	}}
-	resp, err := req.RequestWith(t.Context(), s.Cluster)
-	require.NoError(t, err)
-	require.Zero(t, resp.Resources[0].ErrorCode)
+	require.NoError(t, s.SetTopic(t.Context(), "isr", minISR, new("1")))
 	p = s.all.partition(t, key, 2)
 	require.Empty(t, p.Eligible)
 

@@ -47,6 +47,7 @@ type view struct {
 	offset     int64
 	fulls      int
 	brokers    map[int32]assignment.Broker
+	topics     map[dirid.ID]assignment.Topic
 	partitions map[assignment.Key]assignment.Partition
 }
 
@@ -75,11 +76,18 @@ func (v *view) change(f func()) {
 func (v *view) apply(u assignment.Update) {
 	if u.Full {
 		v.fulls++
+		v.topics = map[dirid.ID]assignment.Topic{}
 		v.brokers, v.partitions = map[int32]assignment.Broker{}, map[assignment.Key]assignment.Partition{}
 	}
 	v.offset = u.Offset
 	for _, b := range u.Brokers {
 		v.brokers[b.ID] = b
+	}
+	for _, topic := range u.Topics {
+		v.topics[topic.ID] = topic
+	}
+	for _, id := range u.RemovedTopics {
+		delete(v.topics, id)
 	}
 	for _, p := range u.Partitions {
 		v.partitions[p.Key] = p

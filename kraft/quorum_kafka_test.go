@@ -26,7 +26,9 @@ func TestQuorumOfThree(t *testing.T) {
 	client := connect(t, cfg)
 	early := watch(t, client, assignment.Scope{All: true})
 	b, _ := newBroker(t, client, c.ID, 1).join(t), newBroker(t, client, c.ID, 2).join(t)
-	keys := createTopic(t, c, "orders", nil, slices.Repeat([][]int32{{1, 2}}, assignment.MaxBatch)...)
+	require.NoError(t, c.SetDefault(t.Context(), "", minISR, new("2")))
+	settings := map[string]string{"retention.ms": "5"}
+	keys := createTopic(t, c, "orders", settings, slices.Repeat([][]int32{{1, 2}}, assignment.MaxBatch)...)
 	var assignments []assignment.Assignment
 	for i, key := range keys {
 		assignments = append(assignments, assignment.Assignment{Key: key, Dir: b.Dirs[i%2]})
@@ -81,6 +83,9 @@ func TestQuorumOfThree(t *testing.T) {
 			early.change(func() {
 				require.Len(t, late.partitions, len(keys))
 				require.Equal(t, early.partitions, late.partitions)
+				require.Equal(t, early.topics, late.topics)
+				require.Equal(t, settings, late.topics[keys[0].TopicID].Settings)
+				require.EqualValues(t, 2, late.partitions[keys[0]].MinISR)
 				require.Equal(t, early.brokers, late.brokers)
 			})
 		})

@@ -130,6 +130,33 @@ func (c *Cluster) DeleteTopic(ctx context.Context, name string) error {
 	return Refusal(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
 }
 
+// SetTopic changes one of a topic's settings. A nil value deletes it.
+func (c *Cluster) SetTopic(ctx context.Context, topic, name string, value *string) error {
+	return c.set(ctx, kmsg.ConfigResourceTypeTopic, topic, name, value)
+}
+
+// SetDefault is like [Cluster.SetTopic] for the dynamic settings of a broker, given by
+// its ID, or of all brokers for "".
+func (c *Cluster) SetDefault(ctx context.Context, broker, name string, value *string) error {
+	return c.set(ctx, kmsg.ConfigResourceTypeBroker, broker, name, value)
+}
+
+func (c *Cluster) set(ctx context.Context, kind kmsg.ConfigResourceType, owner, name string, value *string) error {
+	change := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: value}
+	if value == nil {
+		change.Op = kmsg.IncrementalAlterConfigOpDelete
+	}
+	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kind, ResourceName: owner, Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{change},
+	}}
+	resp, err := req.RequestWith(ctx, c)
+	if err != nil {
+		return err
+	}
+	return Refusal(resp.Resources[0].ErrorCode, resp.Resources[0].ErrorMessage)
+}
+
 // Reassign moves a partition to other brokers. Nil cancels a reassignment.
 func (c *Cluster) Reassign(ctx context.Context, topic string, partition int32, replicas []int32) error {
 	req := kmsg.NewPtrAlterPartitionAssignmentsRequest()

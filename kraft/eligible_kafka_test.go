@@ -1,0 +1,219 @@
+//go:build kafka
+
+package kraft_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/proof/kafkatest"
+	"github.com/logdirs/logdirs/kraft"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+const minISR = "min.insync.replicas"
+
+var twoInSync = map[string]string{minISR: "2"}
+
+// TestRestartsAndRecovery has short sessions, because Kafka accepts a new process only
+// once the session of the last has timed out.
+func TestRestartsAndRecovery(t *testing.T) {
+	c := kafkatest.New(t, kafkatest.Options{
+		FormatArgs: []string{"--feature", "eligible.leader.replicas.version=1"},
+		Settings:   map[string]string{"broker.session.timeout.ms": "4000", "broker.heartbeat.interval.ms": "2000"},
+	})
+	s := newShared(t, c)
+	t.Run("only an unclean restart ends eligibility", s.restarts)
+	t.Run("a node ends its recovery with nobody to add to the ISR", s.nodeRecovers)
+}
+
+func (s shared) restarts(t *testing.T) {
+	first, second := s.join(t, 1), s.join(t, 2)
+	key := createTopic(t, s.Cluster, "restarts", twoInSync, []int32{1, 2})[0]
+	second.beat(t, heartbeat.Request{WantFence: true})
+	first.beat(t, heartbeat.Request{WantFence: true})
+	p := s.all.partition(t, key, 2)
+	require.Equal(t, [][]int32{nil, {1, 2}, {1}}, [][]int32{p.ISR, p.Eligible, p.LastKnown})
+
+	require.Equal(t, []int32{1}, s.restart(t, second, true, key).Eligible, "each try says unclean, not only the first")
+	require.Equal(t, []int32{1}, s.restart(t, first, false, key).Eligible)
+	require.Equal(t, []int32{1}, s.restart(t, first, false, key).Eligible, "a process that was never unfenced")
+	p = s.restart(t, first, true, key)
+	require.Equal(t, [][]int32{nil, {1}}, [][]int32{p.Eligible, p.LastKnown})
+
+	// Kafka elects the last known leader, although it may have lost records.
+	first.beat(t, heartbeat.Request{})
+	p = s.all.partition(t, key, p.PartitionEpoch+1)
+	require.EqualValues(t, 1, p.Leader)
+	require.Empty(t, p.LastKnown)
+	require.True(t, s.recovering(t, first.epoch, p), "a watch by another client leaves the mark alone")
+	watch(t, first.client, assignment.Scope{Broker: 1})
+	p = s.all.partition(t, key, p.PartitionEpoch+1)
+	require.False(t, s.recovering(t, first.epoch, p))
+
+	require.NoError(t, first.register(t.Context()))
+	require.Equal(t, p, s.asOfRegistration(t, first, key), "registering again, still as unclean, is no second restart")
+	first.beat(t, heartbeat.Request{WantFence: true})
+	require.Equal(t, []int32{1}, s.restart(t, first, false, key).Eligible, "the process after an unclean one is clean again")
+}
+
+// restart registers a new process with a client of its own, and returns a partition's
+// state after that.
+func (s shared) restart(t *testing.T, b *broker, unclean bool, key assignment.Key) assignment.Partition {
+	t.Helper()
+	b.client = connect(t, kraft.Config{ClusterID: s.ID, Controllers: s.Addrs()})
+	b.Incarnation, b.Unclean = newID(t), unclean
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for errors.Is(b.register(ctx), errcode.DuplicateBrokerRegistration) {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return s.asOfRegistration(t, b, key)
+}
+
+// asOfRegistration reads a partition through a new watch, which begins with everything
+// that Kafka has answered for.
+func (s shared) asOfRegistration(t *testing.T, b *broker, key assignment.Key) assignment.Partition {
+	t.Helper()
+	v := watch(t, s.client, assignment.Scope{All: true})
+	v.broker(t, b.BrokerID, func(got assignment.Broker) bool { return got.Incarnation == b.Incarnation })
+	return v.partition(t, key, 0)
+}
+
+// recovering asks Kafka whether a leader is marked as recovering. It proposes to keep
+// the mark, which changes nothing if it is set and is invalid if it is not.
+func (s shared) recovering(t *testing.T, brokerEpoch int64, p assignment.Partition) bool {
+	t.Helper()
+	req := kmsg.AlterPartitionRequest{BrokerID: p.Leader, BrokerEpoch: brokerEpoch, Topics: []kmsg.AlterPartitionRequestTopic{{
+		TopicID: p.TopicID, Partitions: []kmsg.AlterPartitionRequestTopicPartition{{
+			Partition: p.Index, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, LeaderRecoveryState: 1,
+			NewEpochISR: []kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{{BrokerID: p.Leader, BrokerEpoch: -1}},
+		}},
+	}}}
+	resp, err := req.RequestWith(t.Context(), s.Cluster)
+	require.NoError(t, err)
+	require.Zero(t, resp.ErrorCode)
+	code := errcode.Code(resp.Topics[0].Partitions[0].ErrorCode)
+	require.Contains(t, []errcode.Code{errcode.None, errcode.InvalidRequest}, code)
+	return code == errcode.None
+}
+
+func (s shared) nodeRecovers(t *testing.T) {
+	cfg := logdirs.Config{
+		NodeID: 11, ClusterID: s.ID, FS: memdisk.New(), LogDirs: []string{"/a", "/b"}, Logger: slog.New(slog.DiscardHandler),
+		Controller: connect(t, kraft.Config{ClusterID: s.ID, Controllers: s.Addrs()}), BrokerHeartbeatInterval: 500 * time.Millisecond,
+	}
+	_, err := metaprops.Format(cfg.FS, metaprops.FormatOptions{Paths: cfg.LogDirs, ClusterID: s.ID, NodeID: cfg.NodeID})
+	require.NoError(t, err)
+	node, err := logdirs.Open(t.Context(), cfg)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, node.Close()) }()
+
+	old := s.join(t, 10)
+	key := createTopic(t, s.Cluster, "recovery", nil, []int32{10})[0]
+	require.NoError(t, s.Reassign(t.Context(), "recovery", 0, []int32{10, 11}))
+	s.all.await(t, "the node's directory", func() bool {
+		dir, _ := s.all.partitions[key].Dir(11)
+		return !dir.Reserved()
+	})
+	old.beat(t, heartbeat.Request{WantFence: true})
+	before := s.all.partition(t, key, 3)
+	require.NoError(t, s.Elect(t.Context(), "recovery", 0, true))
+
+	// The election is one change, and the end of the recovery is the next.
+	p := s.all.partition(t, key, before.PartitionEpoch+2)
+	require.Equal(t, []int32{11}, p.ISR)
+	require.False(t, s.recovering(t, node.Status().Epoch, p))
+}
+
+// topics follows a topic's settings and size, through the log and in a new reader.
+func (s shared) topics(t *testing.T) {
+	for id := range int32(3) {
+		s.join(t, 70+id)
+	}
+	key := createTopic(t, s.Cluster, "topics", map[string]string{"retention.ms": "5"}, []int32{70, 71, 72})[0]
+	expect := func(want int32, settings map[string]string) {
+		t.Helper()
+		for _, v := range []*view{s.all, watch(t, s.client, assignment.Scope{Broker: 70})} {
+			v.await(t, "the minimum", func() bool { return v.partitions[key].MinISR == want })
+			v.change(func() {
+				assert.Equal(t, assignment.Topic{ID: key.TopicID, Name: "topics", Partitions: 1, Settings: settings}, v.topics[key.TopicID])
+				assert.Zero(t, v.partitions[key].PartitionEpoch)
+			})
+		}
+	}
+	expect(1, map[string]string{"retention.ms": "5"})
+	require.NoError(t, s.SetDefault(t.Context(), "", minISR, new("2")))
+	expect(2, map[string]string{"retention.ms": "5"})
+	require.NoError(t, s.SetTopic(t.Context(), "topics", minISR, new("9")))
+	expect(3, map[string]string{"retention.ms": "5", minISR: "9"})
+	require.NoError(t, s.SetTopic(t.Context(), "topics", "retention.ms", nil))
+	require.NoError(t, s.SetTopic(t.Context(), "topics", minISR, nil))
+	expect(2, nil)
+	require.NoError(t, s.SetDefault(t.Context(), "", minISR, new("1")))
+	expect(1, nil)
+
+	require.NoError(t, s.DeleteTopic(t.Context(), "topics"))
+	s.all.await(t, "the topic to go", func() bool { _, ok := s.all.topics[key.TopicID]; return !ok })
+}
+
+// removedButEligible pins two things that Kafka does with a broker that is no longer a
+// replica. docs/kafka.md says what follows from each.
+func (s shared) removedButEligible(t *testing.T) {
+	_, old, next := s.join(t, 80), s.join(t, 81), s.join(t, 82)
+	// Kafka caps the minimum of both partitions by the replicas of partition 0.
+	key := createTopic(t, s.Cluster, "removed", twoInSync, []int32{80, 81}, []int32{81, 80})[1]
+	require.NoError(t, s.Reassign(t.Context(), "removed", 1, []int32{81}))
+	require.NoError(t, s.Reassign(t.Context(), "removed", 1, []int32{82}))
+	p := s.all.partition(t, key, 2)
+	require.EqualValues(t, 1, p.MinISR, "the replica that is being added does not count")
+	resp, err := s.client.AlterPartition(t.Context(), assignment.ISRRequest{BrokerID: 81, BrokerEpoch: old.epoch, Changes: []assignment.ISRChange{
+		{Key: key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []int32{81, 82}},
+	}})
+	require.NoError(t, err)
+	require.Equal(t, errcode.NewLeaderElected, resp.Codes[0])
+	p = s.all.partition(t, key, 3)
+	require.Equal(t, [][]int32{{82}, {82}}, [][]int32{p.Replicas, p.ISR})
+	require.Contains(t, p.Eligible, int32(81), "a healthy partition lists a broker that has no copy")
+	require.EqualValues(t, 1, p.MinISR)
+
+	require.NoError(t, s.Reassign(t.Context(), "removed", 1, []int32{82, 81}))
+	next.beat(t, heartbeat.Request{WantFence: true})
+	require.EqualValues(t, 81, s.all.partition(t, key, 5).Leader, "added again, it is elected before it has copied anything")
+}
+
+// TestMinISRWithoutEligibleReplicas covers the defaults that Kafka allows only while
+// eligible leader replicas are off.
+func TestMinISRWithoutEligibleReplicas(t *testing.T) {
+	c := startKafka(t, kafkatest.Options{FormatArgs: []string{"--feature", "eligible.leader.replicas.version=0"}})
+	client := connect(t, kraft.Config{ClusterID: c.ID, Controllers: c.Addrs(), MinISR: 2})
+	replicas := []int32{1, 2, 3, 4}
+	for _, id := range replicas {
+		newBroker(t, client, c.ID, id).join(t)
+	}
+	key := createTopic(t, c, "orders", nil, replicas)[0]
+	one, two := watch(t, client, assignment.Scope{Broker: 1}), watch(t, client, assignment.Scope{Broker: 2})
+	expect := func(v *view, want int32) {
+		t.Helper()
+		v.await(t, "the minimum", func() bool { return v.partitions[key].MinISR == want })
+	}
+	expect(one, 2)
+	require.NoError(t, c.SetDefault(t.Context(), "1", minISR, new("4")))
+	require.NoError(t, c.SetDefault(t.Context(), "", minISR, new("3")))
+	expect(one, 4)
+	expect(two, 3)
+	require.NoError(t, c.SetDefault(t.Context(), "", minISR, nil))
+	expect(two, 2)
+}
