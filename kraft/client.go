@@ -118,8 +118,9 @@ func (c *Client) atLeader(ctx context.Context, try func(context.Context, *leader
 	return errors.Wrapf(err, "controller %s", l.addr)
 }
 
-// repeatable is atLeader for a request that may safely take effect twice. It
-// hides a change of controller that happened since the last call.
+// repeatable is atLeader for a request that may safely take effect twice. It tries
+// once more after a failure, so that the caller does not notice when the active
+// controller has changed since the last call.
 func (c *Client) repeatable(ctx context.Context, try func(context.Context, *leader) error) error {
 	first := c.atLeader(ctx, try)
 	if first == nil || refused(first) || ctx.Err() != nil {
@@ -127,7 +128,7 @@ func (c *Client) repeatable(ctx context.Context, try func(context.Context, *lead
 	}
 	err := c.atLeader(ctx, try)
 	if errors.Is(err, errcode.NotController) {
-		return first // its outcome is still open
+		return first // The first try may have taken effect, so this is no refusal.
 	}
 	return err
 }

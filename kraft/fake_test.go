@@ -98,7 +98,8 @@ func (f fake) answer(req kmsg.Request, resp kmsg.Response) {
 	case *kmsg.FetchResponse:
 		log := kmsg.NewFetchResponseTopicPartition()
 		asked, epoch := fetched(req), f.epoch()
-		if log.CurrentLeader.LeaderEpoch = epoch; epoch == 0 {
+		log.CurrentLeader.LeaderEpoch = epoch
+		if epoch == 0 {
 			log.ErrorCode = 6
 		} else if asked.CurrentLeaderEpoch != epoch {
 			log.ErrorCode = 74

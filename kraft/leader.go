@@ -23,8 +23,8 @@ import (
 type leader struct {
 	addr  string
 	epoch int32
-	// term ends when a later leader is found, which frees the calls that still
-	// wait for this one.
+	// term is cancelled when a later leader is found, so that the calls which still
+	// wait for this one are abandoned.
 	term context.Context
 	end  context.CancelFunc
 }
@@ -41,6 +41,8 @@ type answer struct {
 
 var errStandby = errors.New("not the active controller")
 
+// distrust makes the next call search for the active controller, unless another
+// has been found since l.
 func (c *Client) distrust(l *leader) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -87,10 +89,11 @@ func (c *Client) findLeader(ctx context.Context) (*leader, error) {
 			return nil, errors.Wrapf(ctx.Err(), "find the active controller among %s", strings.Join(asked, ", "))
 		case a := <-answers:
 			if a.err == nil {
-				var l *leader
-				if l, a.err = c.trust(a); a.err == nil {
+				l, err := c.trust(a)
+				if err == nil {
 					return l, nil
 				}
+				a.err = err
 			}
 			failures = append(failures, a)
 			ask(a.hint)
@@ -128,8 +131,9 @@ func (c *Client) trust(a answer) (*leader, error) {
 	return l, nil
 }
 
-// noLeader sums up a search. One bad address is not final while another is a
-// sound member of the quorum, which may simply be holding an election.
+// noLeader turns the answers of a failed search into one error. A permanent
+// refusal from one address counts only if no other answered as a standby, because
+// the quorum may simply be holding an election.
 func noLeader(failures []answer) error {
 	slices.SortFunc(failures, func(a, b answer) int { return strings.Compare(a.addr, b.addr) })
 	if !slices.ContainsFunc(failures, func(a answer) bool { return errors.Is(a.err, errStandby) }) {
@@ -148,13 +152,14 @@ func noLeader(failures []answer) error {
 // which checks the cluster ID and needs no right that a broker lacks.
 func (c *Client) ask(ctx context.Context, addr string) answer {
 	a := answer{addr: addr}
-	if _, a.err = c.versions(ctx, c.probes, addr); a.err != nil {
-		if errors.As(a.err, new(*kgo.ErrFirstReadEOF)) && c.cfg.SASL == nil {
-			a.err = cmp.Or(c.loginRequired(ctx, addr), a.err)
+	if _, err := c.versions(ctx, c.probes, addr); err != nil {
+		if errors.As(err, new(*kgo.ErrFirstReadEOF)) && c.cfg.SASL == nil {
+			err = cmp.Or(c.loginRequired(ctx, addr), err)
 		}
-		return a
+		return answer{addr: addr, err: err}
 	}
-	// The first reply gives the epoch, and only its leader accepts the second.
+	// A fetch must name the quorum's epoch. The refusal of the first fetch gives
+	// that epoch, and only the active controller accepts the second.
 	for range 2 {
 		req := c.newFetch(a.epoch, metalog.Position{Offset: math.MaxInt64, Epoch: a.epoch})
 		resp, log, err := c.fetch(ctx, c.probes, addr, req)
@@ -204,7 +209,8 @@ func (c *Client) versions(ctx context.Context, l *lane, addr string) (*kmsg.ApiV
 	if !served.HasKey(kmsg.BrokerHeartbeat.Int16()) {
 		return nil, errors.Wrap(errcode.UnsupportedVersion, "this is not a controller listener: use an address from controller.quorum.bootstrap.servers")
 	}
-	// It came with every other request version that names directories.
+	// Kafka added this request in the same release as the directory fields of the
+	// other requests, so it stands for them all.
 	if !served.HasKey(kmsg.AssignReplicasToDirs.Int16()) {
 		return nil, errors.Wrap(errcode.UnsupportedVersion, "the controller does not track directories: it needs Kafka 3.7 or later")
 	}

@@ -35,7 +35,7 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 		base.Rack = &reg.Rack
 	}
 	for _, l := range reg.Listeners {
-		// The controller takes an unknown protocol for a fault of its own.
+		// The controller would answer UNKNOWN_SERVER_ERROR, which a node retries for ever.
 		if l.Protocol < heartbeat.Plaintext || l.Protocol > heartbeat.SASLSSL {
 			return 0, errors.Wrapf(errcode.InvalidRegistration, "listener %s has unknown security protocol %d", l.Name, l.Protocol)
 		}
@@ -49,7 +49,8 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 			return err
 		}
 		req := base
-		if req.Features, err = offer(versions); err != nil {
+		req.Features, err = offer(versions)
+		if err != nil {
 			return err
 		}
 		if err := c.vouch(ctx, &req, versions); err != nil {
@@ -82,8 +83,9 @@ func offer(versions *kmsg.ApiVersionsResponse) ([]kmsg.BrokerRegistrationRequest
 		return nil, errors.Wrapf(errcode.UnsupportedVersion,
 			"the cluster's metadata.version (level %d) does not track directories: raise it to 3.7-IV2 or later with kafka-features", level)
 	}
-	// The upper end keeps a running cluster from moving on to records that may
-	// be unreadable. One that is already there is worth a try.
+	// The upper end makes Kafka refuse an upgrade to records that this package may
+	// be unable to read. A cluster that is already past it is joined anyway: Watch
+	// fails with a clear error if it meets such a record.
 	features := []kmsg.BrokerRegistrationRequestFeature{
 		{Name: metadataVersion, MinSupportedVersion: oldestMetadata, MaxSupportedVersion: max(newestMetadata, level)},
 	}

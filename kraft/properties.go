@@ -39,12 +39,14 @@ func configOf(server metaprops.ServerConfig) (cfg Config, err error) {
 	name, protocol := strings.ToLower(controllers[0].Name), controllers[0].Protocol
 	listener := properties(server.Get).within("listener.name." + name + ".")
 	if protocol == heartbeat.SSL || protocol == heartbeat.SASLSSL {
-		if cfg.TLS, err = listener.tls(); err != nil {
+		cfg.TLS, err = listener.tls()
+		if err != nil {
 			return Config{}, err
 		}
 	}
 	if protocol == heartbeat.SASLPlaintext || protocol == heartbeat.SASLSSL {
-		if cfg.SASL, err = listener.sasl(name); err != nil {
+		cfg.SASL, err = listener.sasl(name)
+		if err != nil {
 			return Config{}, err
 		}
 	}

@@ -17,7 +17,7 @@ const (
 	idleWait = 500 * time.Millisecond
 	// searchPause is added to the pause after each failed search for a leader.
 	searchPause = 10 * time.Millisecond
-	// patience is how long a Watch keeps its state without a controller.
+	// patience is how long a Watch goes on searching for a controller before it fails.
 	patience = time.Minute
 )
 
@@ -32,7 +32,7 @@ func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(a
 	w.log = metalog.NewFollower(scope, func(u assignment.Update) {
 		c.predecessors.note(u, w.log)
 		if u.Full {
-			u.ClusterID = c.cfg.ClusterID // every fetch has had it checked
+			u.ClusterID = c.cfg.ClusterID // The controller has checked it in every fetch.
 		}
 		apply(u)
 	})
@@ -88,7 +88,8 @@ func (w *watch) step(ctx context.Context, l *leader) error {
 	}
 	switch {
 	case reply.SnapshotID.EndOffset >= 0:
-		// What happens during the download must not merge into the first update.
+		// Fix the end of the first update now, so that records which commit during
+		// the download come in later updates.
 		w.log.Aim(reply.HighWatermark)
 		w.wait = 0
 		return w.loadSnapshot(ctx, l, metalog.Position{Offset: reply.SnapshotID.EndOffset, Epoch: reply.SnapshotID.Epoch})
@@ -121,7 +122,8 @@ func (w *watch) loadSnapshot(ctx context.Context, l *leader, id metalog.Position
 			return err
 		}
 		position += int64(len(chunk))
-		if w.fault = snapshot.Add(chunk); w.fault != nil {
+		w.fault = snapshot.Add(chunk)
+		if w.fault != nil {
 			return nil
 		}
 		if !more {

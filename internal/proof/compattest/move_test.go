@@ -8,25 +8,31 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pkg/errors"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"golang.org/x/sys/unix"
 )
 
-// stuckSource is a filesystem on which a move gets no further than having both
-// copies in place. That lasts too briefly to kill a process in it.
-type stuckSource struct {
-	admin.Host
-	folder string
+// forbidRename marks a folder append-only until allow is called. A move then
+// copies it but cannot take it away, and so stops with both copies in place. That
+// state lasts too briefly to kill a process in it.
+func forbidRename(t *testing.T, folder string) (allow func()) {
+	const appendOnly = 0x20 // FS_APPEND_FL
+	f, err := os.Open(folder)
+	require.NoError(t, err)
+	t.Cleanup(func() { f.Close() })
+	setFlags := func(flags int) error { return unix.IoctlSetPointerInt(int(f.Fd()), unix.FS_IOC_SETFLAGS, flags) }
+	if os.Geteuid() != 0 {
+		t.Skip("only root can mark a folder append-only")
+	}
+	require.NoError(t, setFlags(appendOnly))
+	return func() { require.NoError(t, setFlags(0)) }
 }
 
-func (s stuckSource) Rename(from, to string) error {
-	if from == s.folder {
-		return errors.New("stopped")
-	}
-	return s.Host.Rename(from, to)
+func deviceOf(t *testing.T, path string) uint64 {
+	var stat unix.Stat_t
+	require.NoError(t, unix.Stat(path, &stat))
+	return stat.Dev
 }
 
 func TestKafkaServesEveryRecordAfterOfflineMoves(t *testing.T) {
@@ -35,7 +41,7 @@ func TestKafkaServesEveryRecordAfterOfflineMoves(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(far) })
 	dirs := append(tempDirs(t, 2), far)
-	require.False(t, admin.Host{}.SameMount(filepath.Dir(dirs[0]), far), "the test needs two filesystems")
+	require.NotEqual(t, deviceOf(t, filepath.Dir(dirs[0])), deviceOf(t, far), "the test needs two filesystems")
 	b := c.newBroker(t, 1, dirs...)
 	b.Settings["log.segment.delete.delay.ms"] = "100"
 	b.Settings["log.initial.task.delay.ms"] = "0"
@@ -105,10 +111,11 @@ func TestKafkaServesEveryRecordAfterOfflineMoves(t *testing.T) {
 		require.Equal(t, dirs[2:], b.holders(big))
 	})
 	step("a move stops with both copies in place and is run again", func(t *testing.T) {
-		plan, err := admin.Tool{FS: stuckSource{folder: filepath.Join(far, big)}}.PlanMove(far, dirs[1], []string{big}, false)
-		require.NoError(t, err)
-		require.ErrorContains(t, plan.Run(nil, func([]admin.Move) {}), "stopped")
-		plan.Close()
+		allow := forbidRename(t, filepath.Join(far, big))
+		out, err := command.command(t, "move", "--from", far, "--to", dirs[1], big).CombinedOutput()
+		allow()
+		require.Error(t, err)
+		require.Contains(t, string(out), "operation not permitted")
 		require.Equal(t, dirs[1:], b.holders(big))
 		require.Contains(t, command.run(t, 1, "verify", "-c", b.ConfigPath()), "Kafka refuses to start")
 		require.Error(t, b.Start(t.Context()))

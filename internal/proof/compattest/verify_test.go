@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/dirid"
 )
 
@@ -114,7 +113,20 @@ func (c *cluster) stoppedBroker(t *testing.T, id int32, topic string, n int) (*b
 	return b, sites
 }
 
-func (p program) verify(t *testing.T, b *broker) (report admin.Report) {
+// verifyReport is the part of `logdirs verify --json` that the test reads.
+type verifyReport struct {
+	OK       bool      `json:"ok"`
+	Problems []finding `json:"problems"`
+	Warnings []finding `json:"warnings"`
+}
+
+type finding struct {
+	Path    string   `json:"path"`
+	Message string   `json:"message"`
+	Details []string `json:"details"`
+}
+
+func (p program) verify(t *testing.T, b *broker) (report verifyReport) {
 	cmd := p.command(t, "verify", "--json", "-c", b.ConfigPath())
 	out, err := cmd.Output()
 	require.NoError(t, json.Unmarshal(out, &report), "%v: %s", err, out)
@@ -123,7 +135,7 @@ func (p program) verify(t *testing.T, b *broker) (report admin.Report) {
 }
 
 // about joins the findings that concern a directory.
-func about(findings []admin.Finding, s site) string {
+func about(findings []finding, s site) string {
 	var messages []string
 	for _, f := range findings {
 		if strings.Contains(f.Path+strings.Join(f.Details, " "), s.dir) {

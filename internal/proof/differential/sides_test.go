@@ -168,7 +168,8 @@ func (o *ours) do(st step) (reply, state) {
 	case remove:
 		d = o.DeleteTopic(o.key(ref{topic: st.topic}).TopicID)
 	case reassign:
-		if d = o.CancelReassignment(o.key(st.ref)); st.replicas != nil {
+		d = o.CancelReassignment(o.key(st.ref))
+		if st.replicas != nil {
 			d = o.Reassign(o.key(st.ref), st.replicas)
 		}
 	case elect:
@@ -291,7 +292,8 @@ func (k *theirs) catchUp(ctx context.Context) assignment.Update {
 	for k.read+1 < resp.Topics[0].Partitions[0].HighWatermark {
 		u, ok := <-k.updates
 		require.True(k.t, ok, "the watch has ended")
-		if k.read = u.Offset; u.Full {
+		k.read = u.Offset
+		if u.Full {
 			clear(k.brokers)
 			clear(k.partitions)
 		}

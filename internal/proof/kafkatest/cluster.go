@@ -99,7 +99,8 @@ func (k *Kafka) Start(ctx context.Context, opts Options) (*Cluster, error) {
 			return s.Start(starting)
 		})
 	}
-	if err = group.Wait(); err == nil {
+	err = group.Wait()
+	if err == nil {
 		_, err = c.Active(ctx)
 	}
 	if err != nil {

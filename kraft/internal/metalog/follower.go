@@ -99,7 +99,7 @@ func (f *Follower) Append(data []byte, highWatermark int64) error {
 		f.committed, f.uncommitted = b.position(), f.uncommitted[1:]
 	}
 	if !f.Waiting() {
-		f.uncommitted = nil // lets go of the replies
+		f.uncommitted = nil // This frees the replies that the batches point into.
 	}
 	f.flush()
 	return nil

@@ -35,7 +35,8 @@ type image struct {
 	// full means that the next update is a full one, so changes are not tracked.
 	full           bool
 	changedBrokers map[int32]bool
-	// changed tells whether the last update left the partition with the reader.
+	// changed has the partitions that have changed since the last update. The value
+	// says whether the reader had the partition then, and so must hear of its removal.
 	changed map[assignment.Key]bool
 }
 
@@ -219,7 +220,7 @@ func (m *image) update(offset int64) assignment.Update {
 			u.RemovedPartitions = append(u.RemovedPartitions, key)
 		}
 	}
-	// New maps, since a cleared one would keep the size of the largest change.
+	// The maps are replaced, since a cleared one would keep its largest size.
 	m.full, m.changedBrokers, m.changed = false, map[int32]bool{}, map[assignment.Key]bool{}
 	return u
 }
