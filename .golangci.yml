@@ -12,16 +12,18 @@ linters:
     depguard:
       rules:
         # Embedding the library must not pull in a wire client, a store or a
-        # test framework. TestImportsFollowTheLayers checks the order within.
+        # test framework, so only the packages named here may import one.
+        # TestImportsFollowTheLayers keeps the root from importing those.
         light-core:
           list-mode: strict
           files:
             - "!$test"
-            - "!**/cmd/**"
-            - "!**/examples/**"
+            - "!**/controller/local/**"
+            - "!**/controller/quorum/**"
             - "!**/kraft/**"
-            - "!**/sim/**"
-            - "!**/controller/*/**"
+            - "!**/sim/simtest/**"
+            - "!**/cmd/logdirs/**"
+            - "!**/examples/**"
             - "!**/internal/proof/**"
           allow:
             - $gostd

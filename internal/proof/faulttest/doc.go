@@ -2,15 +2,16 @@
 // Tests that use it carry the build tag "faults".
 //
 // Each fault acts on a mount that the test made in a temporary folder. A test
-// is skipped, with the reason, if the machine cannot make that mount. Every
-// mount has a keeper, a second process that thaws and unmounts it when the
-// test ends, even if the test binary is killed.
+// fails if the machine cannot make that mount: asking for the tag is asking for
+// the fault. Every mount has a keeper, a second process that thaws and unmounts
+// it when the test ends, even if the test binary is killed.
 //
 //	Fault                    How
 //	out of bytes or inodes   Tmpfs, then Fill or FillInodes
 //	read-only                Mount.ReadOnly, or Ext4Mount.Abort with files open
 //	unmounted                Mount.Unmount
 //	dead disk                Ext4Mount.Shutdown
+//	power cut                Ext4Mount.AfterPowerCut
 //	hung disk                Ext4Mount.Freeze
 //	EIO, ESTALE, EDQUOT      FUSEMount.Fail and FailOnce
 //	slow disk                FUSEMount.Delay

@@ -26,22 +26,37 @@ type Ext4Mount struct{ *Mount }
 // Ext4 formats and mounts an image of so many bytes, at least 8 MiB.
 func Ext4(t T, bytes int64) Ext4Mount {
 	t.Helper()
-	if _, err := exec.LookPath("mkfs.ext4"); err != nil {
-		t.Skipf("cannot format ext4: %v", err)
-	}
-	m := newMount(t)
+	m := Ext4Mount{newMount(t)}
 	image := m.site.store()
 	require.NoError(t, os.WriteFile(image, nil, 0o600))
 	require.NoError(t, os.Truncate(image, bytes))
 	out, err := exec.Command("mkfs.ext4", "-q", "-F", "-m", "0", image).CombinedOutput()
 	require.NoError(t, err, "mkfs.ext4: %s", out)
-	// A loop device that mount sets up frees itself on unmounting.
-	if out, err := exec.Command("mount", "-t", "ext4", "-o", "loop,errors=remount-ro", image, m.site.home()).CombinedOutput(); err != nil {
-		t.Skipf("cannot mount ext4 on a loop device: %v: %s", err, out)
-	}
-	require.NoError(t, os.Remove(filepath.Join(m.site.home(), "lost+found")))
+	m.mountImage()
+	require.NoError(t, os.Remove(filepath.Join(m.Dir, "lost+found")))
+	return m
+}
+
+func (m Ext4Mount) mountImage() {
+	m.t.Helper()
+	// A loop device that mount sets up frees itself on unmounting. The journal's
+	// timer is set far off, so that it does not make up for a missing sync.
+	out, err := exec.Command("mount", "-t", "ext4", "-o", "loop,errors=remount-ro,commit=600", m.site.store(), m.site.home()).CombinedOutput()
+	require.NoError(m.t, err, "mount ext4 on a loop device: %s", out)
 	m.Reattach()
-	return Ext4Mount{m}
+}
+
+// AfterPowerCut mounts a copy of the disk as a power cut would leave it now: it
+// has what reached the device, and nothing that is only in the kernel's cache.
+// m goes on working. Nothing may write to it during the call.
+func (m Ext4Mount) AfterPowerCut() Ext4Mount {
+	m.t.Helper()
+	image, err := os.ReadFile(m.site.store())
+	require.NoError(m.t, err)
+	after := Ext4Mount{newMount(m.t)}
+	require.NoError(m.t, os.WriteFile(after.site.store(), image, 0o600))
+	after.mountImage()
+	return after
 }
 
 // Shutdown kills the disk for good. Writes and syncs fail with EIO, while

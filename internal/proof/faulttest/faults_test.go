@@ -118,6 +118,18 @@ func TestShutdown(t *testing.T) {
 	assert.NoError(t, unix.Statfs(m.Dir, new(unix.Statfs_t)))
 }
 
+func TestPowerCutKeepsOnlyWhatWasSynced(t *testing.T) {
+	m := Ext4(t, size)
+	require.NoError(t, write(open(t, m.Dir)))
+	require.NoError(t, create(m.Dir))
+	after := m.AfterPowerCut()
+	data, err := os.ReadFile(filepath.Join(after.Dir, "log"))
+	require.NoError(t, err)
+	assert.Len(t, data, len(block))
+	assert.NoFileExists(t, filepath.Join(after.Dir, "new"))
+	assert.FileExists(t, filepath.Join(m.Dir, "new"))
+}
+
 func TestFreeze(t *testing.T) {
 	m := Ext4(t, size)
 	f := open(t, m.Dir)
@@ -233,7 +245,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			hang()
 		})
 		if dir == "" {
-			continue // skipped
+			continue // The subtest has failed, or -run left it out.
 		}
 		assert.True(t, gone(t, dir))
 

@@ -20,11 +20,14 @@ const (
 	Read
 	Create // of a file or a folder
 	Write  // and truncate
-	Sync   // of a file or a folder
-	Close  // of a file that was written to, where NFS reports late errors
+	SyncFile
+	SyncDir
+	Close // of a file that was written to, where NFS reports late errors
 	Remove
 	Rename
 	All = 1<<iota - 1
+
+	Sync = SyncFile | SyncDir
 )
 
 // FUSEMount passes through to a temporary folder, with faults that can be
@@ -45,9 +48,7 @@ type order struct {
 func FUSE(t T) FUSEMount {
 	t.Helper()
 	dev, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
-	if err != nil {
-		t.Skipf("cannot mount FUSE: %v", err)
-	}
+	require.NoError(t, err, "this fault needs FUSE")
 	require.NoError(t, dev.Close())
 	m := FUSEMount{newMount(t)}
 	require.NoError(t, os.Mkdir(m.site.store(), 0o755))

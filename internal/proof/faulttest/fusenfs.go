@@ -51,7 +51,8 @@ func (f *faultyFS) renameAside(e entry) (moved bool, status fuse.Status) {
 func (f *faultyFS) countOpen(node uint64, delta int) {
 	f.nfs.mu.Lock()
 	defer f.nfs.mu.Unlock()
-	if f.nfs.opens[node] += delta; f.nfs.opens[node] > 0 {
+	f.nfs.opens[node] += delta
+	if f.nfs.opens[node] > 0 {
 		return
 	}
 	delete(f.nfs.opens, node)

@@ -169,11 +169,11 @@ func (f *faultyFS) SetAttr(c cancel, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse
 }
 
 func (f *faultyFS) Fsync(c cancel, in *fuse.FsyncIn) fuse.Status {
-	return f.unless(Sync, func() fuse.Status { return f.RawFileSystem.Fsync(c, in) })
+	return f.unless(SyncFile, func() fuse.Status { return f.RawFileSystem.Fsync(c, in) })
 }
 
 func (f *faultyFS) FsyncDir(c cancel, in *fuse.FsyncIn) fuse.Status {
-	return f.unless(Sync, func() fuse.Status { return f.RawFileSystem.FsyncDir(c, in) })
+	return f.unless(SyncDir, func() fuse.Status { return f.RawFileSystem.FsyncDir(c, in) })
 }
 
 func (f *faultyFS) Flush(c cancel, in *fuse.FlushIn) fuse.Status {

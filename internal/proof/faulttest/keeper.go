@@ -50,7 +50,8 @@ func startKeeper(t T, s site) *keeper {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if result <- err; err == nil {
+		result <- err
+		if err == nil {
 			result <- cmd.Wait()
 		}
 	}()

@@ -14,12 +14,11 @@ import (
 )
 
 // T is what this package needs of a test. A program can supply its own, whose
-// FailNow and Skipf must not return.
+// FailNow must not return.
 type T interface {
 	require.TestingT
 	Helper()
 	Cleanup(func())
-	Skipf(format string, args ...any)
 }
 
 // Mount is a filesystem that lasts as long as a test. Its methods fail the
@@ -60,7 +59,7 @@ func (s site) ioctl(request uint, arg int) error {
 	return errors.WithStack(unix.IoctlSetPointerInt(fd, request, arg))
 }
 
-// newMount prepares a site, or skips the test if this process may not mount.
+// newMount prepares a site, and checks that this process may mount.
 func newMount(t T) *Mount {
 	t.Helper()
 	// Not t.TempDir, whose clean-up would descend into a mount that is left.
@@ -72,10 +71,7 @@ func newMount(t T) *Mount {
 	require.NoError(t, os.Mkdir(s.dir(), 0o755))
 
 	err = unix.Mount(s.home(), s.dir(), "", unix.MS_BIND, "")
-	if errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSYS) {
-		t.Skipf("this process may not mount filesystems: %v", err)
-	}
-	require.NoError(t, err)
+	require.NoError(t, err, "real faults need the right to mount filesystems")
 	m.Unmount()
 	return m
 }

@@ -27,9 +27,7 @@ func TestRowsAgainstKafka(t *testing.T) {
 			err := run(t.Context(), tinySize, []string{"--rows", rows, "--rounds", "1", "--json", "--chart", chart}, &stdout, &stderr)
 			t.Log(stderr.String())
 			require.NoError(t, err)
-			if strings.Contains(stderr.String(), errNoMounts.Error()) {
-				t.Skip(errNoMounts)
-			}
+			require.NotContains(t, stderr.String(), errNoMounts.Error())
 			var results []struct {
 				Name               string
 				Ours, Kafka, Ratio float64

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/logdirs/logdirs/internal/proof/faulttest"
+import (
+	"fmt"
+
+	"github.com/logdirs/logdirs/internal/proof/faulttest"
+)
 
 func (r *rig) mount() (d breakable, err error) {
 	tried := func(fault func()) func() error { return func() error { return r.try(fault) } }
@@ -11,5 +15,8 @@ func (r *rig) mount() (d breakable, err error) {
 			fill: tried(func() { m.Fill() }),
 		}
 	})
-	return d, err
+	if err != nil {
+		return d, fmt.Errorf("%w: %w", errNoMounts, err)
+	}
+	return d, nil
 }

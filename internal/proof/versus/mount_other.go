@@ -2,6 +2,8 @@
 
 package main
 
+import "fmt"
+
 func (r *rig) mount() (breakable, error) {
-	return breakable{}, r.try(func() { r.Skipf("that needs Linux") })
+	return breakable{}, fmt.Errorf("%w: that needs Linux", errNoMounts)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"sync"
 
 	"github.com/pkg/errors"
@@ -65,8 +64,4 @@ func (r *rig) FailNow() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	panic(abort{r.failure})
-}
-
-func (r *rig) Skipf(format string, args ...any) {
-	panic(abort{fmt.Errorf("%w: %s", errNoMounts, fmt.Sprintf(format, args...))})
 }

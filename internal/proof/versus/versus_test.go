@@ -111,15 +111,14 @@ func TestEachResultIsCheckedAgainstThePlan(t *testing.T) {
 	assert.ErrorContains(t, machines{&ourMachine{}, &wrongDisk{}}.warm(t.Context(), size), "Kafka: 38 changes gave state")
 }
 
-func TestRigReleasesEverythingAfterASkip(t *testing.T) {
+func TestRigReleasesEverythingAfterAFailure(t *testing.T) {
 	var released []int
 	err := withRig(func(r *rig) error {
 		r.Cleanup(func() { released = append(released, 1) })
 		r.Cleanup(func() { r.Errorf("stuck"); r.FailNow() })
 		r.Cleanup(func() { released = append(released, 3) })
-		return r.try(func() { r.Skipf("no %s", "loop device") })
+		return r.try(func() { r.Errorf("no %s", "loop device"); r.FailNow() })
 	})
-	assert.ErrorIs(t, err, errNoMounts)
 	assert.ErrorContains(t, err, "no loop device")
 	assert.Equal(t, []int{3, 1}, released)
 }
