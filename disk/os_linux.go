@@ -26,7 +26,7 @@ func lock(f *os.File) (io.Closer, error) {
 		return nil, err
 	}
 	if claimed(dir, filepath.Base(f.Name())) {
-		_ = heldLock{f, dir}.Close() // likewise
+		_ = heldLock{f, dir}.Close() // ErrLocked is the one to report
 		return nil, ErrLocked
 	}
 	return heldLock{f, dir}, nil

@@ -62,7 +62,8 @@ func Load(fsys disk.FS, path string) Dir {
 	case err != nil:
 		d.State, d.Err = Unreadable, err
 	default:
-		if d.Props, d.Quirks, err = parse(data); err != nil {
+		d.Props, d.Quirks, err = parse(data)
+		if err != nil {
 			d.State, d.Err, d.Legible = Damaged, errors.Wrap(err, name), salvage(data)
 		}
 	}

@@ -95,7 +95,7 @@ func Format(fsys disk.FS, opts FormatOptions) ([]Dir, error) {
 		d := &f.dirs[i]
 		switch {
 		case d.State == Formatted:
-			// The run that formatted it may have stopped short of this.
+			// The run that formatted it may have died before its last sync.
 			f.succeeded(d, fsys.SyncDir(d.Path))
 		case d.State == Unformatted && f.succeeded(d, disk.MkdirAll(fsys, d.Path)):
 			lock, err := fsys.Lock(filepath.Join(d.Path, disk.LockFile))
@@ -111,7 +111,8 @@ func Format(fsys disk.FS, opts FormatOptions) ([]Dir, error) {
 	drafts := make([]Properties, len(blank))
 	for i, d := range blank {
 		var err error
-		if drafts[i], err = f.draft(d.Path); !f.succeeded(d, err) {
+		drafts[i], err = f.draft(d.Path)
+		if !f.succeeded(d, err) {
 			blank[i] = nil
 		}
 	}

@@ -39,7 +39,8 @@ func (c ServerConfig) Listeners() ([]heartbeat.Listener, error) {
 			return nil, e.flaw("has %q, which no client can reach: set advertised.listeners to an address that it can", item)
 		}
 		if l.Host == "" {
-			if l.Host, err = os.Hostname(); err != nil {
+			l.Host, err = os.Hostname()
+			if err != nil {
 				return nil, errors.WithStack(err)
 			}
 		}
@@ -100,7 +101,8 @@ func (c ServerConfig) controllerNames() []string {
 }
 
 func (c ServerConfig) listener(in entry, name, addr string) (l heartbeat.Listener, err error) {
-	if l.Host, l.Port, err = hostport.Split(addr); err != nil {
+	l.Host, l.Port, err = hostport.Split(addr)
+	if err != nil {
 		return l, in.flaw("has %q: %v", addr, err)
 	}
 	l.Name = name

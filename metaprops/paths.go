@@ -43,7 +43,8 @@ func (c *ServerConfig) paths(e entry) (paths []string, err error) {
 	}
 	paths = e.list()
 	for i := range paths {
-		if paths[i], err = e.path(paths[i]); err != nil {
+		paths[i], err = e.path(paths[i])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -80,7 +80,8 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 
 	version, versioned := take(keyVersion)
 	if versioned {
-		if p.Version, err = strconv.Atoi(version.value); err != nil || p.Version < 0 || p.Version > 1 {
+		p.Version, err = strconv.Atoi(version.value)
+		if err != nil || p.Version < 0 || p.Version > 1 {
 			return Properties{}, nil, version.flaw("is %.40q: want 0 or 1", version.value)
 		}
 	}
@@ -95,7 +96,8 @@ func parse(data []byte) (Properties, []disk.Flaw, error) {
 		p.NodeID = &id
 	}
 	if e, ok := take(keyDirectoryID); ok {
-		if p.DirectoryID, err = dirid.Parse(e.value); err != nil {
+		p.DirectoryID, err = dirid.Parse(e.value)
+		if err != nil {
 			return Properties{}, nil, e.flaw("is %.40q: %v", e.value, dirid.ErrSyntax)
 		}
 		p.statesZeroID = p.DirectoryID == dirid.ID{}

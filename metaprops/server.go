@@ -149,7 +149,8 @@ func (c *ServerConfig) readRoles() error {
 func (c *ServerConfig) readDirs() (err error) {
 	c.LogDirs = []string{defaultLogDir}
 	if e := cmp.Or(c.entries["log.dirs"], c.entries["log.dir"]); e.key != "" {
-		if c.LogDirs, err = c.paths(e); err != nil {
+		c.LogDirs, err = c.paths(e)
+		if err != nil {
 			return err
 		}
 		if len(c.LogDirs) == 0 {
@@ -163,7 +164,8 @@ func (c *ServerConfig) readDirs() (err error) {
 		return err
 	}
 	if e.value != "" {
-		if c.MetadataLogDir, err = e.path(e.value); err != nil {
+		c.MetadataLogDir, err = e.path(e.value)
+		if err != nil {
 			return err
 		}
 	}
@@ -172,7 +174,8 @@ func (c *ServerConfig) readDirs() (err error) {
 		c.CordonedLogDirs = slices.Clone(c.LogDirs)
 		return nil
 	}
-	if c.CordonedLogDirs, err = c.paths(e); err != nil {
+	c.CordonedLogDirs, err = c.paths(e)
+	if err != nil {
 		return err
 	}
 	for _, path := range c.CordonedLogDirs {

@@ -165,7 +165,8 @@ func parseEntries(data []byte, shape string, add func(fields []string) bool) (qu
 			quirk(number, "Kafka refuses a blank line")
 			continue
 		}
-		if seen++; isSpace(rune(raw[0])) || seen <= 2 && raw != fields[0] {
+		seen++
+		if isSpace(rune(raw[0])) || seen <= 2 && raw != fields[0] {
 			quirk(number, "Kafka refuses a stray space here")
 		}
 		switch {

@@ -35,8 +35,9 @@ func TestCheckpointsAsPeopleAndCrashesLeaveThem(t *testing.T) {
 		var flaw disk.Flaw
 		if want.damage == 0 {
 			require.NoError(t, err, "%q", content)
-		} else if require.ErrorAs(t, err, &flaw, "%q", content); flaw.Line != want.damage {
-			t.Errorf("%q: %v", content, flaw)
+		} else {
+			require.ErrorAs(t, err, &flaw, "%q", content)
+			require.Equal(t, want.damage, flaw.Line, "%q: %v", content, flaw)
 		}
 	}
 }

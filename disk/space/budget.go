@@ -125,7 +125,8 @@ type Grant struct {
 // zero Grant.
 func (g *Grant) Release() {
 	for g.budget != nil {
-		// Never more than is pending, or a stray copy would panic the semaphore.
+		// Releasing a copy of a Grant as well must not give back more than is
+		// pending, on which the semaphore would panic.
 		pending := g.budget.pending.Load()
 		if n := min(g.bytes, pending); g.budget.pending.CompareAndSwap(pending, pending-n) {
 			g.budget.free.Release(n)

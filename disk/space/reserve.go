@@ -43,7 +43,8 @@ func Reserve(fsys disk.FS, dir string, size int64) error {
 		err = f.Sync()
 	}
 	if err = cmp.Or(err, f.Close()); err != nil {
-		// A failed removal is the graver news: the disk is more than full.
+		// A failed removal is reported first: it means that the disk is broken, and
+		// not only full.
 		return cmp.Or(Unreserve(fsys, dir), errors.Wrap(err, "fill the reserve"))
 	}
 	return nil

@@ -85,7 +85,8 @@ func (g *Guard) compile(rules Rules) (err error) {
 	if len(rules.Refuse) == 0 {
 		rules.Refuse = DefaultRules().Refuse
 	}
-	if g.refuse, err = parsePatterns(rules.Refuse); err == nil {
+	g.refuse, err = parsePatterns(rules.Refuse)
+	if err == nil {
 		g.allow, err = parsePatterns(rules.Allow)
 	}
 	return err

@@ -74,7 +74,8 @@ func (w *watch) measure(ctx context.Context) {
 		err = figure.validate()
 	}
 	next := *w.latest.Load()
-	if next.err = err; err == nil {
+	next.err = err
+	if err == nil {
 		if figure.Time.IsZero() || figure.Time.After(start) {
 			figure.Time = start
 		}

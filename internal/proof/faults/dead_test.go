@@ -53,7 +53,7 @@ var deadDiskCases = []faultCase{
 		require.NoFileExists(t, recordFile(x.takeBack("shared")), "rebuilt, for the host to fill")
 
 		x.stays(failure.Online, 2*time.Second)
-		require.Equal(t, assignment.NoLeader, x.partition("sole").Leader, "no empty copy stands in")
+		require.Equal(t, assignment.NoLeader, x.partition("sole").Leader, "no empty replacement copy leads")
 		require.NoError(t, x.node.AcceptLoss("sole", 0))
 		require.NoError(t, appendRecord(x.leader(x.node, "sole"), "afresh\n"))
 		x.requireSpared()

@@ -94,7 +94,7 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 		info, err := os.Stat(filepath.Join(x.faulty, "logdirs.reserve"))
 		return err == nil && info.Size() >= space.Watermarks{}.ReserveSize(x.dirStatus().Usage)
 	})
-	// Two probes later, the writes above no longer stand in for one.
+	// Two probes later, the writes above no longer spare the directory a write probe.
 	x.stays(failure.Online, 2*time.Second)
 	return x
 }

@@ -48,7 +48,8 @@ func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
 	// Checking first keeps lock files out of folders that are not Kafka's.
 	metas, err := t.loadOneNode(paths)
 	if err == nil && !dryRun {
-		if b.locks, err = t.lock(paths...); err == nil {
+		b.locks, err = t.lock(paths...)
+		if err == nil {
 			metas, err = t.loadOneNode(paths)
 		}
 	}
@@ -69,7 +70,7 @@ func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
 	}
 	for _, path := range t.otherPaths(paths...) {
 		if d := (&logDir{Dir: layout.Dir{FS: t.FS, Path: path}}); t.serves(path) {
-			d.list, _ = layout.List(d.Dir) // A dead disk does not hold up the others.
+			d.list, _ = layout.List(d.Dir) // A dead disk does not hold up a move between others.
 			_ = t.index(d)                 // Nor does a duplicate that stays where it is.
 			b.bystanders = append(b.bystanders, d)
 		}
@@ -95,7 +96,7 @@ func (t Tool) loadOneNode(paths []string) ([]metaprops.Dir, error) {
 	_, problems := metaprops.Verify(append(t.siblings(paths...), dirs...), t.identity())
 	var reasons []error
 	for _, p := range problems {
-		// Directories from ZooKeeper's days say less, and still hold replicas.
+		// A directory from a ZooKeeper cluster may lack IDs, and still hold replicas.
 		if slices.Contains(paths, p.Path) && !errors.Is(p, metaprops.ErrIncomplete) {
 			reasons = append(reasons, p)
 		}
@@ -125,7 +126,8 @@ func (t Tool) index(d *logDir) (err error) {
 }
 
 func (t Tool) read(d *logDir) (err error) {
-	if d.list, err = layout.List(d.Dir); err == nil {
+	d.list, err = layout.List(d.Dir)
+	if err == nil {
 		err = t.index(d)
 	}
 	if err != nil {
@@ -133,14 +135,16 @@ func (t Tool) read(d *logDir) (err error) {
 	}
 	for i, c := range layout.Checkpoints() {
 		d.offsets[i], _, err = layout.ReadOffsets(d.Dir, c)
-		switch d.damage[i] = err; {
-		case errors.Is(err, disk.ErrTooLarge): // It could not be backed up.
+		d.damage[i] = err
+		switch {
+		case errors.Is(err, disk.ErrTooLarge): // A checkpoint this large could not be backed up.
 			return t.repairFirst(d, i)
 		case err != nil && !isDamage(err):
 			return err
 		}
 	}
-	if d.device, err = t.FS.Device(d.Path); err == nil {
+	d.device, err = t.FS.Device(d.Path)
+	if err == nil {
 		d.usage, err = t.FS.Usage(d.Path)
 	}
 	return errors.WithStack(err)
@@ -227,7 +231,7 @@ func (b *broker) resume(to *logDir, dryRun bool) error {
 }
 
 // rebuilt says whether Kafka derives a file from the segments. It may rewrite
-// those in either copy before it notices the duplicate and gives up.
+// those in either copy before it notices the duplicate and exits.
 func rebuilt(name string) bool {
 	return name == layout.LeaderEpochFile || slices.Contains([]string{".index", ".timeindex", ".txnindex", ".snapshot"}, filepath.Ext(name))
 }
@@ -276,7 +280,7 @@ func (b *broker) finishInterrupted(from, to *logDir, arrived, doubled []Move) er
 	if err := b.carryOffsets(from, to, doubled, false); err != nil {
 		return err
 	}
-	if err := b.retire(from, doubled); err != nil {
+	if err := b.discardSources(from, doubled); err != nil {
 		return err
 	}
 	return b.finish(from, to, arrived)

@@ -43,7 +43,7 @@ func (t Tool) parentOf(d metaprops.Dir) []string {
 		return nil
 	}
 	dir := t.layoutOf(d)
-	list, _ := layout.List(dir) // What cannot be listed is nobody's parent.
+	list, _ := layout.List(dir) // A folder that cannot be listed shows no log directory inside it.
 	copies, named, _ := t.inspect(dir, list.Copies)
 	if len(copies)+len(list.Metadata) > 0 {
 		return nil
@@ -96,7 +96,7 @@ func (t Tool) topicIDs(paths []string, only string) map[string][]dirid.ID {
 	ids := map[string][]dirid.ID{}
 	for _, path := range slices.Concat(paths, t.otherPaths(paths...)) {
 		dir := layout.Dir{FS: t.FS, Path: path}
-		list, _ := layout.List(dir) // A dead disk has no say.
+		list, _ := layout.List(dir) // A dead disk gives no evidence.
 		copies, _, _ := t.inspect(dir, slices.DeleteFunc(list.Copies, func(r layout.Copy) bool {
 			return !r.State.Live() || only != "" && r.Topic != only
 		}))

@@ -136,7 +136,8 @@ type pile struct {
 func newPile(d *logDir, held []Move) *pile {
 	p := &pile{dir: d}
 	for i, m := range held {
-		if p.space += m.space; m.immovable == nil {
+		p.space += m.space
+		if m.immovable == nil {
 			p.movable = append(p.movable, &held[i])
 		}
 	}
@@ -176,7 +177,8 @@ func level(piles []*pile, room room) []Move {
 	var moves []Move
 	for _, p := range piles {
 		for _, m := range p.movable {
-			if m.to = p.dir; m.to != m.from {
+			m.to = p.dir
+			if m.to != m.from {
 				moves = append(moves, *m)
 			}
 		}
@@ -201,11 +203,15 @@ func shift(high, low *pile, room room) bool {
 	above, _ := slices.BinarySearchFunc(high.movable, ideal, func(m *Move, ideal float64) int { return cmp.Compare(float64(m.space), ideal) })
 	for below := above - 1; ; {
 		i := below
-		// One of twice the ideal size would only turn the gap around.
+		// Moving a replica of twice the ideal size would leave the same gap, the
+		// other way round.
 		if miss(above) < min(miss(below), 0.8*ideal) {
 			i = above
 			above++
-		} else if below--; i < 0 {
+		} else {
+			below--
+		}
+		if i < 0 {
 			return false
 		}
 		if m := high.movable[i]; room.admits(*m, low.dir) {

@@ -259,7 +259,8 @@ func (t Tool) PlanDrain(path string, dryRun bool) (*Plan, error) {
 	paths := t.usableDirs(index)
 	return t.plan(paths, dryRun, func(b *broker, p *Plan) (err error) {
 		from := b.dirs[slices.Index(paths, t.Config.LogDirs[index])]
-		if p.Moves, err = b.measureAll(from); err != nil {
+		p.Moves, err = b.measureAll(from)
+		if err != nil {
 			return err
 		}
 		if err := b.spread(from, p.Moves); err != nil {

@@ -42,7 +42,7 @@ func (f *rawFile) full() *os.File {
 func (f *rawFile) Read(p []byte) (int, error) {
 	switch n, err := unix.Read(f.fd, p); {
 	case err != nil:
-		return f.full().Read(p) // It retries, and words the error.
+		return f.full().Read(p) // os.File retries after EINTR, and adds the path to an error.
 	case n == 0 && len(p) > 0:
 		return 0, io.EOF
 	default:
@@ -52,7 +52,8 @@ func (f *rawFile) Read(p []byte) (int, error) {
 
 func (f *rawFile) Close() error {
 	fd := f.fd
-	if f.fd = -1; f.file != nil {
+	f.fd = -1
+	if f.file != nil {
 		return f.file.Close()
 	}
 	return os.NewSyscallError("close", unix.Close(fd))

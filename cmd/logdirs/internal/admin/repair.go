@@ -47,7 +47,8 @@ func (t Tool) repair(path string, fix func(metaprops.Dir, layout.Listing) error)
 	if err != nil {
 		return t.adviseIfFull(path, err)
 	}
-	// A fix finds nothing to do if an earlier run died just before this.
+	// An earlier run may have died just before this sync, and then fix has found
+	// nothing to do and synced nothing.
 	return t.syncDirs(path)
 }
 

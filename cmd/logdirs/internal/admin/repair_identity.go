@@ -53,7 +53,8 @@ func (t Tool) RepairMeta(path string, known MetaRepair) error {
 		theirs, _ := metaprops.Verify(siblings, t.identity())
 		p.ClusterID, p.NodeID = cmp.Or(known.ClusterID, p.ClusterID, theirs.ClusterID), cmp.Or(known.NodeID, p.NodeID, theirs.NodeID)
 		var err error
-		if list.Copies, _, err = t.inspect(t.layoutOf(d), list.Copies); err == nil {
+		list.Copies, _, err = t.inspect(t.layoutOf(d), list.Copies)
+		if err == nil {
 			err = known.checkDirectoryID(d, list, p.ClusterID, homesOf(list.Copies, siblings))
 		}
 		if err != nil {
@@ -66,7 +67,8 @@ func (t Tool) RepairMeta(path string, known MetaRepair) error {
 			return errors.Errorf("whom %s belongs to is not known: give --cluster-id and --node-id, or -c to take them from the other directories", path)
 		}
 		if known.Reidentify {
-			// The others may be next in line, and so far only their IDs matter.
+			// The other directories may be reidentified next, so only a clash of
+			// directory IDs counts against this one.
 			for i := range siblings {
 				siblings[i].Props.ClusterID, siblings[i].Props.NodeID = nil, nil
 			}
@@ -106,7 +108,8 @@ func (known MetaRepair) checkDirectoryID(d metaprops.Dir, list layout.Listing, c
 		return errors.Errorf("%s has no legible directory ID: give its old one with --directory-id; %s", d.Path, hint)
 	}
 	if slices.ContainsFunc(list.Copies, func(r layout.Copy) bool { return r.State.Live() && len(r.Homes) == 0 }) {
-		// Kafka's copies may wait for the right ID, beside some made under the wrong one.
+		// Copies that Kafka made name no home, and may be recorded under another ID.
+		// Those that a node made under the present ID then do not prove it right.
 		homes = slices.DeleteFunc(homes, func(id dirid.ID) bool { return id == old })
 	}
 	switch id := *known.DirectoryID; {
@@ -162,7 +165,8 @@ func (t Tool) RepairNewID(path string) error {
 		}
 		old, dir := d.Props.DirectoryID, t.layoutOf(d)
 		var err error
-		if dir.ID, err = dirid.New(rand.Reader, old); err != nil {
+		dir.ID, err = dirid.New(rand.Reader, old)
+		if err != nil {
 			return err
 		}
 		// Copies that named the old ID would pass for ones moved from there.

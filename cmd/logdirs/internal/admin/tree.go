@@ -235,7 +235,8 @@ func (t Tool) compare(a, b disk.File) error {
 			return err
 		}
 		sizes[i] = info.Size()
-		if parts[i], err = extents(f, sizes[i]); err != nil {
+		parts[i], err = extents(f, sizes[i])
+		if err != nil {
 			return err
 		}
 	}

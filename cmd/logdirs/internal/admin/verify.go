@@ -207,8 +207,9 @@ func (v *verifier) contents(d *verified) {
 	dir := v.layoutOf(d.Dir)
 	v.flaws(filepath.Join(d.Path, metaprops.FileName), d.Quirks, func() string { return v.repairCommand("meta", d.Path) })
 	var err error
-	if d.list, err = layout.List(dir); err != nil {
-		// Otherwise the state says it all.
+	d.list, err = layout.List(dir)
+	if err != nil {
+		// The state of a directory that is not formatted has been reported already.
 		if d.State == metaprops.Formatted || d.State == metaprops.Damaged {
 			v.fileError(&v.Report, d.Path, err, nil)
 		}
@@ -232,7 +233,8 @@ func (v *verifier) contents(d *verified) {
 	if _, _, err := layout.ReadCleanShutdown(dir); err != nil {
 		v.fileError(&v.Report, filepath.Join(d.Path, layout.CleanShutdownFile), err, nil)
 	}
-	if d.journal, err = v.readJournal(d.Path); err != nil {
+	d.journal, err = v.readJournal(d.Path)
+	if err != nil {
 		v.problem(filepath.Join(d.Path, journalFile), err.Error(), "remove the file; any duplicate that the move left is reported here")
 	}
 	v.replicas(d)
@@ -323,7 +325,8 @@ func (v *verifier) devices() {
 			continue
 		}
 		if device, err := v.FS.Device(d.Path); err == nil {
-			if sharers[device] = append(sharers[device], d.Path); len(sharers[device]) == 2 {
+			sharers[device] = append(sharers[device], d.Path)
+			if len(sharers[device]) == 2 {
 				order = append(order, device)
 			}
 		}
