@@ -41,6 +41,8 @@ type Tool struct {
 	workers int
 	// batchBytes is how much a move carries at a time. 0 means a gibibyte.
 	batchBytes int64
+	// fewReplicas is the largest batch whose files are synced one by one. 0 means 16.
+	fewReplicas int
 }
 
 func (t Tool) notef(format string, args ...any) {

@@ -116,17 +116,24 @@ func requireMoved(t *testing.T, m crashtest.Machine) {
 
 func moveOn(m crashtest.Machine) error { return move(toolOn(m)) }
 
+// sweepMove interrupts a move at every step. Verify must then agree with Kafka,
+// and a second run must finish the move.
+func sweepMove(t *testing.T, base crashtest.Machine, work func(crashtest.Machine) error) {
+	crashtest.Sweep(t, base, work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+		report := toolOn(m).Verify(both)
+		require.Equal(t, kafkaStarts(t, m), report.OK, "%v", report)
+		require.NoError(t, work(m))
+		m.RequireDurable(t)
+		requireMoved(t, m)
+	})
+}
+
 func TestMoveLosesNothingAtAnyStep(t *testing.T) {
 	t.Parallel()
 	for name, mounts := range map[string][]string{"rename": {"/m"}, "copy": both} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			crashtest.Sweep(t, crashedBroker(t, mounts...), moveOn, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
-				report := toolOn(m).Verify(both)
-				require.Equal(t, kafkaStarts(t, m), report.OK, "%v", report)
-				require.NoError(t, moveOn(m))
-				requireMoved(t, m)
-			})
+			sweepMove(t, crashedBroker(t, mounts...), moveOn)
 		})
 	}
 }
@@ -143,9 +150,8 @@ func TestMoveInBatches(t *testing.T) {
 }
 
 func TestMoveCopiesWhereARenameIsRefused(t *testing.T) {
-	m := crashedBroker(t, both...)
-	require.NoError(t, move(Tool{FS: memory{m, true}}))
-	requireMoved(t, m)
+	t.Parallel()
+	sweepMove(t, crashedBroker(t, both...), func(m crashtest.Machine) error { return move(Tool{FS: memory{m, true}, workers: 1}) })
 }
 
 func TestMoveFromADiskWithNoRoomForAnything(t *testing.T) {

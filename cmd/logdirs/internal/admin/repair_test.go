@@ -44,6 +44,7 @@ func TestRepairsSurviveAnyInterruption(t *testing.T) {
 			}
 			crashtest.Sweep(t, base, work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
 				require.NoError(t, work(m))
+				m.RequireDurable(t)
 				m.PowerCut()
 				require.Empty(t, toolOn(m).Verify(both).Problems)
 				files := crashtest.Files(t, m, target)

@@ -209,7 +209,7 @@ func (v *verifier) contents(d *verified) {
 	var err error
 	d.list, err = layout.List(dir)
 	if err != nil {
-		// The state of a directory that is not formatted has been reported already.
+		// A directory that is missing or unreadable has been reported as such already.
 		if d.State == metaprops.Formatted || d.State == metaprops.Damaged {
 			v.fileError(&v.Report, d.Path, err, nil)
 		}
