@@ -5,10 +5,14 @@ run:
 
 linters:
   default: standard
-  enable: [depguard, errorlint, exhaustive, misspell, nolintlint, revive, unconvert, unparam]
+  enable: [depguard, errorlint, exhaustive, forbidigo, misspell, nolintlint, revive, unconvert, unparam]
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - pattern: ^\w+\.Skip(f|Now)?$
+          msg: a test that cannot make its fault or start Kafka must fail
     depguard:
       rules:
         # Embedding the library must not pull in a wire client, a store or a
@@ -39,6 +43,10 @@ linters:
               desc: it registers global flags
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Elsewhere a skip is rapid's, or spares a system that has no symbolic links.
+      - linters: [forbidigo]
+        path-except: (^|/)(internal/proof|examples/broker|kraft|controller/(local|quorum))/|_(faults|kafka)_test\.go$
 
 formatters:
   enable: [gofmt]

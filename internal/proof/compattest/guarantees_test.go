@@ -18,7 +18,7 @@ type scenario struct {
 // Kafka's default settings, which include eligible leader replicas.
 func TestGuaranteesUnderKafkasController(t *testing.T) {
 	if !kafkatest.AtLeast(4, 1) {
-		t.Skip("eligible leader replicas are on by default from Kafka 4.1")
+		t.Skip("eligible leader replicas are on by default from Kafka 4.1") //nolint:forbidigo // Only KAFKA_VERSION selects an older one.
 	}
 	// The scenarios mostly wait for Kafka's timeouts, so all run at once, whatever
 	// -parallel says.

@@ -22,10 +22,7 @@ func forbidRename(t *testing.T, folder string) (allow func()) {
 	require.NoError(t, err)
 	t.Cleanup(func() { f.Close() })
 	setFlags := func(flags int) error { return unix.IoctlSetPointerInt(int(f.Fd()), unix.FS_IOC_SETFLAGS, flags) }
-	if os.Geteuid() != 0 {
-		t.Skip("only root can mark a folder append-only")
-	}
-	require.NoError(t, setFlags(appendOnly))
+	require.NoError(t, setFlags(appendOnly), "only root can mark a folder append-only")
 	return func() { require.NoError(t, setFlags(0)) }
 }
 

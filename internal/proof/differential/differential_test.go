@@ -70,7 +70,7 @@ type run struct {
 
 func TestControllerAgreesWithKafkas(t *testing.T) {
 	if !kafkatest.AtLeast(4, 4) {
-		t.Skip("the differences are those from Kafka 4.4")
+		t.Skip("the differences are those from Kafka 4.4") //nolint:forbidigo // Only KAFKA_VERSION selects an older one.
 	}
 	r := &run{t: t, kafka: newTheirs(t), seen: map[string]int{}, kinds: map[string]int{}}
 	sequences := 0
