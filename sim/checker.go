@@ -26,6 +26,7 @@ const (
 	G5 Guarantee = "G5 (no silent loss)"
 	G6 Guarantee = "G6 (convergence)"
 	G7 Guarantee = "G7 (identity is durable)"
+	G8 Guarantee = "G8 (committed means kept)"
 )
 
 // Violation is a broken guarantee.
@@ -89,6 +90,8 @@ type seat struct {
 	// knows of any.
 	leadEpoch int32
 	knows     bool
+	// destroyed holds the complete copies that steps have taken away.
+	destroyed []logEnd
 }
 
 type brokerTruth struct {
@@ -153,6 +156,12 @@ func (c *Checker) observe(e *Event) error {
 		delete(c.ops, e.Op)
 	case Acknowledged:
 		c.acknowledged(e)
+	case Destroyed:
+		c.destroyed(e)
+	case Searched:
+		c.searched(e)
+	case Healed:
+		c.healed()
 	case LossAccepted:
 		if p := c.partitions[e.Key]; p != nil {
 			p.acked, p.lossEpoch = 0, p.LeaderEpoch

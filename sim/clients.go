@@ -9,7 +9,7 @@ import (
 // clients write to partitions at random.
 type clients struct {
 	rate    int // writes a second
-	writing bool
+	changes int // counts changes of the rate, each of which ends the writes at the old one
 	tended  []tended
 	// unproven holds the partitions that have yet to take a write, while healing.
 	unproven map[assignment.Key]bool
@@ -17,29 +17,39 @@ type clients struct {
 
 func (cl *clients) acknowledged(key assignment.Key) { delete(cl.unproven, key) }
 
-func (c *Cluster) setWriteRate(rate int) {
-	if c.clients.rate = rate; c.clients.writing {
-		return
+// setWriteRate takes effect at once, with a write.
+func (c *Cluster) setWriteRate(rate int) reason {
+	if rate == c.clients.rate {
+		return alreadySo
 	}
+	c.clients.rate = rate
+	c.clients.changes++
+	changes := c.clients.changes
 	var write func()
 	write = func() {
-		if c.clients.writing = c.clients.rate > 0; !c.clients.writing {
-			return
+		if rate > 0 && changes == c.clients.changes {
+			c.writeAtRandom()
+			c.after(time.Second/time.Duration(rate), write)
 		}
-		if live := c.checker.live(); len(live) > 0 {
-			p := live[c.rand.IntN(len(live))]
-			to := p.Leader
-			if c.chance(10) { // a client with old metadata, which may find a deposed leader
-				to = p.Replicas[c.rand.IntN(len(p.Replicas))]
-			}
-			if r := c.replica(to, p.Key); r == nil || r.Leader != to {
-				to = p.Leader
-			}
-			c.writeTo(to, p.Key)
-		}
-		c.after(time.Second/time.Duration(c.clients.rate), write)
 	}
 	write()
+	return applied
+}
+
+func (c *Cluster) writeAtRandom() {
+	live := c.checker.live()
+	if len(live) == 0 {
+		return
+	}
+	p := live[c.rand.IntN(len(live))]
+	to := p.Leader
+	if c.chance(10) { // This client has old metadata, and may find a deposed leader.
+		to = p.Replicas[c.rand.IntN(len(p.Replicas))]
+	}
+	if r := c.replica(to, p.Key); r == nil || r.Leader != to {
+		to = p.Leader
+	}
+	c.writeTo(to, p.Key)
 }
 
 func (c *Cluster) writeTo(broker int32, key assignment.Key) {

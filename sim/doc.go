@@ -1,5 +1,5 @@
 // Package sim runs a cluster of brokers on a fake clock, network and disks,
-// breaks things, and checks the guarantees G1 to G7 as it goes.
+// breaks things, and checks the guarantees G1 to G8 as it goes.
 //
 // By default it runs this library's own broker and controller, the very code of
 // logdirs.Node and controller/local. A [System] swaps in your own. Either way

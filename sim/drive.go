@@ -60,6 +60,7 @@ type injection struct {
 func (s *slot) newDrive(name string, mem *memdisk.Disk) *drive {
 	d := &drive{name: name, mem: mem, owner: s.machine}
 	mem.Hook = d.hook
+	s.machine.made = append(s.machine.made, d)
 	return d
 }
 
@@ -116,16 +117,18 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 			return errDead
 		}
 	}
-	if op == memdisk.OpClose || d.healthy() {
+	if op == memdisk.OpClose {
 		return nil
 	}
-	if d.hangs(op, name) {
-		if d.suspend(); p.dead {
+	if d.hang != hangNone && d.hangs(op, name) {
+		d.suspend()
+		if p.dead {
 			return errDead
 		}
 	}
 	errno, fault := d.errno(op)
 	if errno == 0 {
+		d.watchRemoval(op, name)
 		return nil
 	}
 	m.cluster.fired[fault]++

@@ -72,6 +72,15 @@ const (
 	LossAccepted EventKind = "loss accepted"
 	// MovedByHand: an operator moved Broker's copy of Key to Disk by hand.
 	MovedByHand EventKind = "moved by hand"
+
+	// Destroyed: a fault or an operator took away Broker's copy of Key on Disk, which
+	// held Log. A power cut is not one of these: it must spare what was synced.
+	Destroyed EventKind = "destroyed"
+	// Searched: of the current copies of Key on all of Broker's disks, the best holds
+	// Log. Text is the occasion, such as "after a power cut".
+	Searched EventKind = "searched"
+	// Healed: every fault has ended, and the cluster has converged.
+	Healed EventKind = "healed"
 )
 
 // Event is something that happened. A trace is a run's events in order.
@@ -112,7 +121,7 @@ func (e Event) String() string {
 	add(e.ID != dirid.ID{}, "id=%s", e.ID)
 	add(e.Key != assignment.Key{}, "partition=%s-%d", e.Key.TopicID, e.Key.Index)
 	add(e.Op != 0, "op=%d", e.Op)
-	add(len(e.Log) > 0, "records=%d", e.Offset+int64(len(e.Log)))
+	add(len(e.Log) > 0 || e.Offset > 0, "records=%d", e.Offset+int64(len(e.Log)))
 	add(e.Text != "", "%q", e.Text)
 	if r := e.Registration; r != nil {
 		add(true, "register dirs=%v", r.Dirs)

@@ -8,7 +8,8 @@ import (
 )
 
 // Generate returns the scenario of a seed. The seed picks the cluster's shape,
-// which faults occur, and how they follow each other. It ends by healing.
+// which faults occur, and how densely faults and writes follow each other.
+// It ends by healing.
 func Generate(seed uint64) *Scenario {
 	choose := rand.New(rand.NewPCG(seed, 0)).IntN
 	g := plot.New(choose)
@@ -17,7 +18,7 @@ func Generate(seed uint64) *Scenario {
 		lines = append(lines, g.Next(choose)...)
 	}
 	s := &Scenario{shape: Shape{Brokers: g.Brokers, Dirs: g.Dirs, NoIDs: g.NoIDs, Seed: seed}}
-	for _, line := range append(lines, "heal") {
+	for _, line := range append(lines, g.Heal()...) {
 		next, err := parseStep(line, s.shape)
 		if err != nil {
 			panic(fmt.Sprintf("sim: generated the bad step %q: %v", line, err))

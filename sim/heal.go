@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk/layout"
 )
 
 // patience is how long a cluster gets to converge. It outlasts the longest hold
 // of a directory that has stalled again and again.
 const patience = 10 * time.Minute
 
-// heal ends every fault, does what an operator would, and checks G6. Disks that
-// were thrown away, and folders that were deleted, stay gone.
+// heal ends every fault, does what an operator would, and checks G6 and G8. Disks
+// that were thrown away, and folders that were deleted, stay gone.
 func (c *Cluster) heal() {
 	c.setController("resume")
 	for _, m := range c.machines {
@@ -51,12 +52,20 @@ func (c *Cluster) heal() {
 			}
 		}
 		c.run(100 * time.Millisecond)
-		if err = c.converged(); err == nil {
+		err = c.converged()
+		if err == nil {
 			break
 		}
 	}
 	c.clients.unproven = nil
+	// Lost records are the graver fault, and often why the cluster did not converge.
+	for _, m := range c.machines {
+		m.searchAll("after healing")
+	}
 	c.fail(err)
+	if c.Err() == nil {
+		c.emit(&Event{Kind: Healed})
+	}
 }
 
 // nurse starts a broker, and puts each of its disks that is out back into service.
@@ -92,6 +101,11 @@ func (c *Cluster) converged() error {
 		for _, s := range m.slots {
 			if !c.inService(s.disk) {
 				return c.checker.unconverged("%s is not back in service", s.disk.name)
+			}
+			for _, f := range s.disk.folders() {
+				if f.State == layout.Future {
+					return c.checker.unconverged("%s still holds the unfinished target of a move of %s", s.disk.name, f.TopicPartition())
+				}
 			}
 		}
 	}

@@ -20,6 +20,7 @@ type machine struct {
 	id      int32
 	fs      *memdisk.FS
 	slots   []*slot
+	made    []*drive // every disk that was made for it
 	process *Process // nil while none runs
 	job     *job     // the suspendable work that is running
 	link    link
@@ -141,6 +142,14 @@ func (m *machine) bury(p *Process, powerLoss bool) {
 	m.process, p.broker, p.replicas = nil, nil, nil
 	m.link.update(m)
 	m.identify()
+	if powerLoss {
+		for _, s := range m.slots {
+			if s.disk.owner != m {
+				s.disk.owner.searchAll("after a power cut")
+			}
+		}
+		m.searchAll("after a power cut")
+	}
 }
 
 // releaseStuck lets the stuck work of a dead process run into errors.

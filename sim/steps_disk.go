@@ -119,6 +119,9 @@ func (c *Cluster) blank(s *slot, _ *args) reason {
 	}
 	c.fired[faultBlank]++
 	s.machine.identify()
+	for _, p := range c.checker.broker(s.machine.id).held() {
+		old.destroying(p)
+	}
 	s.changes++
 	s.machine.blanks++
 	s.insert(s.newDrive(fmt.Sprintf("%s.new%d", s.name, s.machine.blanks), memdisk.NewDisk()))
@@ -303,7 +306,8 @@ func (c *Cluster) moveByHand(from *slot, a *args) reason {
 // erase leaves out what no broker can detect: an older folder of Kafka's would pass
 // for this one, moved by hand.
 func (c *Cluster) erase(s *slot, a *args) reason {
-	name := c.partition(a.disks[0].holding).Name()
+	p := c.partition(a.disks[0].holding)
+	name := p.Name()
 	for _, other := range s.machine.slots {
 		if other != s && slices.ContainsFunc(other.disk.folders(), func(f layout.Copy) bool { return f.Name == name && len(f.Homes) == 0 }) {
 			return because("%s has an older copy without a home", other.disk.name)
@@ -311,6 +315,7 @@ func (c *Cluster) erase(s *slot, a *args) reason {
 	}
 	c.fired[faultErase]++
 	s.machine.kill(false)
+	s.disk.destroying(p)
 	c.fail(erase(s.disk, "/"+name))
 	return applied
 }

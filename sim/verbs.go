@@ -20,11 +20,7 @@ type action func(*Cluster, *args) reason
 func verbs() []verb {
 	return []verb{
 		{"run DURATION", always(func(c *Cluster, a *args) { c.run(a.duration) })},
-		{"writes NUMBER", func(c *Cluster, a *args) reason {
-			before := c.clients.rate
-			c.setWriteRate(a.number)
-			return unless(a.number != before, alreadySo)
-		}},
+		{"writes NUMBER", func(c *Cluster, a *args) reason { return c.setWriteRate(a.number) }},
 		{"write PARTITION", onPartition((*Cluster).writeOnce)},
 		{"show [partitions|brokers|disks]", always((*Cluster).show)},
 		{"heal", always(func(c *Cluster, _ *args) { c.heal() })},
@@ -87,9 +83,7 @@ func verbs() []verb {
 			return c.count(faultMove, op.Move(p.Key, c.machine(a.broker).slots[a.target].path))
 		})},
 		{"cancel REPLICA", onReplica(func(_ *Cluster, op Operator, p *partitionTruth, _ *args) error { return op.CancelMove(p.Key) })},
-		{"discard REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) error {
-			return c.count(faultDiscard, op.Discard(p.Key))
-		})},
+		{"discard REPLICA", onReplica((*Cluster).discard)},
 		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) error {
 			err := op.AcceptLoss(p.Key)
 			if err == nil {
@@ -266,6 +260,17 @@ func (c *Cluster) elect(p *partitionTruth, a *args) reason {
 			c.lossAccepted(p)
 		}
 	})
+}
+
+// discard counts as destroying the copy, since the host has found it corrupt.
+func (c *Cluster) discard(op Operator, p *partitionTruth, a *args) error {
+	err := c.count(faultDiscard, op.Discard(p.Key))
+	if err == nil {
+		for _, d := range c.machine(a.broker).drives() {
+			d.destroying(p)
+		}
+	}
+	return err
 }
 
 func (c *Cluster) lossAccepted(p *partitionTruth) {

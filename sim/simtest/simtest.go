@@ -87,7 +87,7 @@ func Check(t rapid.TB, sys sim.System) {
 		t.Repeat(map[string]func(*rapid.T){
 			"disturb": func(t *rapid.T) { play(t, g.Next(chooser(t))...) },
 		})
-		play(t, "heal")
+		play(t, g.Heal()...)
 	})
 }
 

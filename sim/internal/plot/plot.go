@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/logdirs/logdirs/disk/memdisk"
 )
@@ -16,6 +17,11 @@ type Generator struct {
 	// The cluster that the steps are for.
 	Brokers, Dirs int
 	NoIDs         bool
+
+	// dense runs have one partition, busy clients, and milliseconds between faults.
+	// They find races, and the others find what needs timeouts or many replicas.
+	dense bool
+	rate  int // writes a second
 
 	mix    []string
 	setup  []string
@@ -93,7 +99,14 @@ func plots() []string {
 	}
 }
 
-// New picks a cluster's shape and its mix of faults.
+// The write rates of a dense run. It slows down for long waits, in which more
+// writes would cost much and find nothing.
+const (
+	denseRate = 200
+	restRate  = 4
+)
+
+// New picks a cluster's shape, its density and its mix of faults.
 func New(choose func(n int) int) *Generator {
 	g := &Generator{choose: choose}
 	g.Brokers, g.Dirs, g.NoIDs = []int{3, 2, 3, 1, 4, 5}[choose(6)], []int{2, 3, 2, 1, 4}[choose(5)], choose(10) == 9
@@ -102,11 +115,17 @@ func New(choose func(n int) int) *Generator {
 	for range []int{3, 5, 8, 15, len(all)}[choose(5)] {
 		g.mix = append(g.mix, all[choose(len(all))])
 	}
-	g.setup = []string{fmt.Sprintf("writes %d", []int{2, 5, 20}[choose(3)])}
-	for _, topic := range []string{"a", "b"}[:1+choose(2)] {
-		g.setup = append(g.setup, g.create(topic))
+	g.rate = []int{2, 5, 20, denseRate, denseRate}[choose(5)]
+	g.dense = g.rate == denseRate
+	g.setup = []string{g.fill("writes $rate"), g.create("a")}
+	if g.dense {
+		g.setup = append(g.setup, g.pick("run 50ms", "run 3ms"))
+	} else {
+		if choose(2) == 1 {
+			g.setup = append(g.setup, g.create("b"))
+		}
+		g.setup = append(g.setup, g.pick("run 2s", "run 3ms"))
 	}
-	g.setup = append(g.setup, g.pick("run 2s", "run 3ms"))
 	g.aim()
 	return g
 }
@@ -116,7 +135,8 @@ func (g *Generator) Setup() []string { return slices.Clone(g.setup) }
 
 // Next returns some more steps.
 func (g *Generator) Next(choose func(n int) int) []string {
-	if g.choose = choose; choose(4) == 3 {
+	g.choose = choose
+	if choose(4) == 3 {
 		g.aim()
 	}
 	var steps []string
@@ -132,29 +152,60 @@ func (g *Generator) Next(choose func(n int) int) []string {
 		}
 		steps = append(steps, g.fill(part))
 	}
+	steps = append(steps, g.fill("$wait"))
 	// Without this, many runs would spend most of their time with every disk dead.
-	if choose(6) == 5 {
-		return append(steps, g.fill("$wait"), "heal")
+	if choose(6) == 5 || g.dense && choose(4) == 3 {
+		steps = append(steps, "heal")
 	}
-	return append(steps, g.fill("$wait"))
+	return g.paced(steps)
+}
+
+// Heal returns the steps that end a run.
+func (g *Generator) Heal() []string { return g.paced([]string{"heal"}) }
+
+// paced slows the clients of a dense run down for the steps that take long.
+func (g *Generator) paced(steps []string) []string {
+	if !g.dense {
+		return steps
+	}
+	var paced []string
+	for _, step := range steps {
+		wait, err := time.ParseDuration(strings.TrimPrefix(step, "run "))
+		if step == "heal" || err == nil && wait >= time.Second {
+			paced = append(paced, "run 20ms", fmt.Sprint("writes ", restRate), step, fmt.Sprint("writes ", denseRate))
+		} else {
+			paced = append(paced, step)
+		}
+	}
+	return paced
 }
 
 func (g *Generator) aim() {
 	g.broker, g.dir = 1+g.choose(g.Brokers), g.choose(g.Dirs)
-	g.partition = g.pick("a-0", "a-1", "b-0")
+	g.partition = "a-0"
+	if !g.dense {
+		g.partition = g.pick("a-0", "a-1", "b-0")
+	}
 }
 
 func (g *Generator) pick(among ...string) string { return among[g.choose(len(among))] }
 
 func (g *Generator) create(topic string) string {
-	return fmt.Sprintf("create %s partitions=%d rf=%d", topic, 1+g.choose(4), min(g.Brokers, []int{3, 2, 1, 2}[g.choose(4)]))
+	partitions := 1
+	if g.dense {
+		topic = "a"
+	} else {
+		partitions += g.choose(4)
+	}
+	return fmt.Sprintf("create %s partitions=%d rf=%d", topic, partitions, min(g.Brokers, []int{3, 2, 1, 2}[g.choose(4)]))
 }
 
 func (g *Generator) fill(step string) string {
 	var b strings.Builder
 	for {
 		before, after, found := strings.Cut(step, "$")
-		if b.WriteString(before); !found {
+		b.WriteString(before)
+		if !found {
 			return strings.TrimSpace(b.String())
 		}
 		step = strings.TrimLeft(after, "abcdefghijklmnopqrstuvwxyz")
@@ -191,7 +242,12 @@ func (g *Generator) value(name string) string {
 			names[i] = broker(1 + (first+i)%g.Brokers)
 		}
 		return strings.Join(names, ",")
+	case "rate":
+		return fmt.Sprint(g.rate)
 	case "wait":
+		if g.dense && g.choose(5) < 4 {
+			return fmt.Sprintf("run %dms", 1+g.choose(1<<g.choose(7)))
+		}
 		return "run " + g.pick("1s", "10ms", "300ms", "3s", "6s", "12s", "15s", "28s", "45s")
 	case "blink":
 		return fmt.Sprintf("run %dms", 1+g.choose(16))
