@@ -13,6 +13,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -20,6 +21,9 @@ import (
 	"github.com/logdirs/logdirs/internal/paths"
 	"github.com/logdirs/logdirs/metaprops"
 )
+
+// Layout arranges replicas inside a log directory. [layout.Layout] says what one must do.
+type Layout = layout.Layout
 
 // Config holds a node's settings. Only LogDirs and Controller are required. A
 // setting that Kafka has too carries its name and, if left zero, its default.
@@ -209,7 +213,7 @@ func (cfg Config) validate() error {
 	return cfg.Watermarks.Validate()
 }
 
-func (cfg Config) core(notify func()) (core.Config, error) {
+func (cfg Config) core(host core.Host, notify func()) (core.Config, error) {
 	incarnation, err := dirid.NewV4(rand.Reader)
 	return core.Config{
 		Self: heartbeat.Registration{
@@ -231,6 +235,7 @@ func (cfg Config) core(notify func()) (core.Config, error) {
 		Placement:           cfg.Placement,
 		Classify:            cfg.Classify,
 		Random:              rand.Reader,
+		Host:                host,
 		Notify:              notify,
 	}, err
 }

@@ -36,7 +36,7 @@ func (n *Node) ReplaceDir(ctx context.Context, path string) error {
 	return errors.WithMessagef(err, "replace %s", path)
 }
 
-// RetireDir gives up a directory that is offline, or online and drained. Each of
+// RetireDir takes out a directory that is offline, or online and drained. Each of
 // its replicas is rebuilt elsewhere on this node while another broker leads it;
 // a sole copy waits for [Node.AcceptLoss]. Nothing on the disk is touched. Take
 // it out of Config.LogDirs for the next start as well.

@@ -23,8 +23,8 @@ import (
 var layers = [][]string{
 	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/paths", "internal/textfile"},
 	{"disk/layout", "disk/space", "disk/memdisk", "heartbeat"},
-	{"metaprops", "failure", "assignment", "disk/space/guard"},
-	{"replication", "controller/internal/wire"},
+	{"metaprops", "assignment", "disk/space/guard"},
+	{"failure", "replication", "controller/internal/wire"},
 	{"controller", "internal/core/..."},
 	{".", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
 	{"controller/local", "controller/quorum", "kraft/...", "sim"},

@@ -25,15 +25,16 @@ type Node struct {
 	cfg Config
 	log *slog.Logger
 
-	// One goroutine owns the core and the three fields after it. Others reach them
+	// One goroutine owns the core and the four fields after it. Others reach them
 	// by the inbox.
 	core    *core.Core
+	news    news
 	budgets map[dirid.ID]*space.Budget
 	replies []func()
 	revise  bool // a directory has changed since reviseReasons last ran
 	inbox   chan func()
 	updates chan assignment.Update
-	nudged  chan struct{}
+	woken   chan struct{}
 	mail    mailbox
 
 	// mu guards what lookups read: the core's view and the fields below.
@@ -74,7 +75,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		budgets:   map[dirid.ID]*space.Budget{},
 		inbox:     make(chan func()),
 		updates:   make(chan assignment.Update),
-		nudged:    make(chan struct{}, 1),
+		woken:     make(chan struct{}, 1),
 		mail:      mailbox{posted: make(chan struct{}, 1)},
 		replicas:  map[assignment.Key]holding{},
 		proposals: map[assignment.Key]unanswered{},
@@ -84,7 +85,8 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		exited:    make(chan struct{}),
 		delivered: make(chan struct{}),
 	}
-	settings, err := cfg.core(func() { signal(n.nudged) })
+	n.news.node = n
+	settings, err := cfg.core(&n.news, func() { signal(n.woken) })
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +133,7 @@ func (n *Node) run() {
 				n.send(func() { n.core.Finish(task) })
 			}()
 		}
-		n.publish(effects.Events)
+		n.publish()
 		if !n.core.Busy() {
 			n.reviseReasons()
 			for _, reply := range n.replies {
@@ -158,7 +160,7 @@ func (n *Node) run() {
 			n.mu.Lock()
 			n.core.Metadata(u)
 			n.mu.Unlock()
-		case <-n.nudged:
+		case <-n.woken:
 		case <-timer.C:
 		}
 	}
@@ -220,7 +222,7 @@ func (n *Node) Err() error { return context.Cause(n.session) }
 // unlocks its directories. It returns the reason if the node had stopped by
 // itself, and otherwise nil.
 //
-// It gives up on a controller after Config.BrokerSessionTimeout at most, and on
+// It stops waiting for a controller after Config.BrokerSessionTimeout at most, and for
 // a hung disk or callback after a second. A directory stays locked for as long
 // as an operation is stuck in it.
 func (n *Node) Close() error { return n.close(n.cfg.BrokerSessionTimeout) }

@@ -47,17 +47,17 @@ func (r *Replica) Partition() assignment.Partition { return *r.partition.Load() 
 //
 // One call that lasts Config.StallTimeout stalls the directory. So split long
 // work, and do not wait for the network inside io.
-func (r *Replica) Write(io func() error) error { return r.copy.Handle.Do(failure.Write, io) }
+func (r *Replica) Write(io func() error) error { return r.copy.Do(failure.Write, io) }
 
 // Read is like [Replica.Write] for reading, which a full directory admits too.
-func (r *Replica) Read(io func() error) error { return r.copy.Handle.Do(failure.Read, io) }
+func (r *Replica) Read(io func() error) error { return r.copy.Do(failure.Read, io) }
 
 // Reclaim is like [Replica.Write] for freeing space: deleting old segments, and
 // the small checkpoints that go with that. A full directory admits it. The end of
 // a move refuses it, as it does writes.
-func (r *Replica) Reclaim(io func() error) error { return r.copy.Handle.Do(failure.Reclaim, io) }
+func (r *Replica) Reclaim(io func() error) error { return r.copy.Do(failure.Reclaim, io) }
 
-// Discard gives up a copy whose records the host has found corrupt. The replica
+// Discard sets aside a copy whose records the host has found corrupt. The replica
 // ends at once, and leaves the ISR and its leadership. The host gets [Offline]
 // with cause, and [Created] once another broker leads and can fill a new copy. A
 // sole in-sync copy waits for an unclean election or [Node.AcceptLoss].
@@ -74,7 +74,7 @@ func (r *Replica) Discard(ctx context.Context, cause error) error {
 var errNoCause = errors.New("no cause given")
 
 // Err returns why the replica has ended, or nil.
-func (r *Replica) Err() error { return r.copy.Handle.Err() }
+func (r *Replica) Err() error { return r.copy.Err() }
 
 // Acquire takes n bytes from the directory's budget for pending writes, which
 // bounds the memory that a slow disk can tie up. Call it before buffering a

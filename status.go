@@ -79,22 +79,21 @@ type ReplicaStatus struct {
 // Status returns a snapshot. It touches no disk.
 func (n *Node) Status() Status {
 	s := Status{NodeID: n.cfg.NodeID, Phase: heartbeat.Stopped, Epoch: -1, MetadataOffset: -1}
-	var replicas []core.ReplicaStatus
-	_ = n.do(func() error { // it fails only if the node has stopped, as Err says
+	s.Replicas = []ReplicaStatus{}
+	_ = n.do(func() error { // It fails only if the node has stopped, as Err says.
 		c := n.core
 		s.ClusterID, s.Phase, s.Epoch, s.MetadataOffset = c.ClusterID(), c.Phase(), c.Epoch(), c.View().Offset()
 		s.QueuedAssignments, s.QueuedSince = c.Queue()
-		s.ControllerErr, replicas = c.ControllerErr(), c.Replicas()
+		s.ControllerErr = c.ControllerErr()
 		for _, d := range c.Dirs() {
-			d.PendingBytes = n.budget(d.ID).Pending()
-			s.Dirs = append(s.Dirs, DirStatus(d))
+			s.Dirs = append(s.Dirs, n.dirStatus(d))
+		}
+		s.Replicas = slices.Grow(s.Replicas, len(c.Replicas()))
+		for _, r := range c.Replicas() {
+			s.Replicas = append(s.Replicas, n.replicaStatus(r))
 		}
 		return nil
 	})
-	s.Replicas = make([]ReplicaStatus, len(replicas))
-	for i, r := range replicas {
-		s.Replicas[i] = ReplicaStatus(r)
-	}
 	slices.SortFunc(s.Replicas, func(a, b ReplicaStatus) int {
 		return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
 	})
@@ -102,6 +101,30 @@ func (n *Node) Status() Status {
 		s.ControllerErr = *err
 	}
 	s.Err = n.Err()
+	return s
+}
+
+func (n *Node) dirStatus(d *core.Dir) DirStatus {
+	s := DirStatus{
+		Path: d.Path(), ID: d.ID(), Cordoned: d.Cordoned(), Retired: d.Retired(), Usage: d.Usage(),
+		PendingBytes: n.budget(d.ID()).Pending(), Deadline: n.core.Deadline(d),
+	}
+	s.State, s.Err = d.State()
+	s.Replicas, s.Strays, s.Deleting = d.Folders()
+	return s
+}
+
+func (n *Node) replicaStatus(r *core.Replica) ReplicaStatus {
+	s := ReplicaStatus{Partition: r.Partition()}
+	if d := n.core.Holder(r); d != nil {
+		s.Dir = d.Path()
+	}
+	if n.core.OpenCopy(s.Partition.Key) == nil {
+		s.Err = n.core.Unavailable(s.Partition.Key)
+	}
+	if m := r.Move(); m != nil {
+		s.MovingTo, s.MoveStart = m.Target, m.Began
+	}
 	return s
 }
 

@@ -8,17 +8,20 @@ import (
 
 // choose settles which copy is in use, if any.
 func (r *Replica) choose(f *facts) {
-	if r.Dir != (dirid.ID{}) && r.stays(f) {
+	// An operator's empty election clears the recorded directory, to start afresh.
+	reset := r.has(wasAssigned) && f.recorded == dirid.Unknown
+	r.history &^= wasAssigned
+	if f.recorded != dirid.Unknown {
+		r.history |= wasAssigned
+	}
+	if r.state >= Original && !reset && r.stays(f) {
 		return
 	}
-	r.Dir, r.standIn, r.refilling, r.barrier = r.rightful(f), false, false, 0
-	if r.Dir != (dirid.ID{}) && (f.usable(r.Dir) != nil || !r.movesOn(f)) {
-		r.New = false
-		return
-	}
-	r.Dir = dirid.ID{}
-	if c := r.usable(f); c != nil && (r.New || r.replaceable(f)) {
-		r.Dir, r.standIn, r.New = c.Dir, !r.New, false
+	r.release()
+	if dir, found := r.original(f); found && r.worthKeeping(f, dir) {
+		r.use(dir, Original)
+	} else if c := r.anyUsable(f); c != nil && (r.state == New || r.replaceable(f)) {
+		r.adopt(c.Dir)
 	}
 }
 
@@ -26,65 +29,66 @@ func (r *Replica) choose(f *facts) {
 // than metadata that may lag behind its own reports.
 func (r *Replica) stays(f *facts) bool {
 	switch {
-	case !slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Dir == r.Dir }):
+	case r.indexOf(r.dir) < 0:
 		return false
-	case r.standIn && f.at(r.Dir):
-		// Choosing afresh would take the stand-in for the recorded copy.
-		return f.usable(r.Dir) != nil || !r.movesOn(f)
-	case r.standIn:
-		return f.usable(r.Dir) != nil && (r.replaceable(f) || r.refilling && f.inSync)
+	case r.state.Replacing() && !f.at(r.dir):
+		// A replacement is dropped when it is no longer allowed. That does not apply if the
+		// metadata points at its directory: choosing afresh would take it for the original.
+		return f.usable(r.dir) != nil && (r.replaceable(f) || r.state == Refilling && f.inSync)
 	}
-	return f.usable(r.Dir) != nil || !r.movesOn(f)
+	return r.worthKeeping(f, r.dir)
 }
 
-// movesOn reports whether a copy in an offline directory gets a successor.
-func (r *Replica) movesOn(f *facts) bool {
-	return r.creatable(f) || r.replaceable(f) && r.usable(f) != nil
+// worthKeeping reports whether the copy in dir is usable, or else has to be waited for
+// because nothing can replace it.
+func (r *Replica) worthKeeping(f *facts, dir dirid.ID) bool {
+	replacement := func() bool { return r.creatable(f) || r.replaceable(f) && r.anyUsable(f) != nil }
+	return f.usable(dir) != nil || !replacement()
 }
 
-// rightful returns the directory of the copy that the metadata means, or zero.
-func (r *Replica) rightful(f *facts) dirid.ID {
+// original returns the directory of the copy that the metadata means, if there is one.
+func (r *Replica) original(f *facts) (dirid.ID, bool) {
 	if f.recorded.Reserved() {
 		// The broker records a copy before it writes to it, so one that it made
 		// itself holds nothing which the metadata vouches for.
 		switch foreign := r.foreign(f); {
 		case len(foreign) == 1:
-			return foreign[0].Dir
-		case len(foreign) == 0 && f.recorded != dirid.Lost && r.usable(f) != nil:
-			return r.usable(f).Dir
+			return foreign[0].Dir, true
+		case len(foreign) == 0 && f.recorded != dirid.Lost && r.anyUsable(f) != nil:
+			return r.anyUsable(f).Dir, true
 		}
-		return dirid.ID{}
+		return dirid.ID{}, false
 	}
 	// A copy elsewhere may be a leftover from before the replica was rebuilt. It
-	// counts only if the recorded directory is in plain sight and lacks it, or if
+	// counts only if the recorded directory is usable and lacks the replica, or if
 	// a tool noted the move by adding the new home to the old.
 	lacking := f.usable(f.recorded) != nil || f.usable(Shadow(f.recorded)) != nil
-	var moved, unmarked []Copy
-	for _, c := range r.Copies {
+	var moved, homeless []Copy
+	for _, c := range r.copies {
 		switch {
 		case f.at(c.Dir):
-			return c.Dir
+			return c.Dir, true
 		case f.usable(c.Dir) == nil:
 		case slices.ContainsFunc(c.Homes, f.at) && (lacking || slices.Contains(c.Homes, c.Dir)):
 			moved = append(moved, c)
-		case len(c.Homes) == 0 && lacking && !r.Homed && !r.Discarded:
-			unmarked = append(unmarked, c)
+		case len(c.Homes) == 0 && lacking && !r.has(hadHome) && r.state != Discarded:
+			homeless = append(homeless, c)
 		}
 	}
 	if moved == nil {
-		moved = unmarked
+		moved = homeless
 	}
 	if len(moved) == 1 {
-		return moved[0].Dir
+		return moved[0].Dir, true
 	}
-	return dirid.ID{}
+	return dirid.ID{}, false
 }
 
-// usable returns the first copy in a usable directory, or nil.
-func (r *Replica) usable(f *facts) *Copy {
-	for i := range r.Copies {
-		if f.usable(r.Copies[i].Dir) != nil {
-			return &r.Copies[i]
+// anyUsable returns the first copy in a usable directory, or nil.
+func (r *Replica) anyUsable(f *facts) *Copy {
+	for i := range r.copies {
+		if f.usable(r.copies[i].Dir) != nil {
+			return &r.copies[i]
 		}
 	}
 	return nil
@@ -92,5 +96,5 @@ func (r *Replica) usable(f *facts) *Copy {
 
 // foreign returns the copies in usable directories that are not native.
 func (r *Replica) foreign(f *facts) []Copy {
-	return slices.DeleteFunc(slices.Clone(r.Copies), func(c Copy) bool { return c.Native() || f.usable(c.Dir) == nil })
+	return slices.DeleteFunc(slices.Clone(r.copies), func(c Copy) bool { return c.Native() || f.usable(c.Dir) == nil })
 }

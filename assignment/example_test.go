@@ -22,7 +22,7 @@ func Example() {
 
 	var replica assignment.Replica
 	if replica.Reconcile(p, &disks).Create {
-		dir, _ := disks.Place(p)
+		dir := replica.Place(p, &disks)
 		// Make the folder here.
 		replica.Created(assignment.Copy{Dir: dir, Homes: []dirid.ID{dir}})
 	}

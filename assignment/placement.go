@@ -53,6 +53,20 @@ func Balanced(_ Partition, dirs []Dir) int {
 	return best
 }
 
+// Place returns the directory for the copy that a [Plan] asks to create, and counts the
+// copy there. That is the recorded directory if it is usable and no attempt has failed.
+// The result is zero only if no directory is usable.
+func (r *Replica) Place(p Partition, d *Disks) dirid.ID {
+	id, _ := p.Dir(d.Broker)
+	if d.usable(id) == nil || r.has(createFailed) {
+		id, _ = d.Place(p)
+	}
+	if dir := d.usable(id); dir != nil {
+		dir.Replicas++
+	}
+	return id
+}
+
 // Place picks among the fittest of the usable directories, and reports whether
 // there was any.
 func (d *Disks) Place(p Partition) (dirid.ID, bool) {

@@ -29,6 +29,13 @@ func in(dir dirid.ID, homes ...dirid.ID) assignment.Copy {
 	return assignment.Copy{Dir: dir, Homes: homes}
 }
 
+func holding(copies ...assignment.Copy) (r assignment.Replica) {
+	for _, c := range copies {
+		r.Found(c)
+	}
+	return r
+}
+
 func TestReconcile(t *testing.T) {
 	type (
 		plan   = assignment.Plan
@@ -50,6 +57,7 @@ func TestReconcile(t *testing.T) {
 	}{
 		"recorded where it lies":       {partition(d1, 1, 1, 2), healthy, native, plan{Serve: true, Write: true}},
 		"unassigned":                   {partition(dirid.Unknown, 1, 1, 2), healthy, nil, create},
+		"unassigned, with no disk":     {partition(dirid.Unknown, 1, 1, 2), online(), nil, plan{Wait: assignment.Unrecorded}},
 		"made and not yet recorded":    {partition(dirid.Unknown, 1, 1), healthy, native, plan{Report: d1, Wait: assignment.Unrecorded}},
 		"migrating":                    {partition(dirid.Migrating, 1, 1), healthy, copies{in(d2)}, plan{Report: d2, Wait: assignment.Unrecorded}},
 		"migrating with two copies":    {partition(dirid.Migrating, 1, 1), healthy, copies{in(d1), in(d2)}, plan{Report: dirid.Lost, GiveUp: true, Wait: assignment.Ambiguous}},
@@ -72,22 +80,23 @@ func TestReconcile(t *testing.T) {
 		"leftover, recorded disk dead": {partition(d1, none, 1), failed, copies{in(d2, d2)}, plan{Wait: assignment.MayBeThere}},
 		"leftover while another leads": {partition(d1, 2, 2), failed, copies{in(d2, d2)}, plan{Report: shadow, Wait: assignment.Unrecorded}},
 	} {
-		r := assignment.Replica{Copies: tc.copies}
+		r := holding(tc.copies...)
 		assert.Equal(t, tc.want, r.Reconcile(tc.p, &tc.disks), name)
 	}
 }
 
 func TestAcceptedLossCoversOneCopyOnly(t *testing.T) {
-	r, disks := assignment.Replica{LossAccepted: true}, online(d2)
+	r, disks := holding(), online(d2)
+	r.AcceptLoss()
 	require.True(t, r.Reconcile(partition(d1, assignment.NoLeader, 1), &disks).Create)
 	r.Created(in(d2, d2))
 	assert.Equal(t, d2, r.Reconcile(partition(d1, assignment.NoLeader, 1), &disks).Report)
 	assert.True(t, r.Reconcile(partition(d2, 1, 1), &disks).Write)
-	r.Copies = nil
+	r.Gone(d2)
 	assert.Equal(t, assignment.NoSource, r.Reconcile(partition(d2, 1, 1), &disks).Wait)
 }
 
-func TestEligibleStandInIsRecordedOnlyOnceItIsLevel(t *testing.T) {
+func TestEligibleReplacementIsRecordedOnlyOnceItIsLevel(t *testing.T) {
 	var r assignment.Replica
 	disks, p := online(d2), partition(d1, 2, 2)
 	p.Eligible = []int32{1}
@@ -99,7 +108,7 @@ func TestEligibleStandInIsRecordedOnlyOnceItIsLevel(t *testing.T) {
 	assert.Equal(t, assignment.Plan{Serve: true, Report: d2}, r.Reconcile(p, &disks))
 }
 
-func TestStandInWaitsUntilNoProposalForTheOldCopyCanLand(t *testing.T) {
+func TestReplacementWaitsUntilNoProposalForTheOldCopyCanLand(t *testing.T) {
 	for name, tc := range map[string]struct {
 		next assignment.Partition
 		want assignment.Plan
@@ -107,7 +116,7 @@ func TestStandInWaitsUntilNoProposalForTheOldCopyCanLand(t *testing.T) {
 		"the shadow voids it": {partition(assignment.Shadow(d1), 2, 2), assignment.Plan{Report: d2, Wait: assignment.Unrecorded}},
 		"it lands first":      {partition(d1, 2, 2, 1), assignment.Plan{Report: d1, GiveUp: true, Wait: assignment.NoSource}},
 	} {
-		r, disks := assignment.Replica{Copies: []assignment.Copy{in(d2, d2)}}, online(d2)
+		r, disks := holding(in(d2, d2)), online(d2)
 		for range 2 {
 			assert.Equal(t, assignment.Plan{Report: assignment.Shadow(d1), Wait: assignment.Unrecorded}, r.Reconcile(partition(d1, 2, 2), &disks))
 		}
@@ -117,7 +126,7 @@ func TestStandInWaitsUntilNoProposalForTheOldCopyCanLand(t *testing.T) {
 }
 
 func TestNoElectionIsAskedForWhileOnlyAnotherBrokerIsEligible(t *testing.T) {
-	r, disks, p := assignment.Replica{Copies: []assignment.Copy{in(d1, d1)}}, online(d1), partition(d1, assignment.NoLeader)
+	r, disks, p := holding(in(d1, d1)), online(d1), partition(d1, assignment.NoLeader)
 	p.Eligible = []int32{2}
 	assert.Zero(t, r.Reconcile(p, &disks).Report)
 }
@@ -132,7 +141,7 @@ func TestNoOtherCopyIsMadeOrReportedUnlessALeaderCanFillIt(t *testing.T) {
 		}
 		var r assignment.Replica
 		for _, id := range subset("has a copy") {
-			r.Copies = append(r.Copies, in(id, id))
+			r.Found(in(id, id))
 		}
 		for epoch := range int32(20) {
 			disks := online(subset("usable")...)
@@ -150,13 +159,15 @@ func TestNoOtherCopyIsMadeOrReportedUnlessALeaderCanFillIt(t *testing.T) {
 
 			plan := r.Reconcile(p, &disks)
 			require.Equal(t, plan, r.Reconcile(p, &disks), "the same facts give the same plan")
-			require.True(t, !plan.Serve || usable(r.Dir))
-			require.True(t, !plan.Write || plan.Serve && r.Dir == recorded)
+			require.True(t, !plan.Serve || usable(r.Dir()))
+			require.True(t, !plan.Write || plan.Serve && r.Dir() == recorded)
 			require.True(t, plan.Serve || plan.Wait != "")
 			require.True(t, !plan.GiveUp || !usable(plan.Report))
+			require.True(t, !plan.Create || len(disks.Usable) > 0)
+			require.Equal(t, r.State() >= assignment.Original, r.Dir() != dirid.ID{})
 			require.True(t, !plan.Create || fillable && !disks.AnyOffline)
 			require.True(t, !usable(plan.Report) || plan.Report == d1 || fillable)
-			if plan.Create && usable(d3) && !slices.ContainsFunc(r.Copies, func(c assignment.Copy) bool { return c.Dir == d3 }) {
+			if plan.Create && usable(d3) && !slices.ContainsFunc(r.Copies(), func(c assignment.Copy) bool { return c.Dir == d3 }) {
 				r.Created(in(d3, d3))
 			}
 		}

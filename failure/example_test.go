@@ -8,8 +8,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // One replica's I/O error shuts its whole directory.
@@ -26,6 +28,23 @@ func Example() {
 	// <nil>
 	// log directory is offline (KAFKA_STORAGE_ERROR): input/output error
 	// true
+}
+
+// A failure is told to the gate alone. The monitor tells the session, the watchdog and
+// the disks that replicas are reconciled with.
+func ExampleMonitor() {
+	now, id := time.Now(), dirid.ID{1}
+	monitor := failure.NewMonitor(1, []string{"/disk1"})
+	monitor.Join(heartbeat.New(heartbeat.Registration{BrokerID: 1}, 0))
+	var gate failure.Gate
+	monitor.Serve(assignment.Dir{ID: id, Path: "/disk1"}, &gate)
+
+	gate.Report(syscall.EIO)
+	fmt.Println(len(monitor.Poll(now)), "changed,", len(monitor.Disks().Usable), "usable")
+	fmt.Println("hand over within", monitor.Watchdog.Deadline(id).Sub(now))
+	// Output:
+	// 1 changed, 0 usable
+	// hand over within 30s
 }
 
 func ExampleClassify() {

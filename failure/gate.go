@@ -58,16 +58,14 @@ const slots = 16
 type Gate struct {
 	// Classify judges errors. Nil means the package's [Classify].
 	Classify Classifier
-	// Notify, if set, is called after the state has changed, a handle has ended
-	// or a suspect error was seen. It runs on the goroutine that did the I/O,
+	// Notify, if set, is called after the state has changed or a suspect
+	// error was seen. It runs on the goroutine that did the I/O,
 	// and must not block.
 	Notify func()
 
 	trouble atomic.Pointer[trouble] // nil while online
 	slot    atomic.Uint32           // where operations that begin now are counted
-	wrote   atomic.Bool
 	suspect atomic.Bool
-	lost    atomic.Bool
 
 	mu      sync.Mutex
 	handles []*Handle
@@ -166,16 +164,9 @@ func (g *Gate) notify() {
 	}
 }
 
-// Suspected reports whether a [Suspect] error was seen since the last call.
+// Suspected reports whether a [Suspect] error was seen since the last call. If so,
+// read the directory's ID again, and fail the gate if it is gone.
 func (g *Gate) Suspected() bool { return g.suspect.Load() && g.suspect.Swap(false) }
-
-// LostSync reports whether an [Unsynced] error has ended a handle since the
-// last call.
-func (g *Gate) LostSync() bool { return g.lost.Load() && g.lost.Swap(false) }
-
-// Wrote reports whether a write has succeeded since the last call, which
-// spares the directory a write probe.
-func (g *Gate) Wrote() bool { return g.wrote.Swap(false) }
 
 // Open returns a new handle. Close it when it is no longer needed.
 func (g *Gate) Open() *Handle {

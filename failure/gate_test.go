@@ -189,16 +189,12 @@ func TestStalledGateIsNotFailedByItsOwnRefusal(t *testing.T) {
 	assert.Equal(t, failure.Failed, stateOf(&gate))
 }
 
-func TestEachSignIsReportedOnce(t *testing.T) {
-	for result, want := range map[error][3]bool{
-		nil: {true, false, false}, io.EOF: {}, fs.ErrNotExist: {false, true, false}, errUnsynced: {false, false, true},
-	} {
+func TestASuspectErrorIsReportedOnce(t *testing.T) {
+	for result, want := range map[error]bool{nil: false, io.EOF: false, fs.ErrNotExist: true, errUnsynced: false} {
 		var gate failure.Gate
-		signs := func() [3]bool { return [3]bool{gate.Wrote(), gate.Suspected(), gate.LostSync()} }
-		require.NoError(t, gate.Open().Do(failure.Read, nothing))
 		require.ErrorIs(t, gate.Open().Do(failure.Write, failing(result)), result)
-		assert.Equal(t, want, signs(), "%v", result)
-		assert.Zero(t, signs())
+		assert.Equal(t, want, gate.Suspected(), "%v", result)
+		assert.False(t, gate.Suspected())
 	}
 }
 

@@ -53,7 +53,12 @@ func (w *Watchdog) Arm(dir dirid.ID, now time.Time) {
 
 // Cancel forgets a directory that has returned.
 func (w *Watchdog) Cancel(dir dirid.ID) {
-	w.armed = slices.DeleteFunc(w.armed, func(d deadline) bool { return d.dir == dir })
+	w.CancelFunc(func(id dirid.ID) bool { return id == dir })
+}
+
+// CancelFunc forgets each directory for which settled returns true.
+func (w *Watchdog) CancelFunc(settled func(dirid.ID) bool) {
+	w.armed = slices.DeleteFunc(w.armed, func(d deadline) bool { return settled(d.dir) })
 }
 
 // Deadline returns a directory's deadline, or the zero time if it has none.

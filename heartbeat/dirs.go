@@ -76,8 +76,3 @@ func (l *Lifecycle) ids(match func(*dir) bool) []dirid.ID {
 	}
 	return ids
 }
-
-// Knows reports whether the directory has ever been named to this lifecycle.
-func (l *Lifecycle) Knows(id dirid.ID) bool {
-	return slices.ContainsFunc(l.dirs, func(d *dir) bool { return d.id == id })
-}

@@ -68,7 +68,7 @@ func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, er
 	if open == nil {
 		return "", nil, assignment.Unrecorded
 	}
-	op, err := open.Handle.Begin(failure.Write)
+	op, err := open.Begin(failure.Write)
 	if err != nil {
 		return "", nil, err
 	}
@@ -87,7 +87,7 @@ func (b *builtinBroker) Discard(key assignment.Key) error {
 	if open == nil {
 		return b.core.Unavailable(key)
 	}
-	err := open.Handle.Err()
+	err := open.Err()
 	b.core.Discard(key, open, errors.New("corrupt"), func(error) {})
 	return err
 }
@@ -104,8 +104,8 @@ func (b *builtinBroker) RestoreDir(path string, done func(error)) {
 }
 
 func (b *builtinBroker) cordon(path string, cordoned bool) error {
-	if slices.ContainsFunc(b.core.Dirs(), func(d core.DirStatus) bool {
-		return filepath.ToSlash(d.Path) == path && !d.Retired && d.Cordoned == cordoned
+	if slices.ContainsFunc(b.core.Dirs(), func(d *core.Dir) bool {
+		return filepath.ToSlash(d.Path()) == path && d.Cordoned() == cordoned
 	}) {
 		return errors.New(string(alreadySo))
 	}
@@ -131,14 +131,14 @@ func (b *builtinBroker) copy(m *core.Move) {
 	var records []uint64
 	var err error
 	b.p.IO(m.From.Dir, func() {
-		err = m.From.Handle.Do(failure.Read, func() (err error) {
+		err = m.From.Do(failure.Read, func() (err error) {
 			records, err = b.p.ReadRecords(m.From.Path)
 			return err
 		})
 	}, func() {
 		b.p.IO(m.To.Dir, func() {
 			if err == nil {
-				err = m.To.Handle.Do(failure.Write, func() error { return b.p.WriteRecords(m.To.Path, records) })
+				err = m.To.Do(failure.Write, func() error { return b.p.WriteRecords(m.To.Path, records) })
 			}
 		}, func() {
 			if err != nil {

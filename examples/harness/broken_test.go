@@ -96,7 +96,7 @@ func (m *meddled) after(act func()) *meddled {
 func (m *meddled) inUse(key assignment.Key) *folder {
 	for _, d := range m.dirs {
 		for _, f := range d.folders {
-			if r := m.replicas[key]; r != nil && r.Dir == d.ID && f.TopicID == key.TopicID && f.Index == key.Index {
+			if r := m.replicas[key]; r != nil && r.Dir() == d.ID && f.TopicID == key.TopicID && f.Index == key.Index {
 				return f
 			}
 		}
@@ -230,7 +230,9 @@ func recreatesEmpty(p *sim.Process) sim.Broker {
 	m := meddle(p)
 	return m.after(func() {
 		for _, r := range m.replicas {
-			r.LossAccepted = r.LossAccepted || len(r.Copies) == 0 && !m.disks().AnyOffline
+			if len(r.Copies()) == 0 && !m.disks().AnyOffline {
+				r.AcceptLoss()
+			}
 		}
 	})
 }

@@ -87,7 +87,7 @@ func (b *Broker) Step() time.Time {
 func (b *Broker) leadsFrom(id dirid.ID) bool {
 	return slices.ContainsFunc(b.view.Partitions(), func(p assignment.Partition) bool {
 		r := b.replicas[p.Key]
-		return p.Leader == b.p.ID && r != nil && r.Dir == id
+		return p.Leader == b.p.ID && r != nil && r.Dir() == id
 	})
 }
 

@@ -29,7 +29,10 @@ func (b *Broker) reconcile(now time.Time) {
 		for _, p := range b.view.Partitions() {
 			r := known[p.Key]
 			if r == nil {
-				r = &replica{Replica: assignment.Replica{New: known != nil}}
+				r = &replica{}
+				if known != nil {
+					r.Replica = assignment.NewReplica()
+				}
 			}
 			b.replicas[p.Key] = r
 			b.follow(now, p, r, disks)
@@ -73,24 +76,28 @@ func (b *Broker) tidy(d *dir, replicas map[assignment.Key]*replica) {
 // follow carries out the plan for one replica.
 func (b *Broker) follow(now time.Time, p assignment.Partition, r *replica, disks *assignment.Disks) {
 	copies := map[dirid.ID]*folder{}
-	r.Copies = nil
 	for _, d := range b.dirs {
 		for _, f := range d.folders {
 			if f.TopicID == p.TopicID && f.Index == p.Index {
-				copies[d.ID], r.Copies = f, append(r.Copies, assignment.Copy{Dir: d.ID, Homes: f.Homes})
+				copies[d.ID] = f
+				r.Found(assignment.Copy{Dir: d.ID, Homes: f.Homes})
 			}
+		}
+		if copies[d.ID] == nil {
+			r.Gone(d.ID)
 		}
 	}
 	plan := r.Reconcile(p, disks)
 	if plan.Create {
-		if f := b.create(p, disks); f != nil {
+		if f := b.create(p, r.Place(p, disks)); f != nil {
 			copies[f.dir.ID] = f
 			r.Created(assignment.Copy{Dir: f.dir.ID, Homes: f.Homes})
 			plan = r.Reconcile(p, disks)
 		}
 	}
-	if r.open = nil; plan.Write && copies[r.Dir].claim() {
-		r.open = copies[r.Dir]
+	r.open = nil
+	if plan.Write && copies[r.Dir()].claim() {
+		r.open = copies[r.Dir()]
 	}
 	if plan.Report == (dirid.ID{}) {
 		b.queue.Drop(p.Key)
@@ -103,11 +110,7 @@ func (b *Broker) follow(now time.Time, p assignment.Partition, r *replica, disks
 }
 
 // create makes an empty copy, or returns nil if that has to wait.
-func (b *Broker) create(p assignment.Partition, disks *assignment.Disks) (made *folder) {
-	id, _ := p.Dir(b.p.ID)
-	if !slices.ContainsFunc(disks.Usable, func(d assignment.Dir) bool { return d.ID == id }) {
-		id, _ = disks.Place(p)
-	}
+func (b *Broker) create(p assignment.Partition, id dirid.ID) (made *folder) {
 	for _, d := range b.dirs {
 		// A deleted topic's folder keeps the name until its last write has ended.
 		if d.ID != id || slices.ContainsFunc(d.folders, func(f *folder) bool { return f.Name == p.Name() }) {

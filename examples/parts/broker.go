@@ -24,13 +24,12 @@ type broker struct {
 	id       int32
 	out      io.Writer
 	dirs     map[dirid.ID]*dir
-	disks    assignment.Disks
 	replicas map[assignment.Key]*replica
 
 	session  *heartbeat.Lifecycle
 	metadata assignment.View
 	reports  assignment.Queue
-	watchdog failure.Watchdog
+	monitor  *failure.Monitor
 }
 
 type dir struct {
@@ -54,19 +53,18 @@ func newBroker(id int32, paths []string, out io.Writer) (*broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{
-		id: id, out: out, disks: assignment.Disks{Broker: id},
-		dirs: map[dirid.ID]*dir{}, replicas: map[assignment.Key]*replica{},
-	}
 	self := heartbeat.Registration{BrokerID: id, ClusterID: clusterID, Incarnation: incarnation}
-	for _, d := range formatted {
-		dirID := d.Props.DirectoryID
-		b.dirs[dirID] = &dir{path: d.Path}
-		b.disks.Usable = append(b.disks.Usable, assignment.Dir{ID: dirID, Path: d.Path})
-		self.Dirs = append(self.Dirs, dirID)
-		b.say("%v has the ID %v", b.dirs[dirID], dirID)
+	b := &broker{
+		id: id, out: out, dirs: map[dirid.ID]*dir{}, replicas: map[assignment.Key]*replica{},
+		session: heartbeat.New(self, heartbeat.DefaultInterval), monitor: failure.NewMonitor(id, paths),
 	}
-	b.session = heartbeat.New(self, heartbeat.DefaultInterval)
+	b.monitor.Join(b.session)
+	for _, meta := range formatted {
+		d, dirID := &dir{path: meta.Path}, meta.Props.DirectoryID
+		b.dirs[dirID] = d
+		b.monitor.Serve(assignment.Dir{ID: dirID, Path: d.path}, &d.gate)
+		b.say("%v has the ID %v", d, dirID)
+	}
 	return b, nil
 }
 
@@ -75,10 +73,7 @@ func (b *broker) step(now time.Time, c *controller.Controller) error {
 	b.checkDirs(now)
 
 	b.metadata.Apply(c.Full(assignment.Scope{Broker: b.id}))
-	self, _ := b.metadata.Broker(b.id)
-	b.disks.Registered, b.disks.Fenced = self.Dirs, self.Fenced
-	b.session.Observe(b.metadata.Offset(),
-		heartbeat.Recorded{Epoch: self.Epoch, Incarnation: self.Incarnation, Fenced: self.Fenced, Dirs: self.Dirs})
+	b.monitor.Observe(&b.metadata)
 	if b.session.Current() {
 		for _, p := range b.metadata.Partitions() {
 			if err := b.reconcile(now, p); err != nil {
@@ -88,45 +83,39 @@ func (b *broker) step(now time.Time, c *controller.Controller) error {
 	}
 
 	b.send(now, c)
-	return b.watchdog.Check(now, b.leadsFrom)
+	return b.monitor.Watchdog.Check(now, b.leadsFrom)
 }
 
-// checkDirs rereads a directory's ID after a doubtful error, and tells the
-// session and the watchdog of each directory that has gone offline.
+// checkDirs rereads a directory's ID after a doubtful error. A failure is told to the
+// gate alone, and the monitor passes it on.
 func (b *broker) checkDirs(now time.Time) {
-	b.disks.Usable = slices.DeleteFunc(b.disks.Usable, func(usable assignment.Dir) bool {
-		d := b.dirs[usable.ID]
-		if d.gate.Suspected() && metaprops.Load(disk.OS{}, d.path).Props.DirectoryID != usable.ID {
+	for id, d := range b.dirs {
+		if d.gate.Suspected() && metaprops.Load(disk.OS{}, d.path).Props.DirectoryID != id {
 			d.gate.Degrade(failure.Failed, fmt.Errorf("%v no longer has its ID", d))
 		}
-		state, cause := d.gate.State()
-		if state.Offline() {
-			b.say("%v", cause)
-			b.disks.AnyOffline = true
-			b.watchdog.Arm(usable.ID, now)
-			b.session.Offline(usable.ID)
-		}
-		return state.Offline()
-	})
+	}
+	for _, id := range b.monitor.Poll(now) {
+		_, cause := b.dirs[id].gate.State()
+		b.say("%v", cause)
+	}
 }
 
 // reconcile carries out the plan for one replica.
 func (b *broker) reconcile(now time.Time, p assignment.Partition) error {
 	r := b.replicas[p.Key]
 	if r == nil {
-		r = &replica{Replica: assignment.Replica{New: true}}
+		r = &replica{Replica: assignment.NewReplica()}
 		b.replicas[p.Key] = r
 	}
-	plan := r.Reconcile(p, &b.disks)
+	plan := r.Reconcile(p, b.monitor.Disks())
 	if plan.Create {
-		id, _ := b.disks.Place(p) // a plan asks for a copy only if there is a place
+		id := r.Place(p, b.monitor.Disks())
 		if err := disk.MkdirAll(disk.OS{}, filepath.Join(b.dirs[id].path, p.Name())); err != nil {
 			return err
 		}
-		b.disks.Usable[slices.IndexFunc(b.disks.Usable, func(d assignment.Dir) bool { return d.ID == id })].Replicas++
 		r.Created(assignment.Copy{Dir: id})
 		b.say("creates %s on %v", p.Name(), b.dirs[id])
-		plan = r.Reconcile(p, &b.disks)
+		plan = r.Reconcile(p, b.monitor.Disks())
 	}
 	if plan.Report == (dirid.ID{}) {
 		b.reports.Drop(p.Key)
@@ -134,7 +123,7 @@ func (b *broker) reconcile(now time.Time, p assignment.Partition) error {
 		b.reports.Set(now, assignment.Assignment{Key: p.Key, Dir: plan.Report}, plan.GiveUp)
 	}
 	if plan.Write && r.handle == nil {
-		r.handle = b.dirs[r.Dir].gate.Open()
+		r.handle = b.dirs[r.Dir()].gate.Open()
 	}
 	return nil
 }
@@ -165,7 +154,7 @@ func (b *broker) leadsFrom(id dirid.ID) bool {
 	return slices.ContainsFunc(b.metadata.Partitions(), func(p assignment.Partition) bool {
 		recorded, _ := p.Dir(b.id)
 		handedOver := recorded == id && b.session.Reported(id)
-		return p.Leader == b.id && b.replicas[p.Key].Dir == id && !handedOver
+		return p.Leader == b.id && b.replicas[p.Key].Dir() == id && !handedOver
 	})
 }
 
@@ -175,7 +164,7 @@ func (b *broker) write(key assignment.Key) {
 	r, err := b.replicas[key], error(assignment.Unrecorded)
 	if r != nil && r.handle != nil {
 		err = r.handle.Do(failure.Write, func() error {
-			return demo.Append(filepath.Join(b.dirs[r.Dir].path, p.Name(), "records"), []byte("hello\n"))
+			return demo.Append(filepath.Join(b.dirs[r.Dir()].path, p.Name(), "records"), []byte("hello\n"))
 		})
 	}
 	if err != nil {

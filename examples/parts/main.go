@@ -55,7 +55,7 @@ func run(_ context.Context, root string, out io.Writer) error {
 
 	first, second := assignment.Key{TopicID: topicID}, assignment.Key{TopicID: topicID, Index: 1}
 	brokers[0].write(first)
-	victim := brokers[0].dirs[brokers[0].replicas[first].Dir]
+	victim := brokers[0].dirs[brokers[0].replicas[first].Dir()]
 	fmt.Fprintf(out, "\n%v is removed.\n", victim)
 	if err := demo.Destroy(victim.path); err != nil {
 		return err

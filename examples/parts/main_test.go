@@ -1,12 +1,19 @@
 package main
 
 import (
+	"io"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
 )
 
 func TestOnlyTheDeadDirectoryLosesItsLeader(t *testing.T) {
@@ -28,4 +35,21 @@ func TestOnlyTheDeadDirectoryLosesItsLeader(t *testing.T) {
   broker 2:   writes to orders-0
   broker 1:   writes to orders-1
 `, rest)
+}
+
+func TestABrokerWithNoDiskLeftWaitsForOne(t *testing.T) {
+	c := controller.New(controller.Config{ClusterID: clusterID}, time.Now())
+	b, err := newBroker(1, []string{t.TempDir(), t.TempDir()}, io.Discard)
+	require.NoError(t, err)
+	require.NoError(t, settle(c, []*broker{b}, io.Discard))
+
+	key := assignment.Key{TopicID: dirid.ID{7}}
+	require.NoError(t, c.Commit(c.CreateTopic(controller.Topic{ID: key.TopicID, Name: "orders", Replicas: [][]int32{{1}}})).Err)
+	for _, d := range b.dirs {
+		d.gate.Report(syscall.EIO)
+	}
+	var out strings.Builder
+	require.NoError(t, settle(c, []*broker{b}, &out))
+	assert.Contains(t, out.String(), "orders-0 has leader -1")
+	assert.Equal(t, assignment.New, b.replicas[key].State())
 }

@@ -18,6 +18,8 @@ type gatedFS struct {
 	gate   *failure.Gate
 }
 
+func (c *Core) gatedFS(d *Dir) *gatedFS { return &gatedFS{c.cfg.FS, d.gate.Open(), d.gate} }
+
 // pass runs one operation. The caller gets its error as it is, and a missing
 // file, which tasks often expect, casts no suspicion on the directory.
 func (g *gatedFS) pass(io func() error) error {
@@ -25,10 +27,11 @@ func (g *gatedFS) pass(io func() error) error {
 	if err != nil {
 		return err
 	}
-	if err = io(); err != nil && g.gate.Classify(err) > failure.Suspect {
+	err = io()
+	if err != nil && g.gate.Classify(err) > failure.Suspect {
 		g.gate.Report(err)
 	}
-	_ = op.End(nil) // the next operation is refused, and the task's result ignored
+	_ = op.End(nil) // If the gate has shut, the next operation is refused and the task's result ignored.
 	return err
 }
 
@@ -117,7 +120,7 @@ func (f *gatedFile) Close() error {
 		return f.file.Close()
 	})
 	if !closed {
-		_ = f.file.Close() // the refusal is the error that matters
+		_ = f.file.Close() // The refusal is the error that matters.
 	}
 	return err
 }

@@ -8,35 +8,43 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
-	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/backoff"
 )
 
+// stallTicks is how many ticks of a gate make the stall timeout.
+const stallTicks = 10
+
+// chore is a set of the kinds of task that look after a directory's health. At most one
+// of each kind runs at a time, so that a hung disk does not collect them.
+type chore uint8
+
 const (
-	// stallTicks is how many ticks of a gate make the stall timeout.
-	stallTicks = 10
-	// maxResumeWait bounds the wait between tries to end a directory's fullness.
-	maxResumeWait = 30 * time.Second
+	probing chore = 1 << iota
+	investigating
+	reserving
 )
 
+// health is what the core keeps to judge a directory.
 type health struct {
+	// running holds the chores that are under way on the present gate.
+	running chore
+	// oldest is the age in ticks of the oldest unfinished operation, as of the last tick.
+	oldest    int
 	probation failure.Probation
-	stalled   bool // it has stalled since it last served
-	lagging   bool // an operation has been running for a whole tick
-	looking   bool
-	nextLook  time.Time
-	probing   bool
 	prober    *prober
-	metaFile  []byte // meta.properties as the last probe read it
-	usage     disk.Usage
+	// nextInvestigation spaces out the follow-ups on suspect errors.
+	nextInvestigation time.Time
+	// metaFile and usage are what the last probe read.
+	metaFile []byte
+	usage    disk.Usage
 
-	reserving  bool // a task on the reserve file is running
-	reserved   bool // the reserve was made, or tried for
-	releaseDue bool
-	// A quota shows in no figure, so only trying tells whether it is still hit.
+	reserve reserveState
+	// resume spaces out a full directory's tries to write again.
 	resume backoff.Timer
 }
+
+func (h *health) doing(c chore) bool { return h.running&c != 0 }
 
 // checkHealth probes the directories and looks for stuck operations.
 func (c *Core) checkHealth() {
@@ -45,34 +53,33 @@ func (c *Core) checkHealth() {
 		c.retryReplicas()
 	}
 	for _, d := range c.dirs {
-		if d.phase == down {
-			if tickDue && d.state == failure.Stalled && d.request == nil && d.drained() {
-				c.recover(d)
+		if d.phase >= down {
+			if tickDue {
+				c.retryStalled(d)
 			}
 			continue
 		}
-		d.lockedOut = d.lockedOut && !probeDue
-		if (d.phase == serving || d.phase == probation) && !d.probing && probeDue {
+		if d.phase == awaitingLock && probeDue {
+			d.phase = mounting
+		}
+		if (d.phase == serving || d.phase == probation) && !d.doing(probing) && probeDue {
 			c.probe(d)
 		}
-		if d.phase == serving && !d.looking && !c.now.Before(d.nextLook) && d.gate.Suspected() {
-			c.look(d)
+		if d.phase == serving && !d.doing(investigating) && !c.now.Before(d.nextInvestigation) && d.gate.Suspected() {
+			c.investigate(d)
 		}
-		if d.phase == serving && !d.reserving {
+		if d.phase == serving && !d.doing(reserving) {
 			c.tendReserve(d, probeDue)
 		}
 		if tickDue {
-			age := d.gate.Tick()
-			if d.lagging = age > 0; age >= stallTicks {
-				d.gate.Degrade(failure.Stalled, errors.Errorf("an operation has been stuck for %s", c.cfg.StallTimeout))
-			}
+			c.tick(d)
 		}
 	}
 	c.noteHealth()
 }
 
-// due reports whether a recurring time has come, and if so moves it on by whole
-// periods, so that it keeps its phase.
+// due reports whether a recurring time has come. If so it moves that time on by whole
+// periods, so that probes and ticks keep their distance.
 func (c *Core) due(next *time.Time, period time.Duration) bool {
 	if c.now.Before(*next) {
 		return false
@@ -81,78 +88,88 @@ func (c *Core) due(next *time.Time, period time.Duration) bool {
 	return true
 }
 
-// recover starts a stalled directory's return, unless the stuck operation came
-// back with news of worse.
-func (c *Core) recover(d *dir) {
-	if state, _ := d.gate.State(); state == failure.Stalled {
-		d.stalled = true
-		c.reopen(d)
+func (c *Core) tick(d *Dir) {
+	d.oldest = d.gate.Tick()
+	if d.oldest >= stallTicks {
+		d.gate.Degrade(failure.Stalled, errors.Errorf("an operation has been stuck for %s", c.cfg.StallTimeout))
 	}
 }
 
-// look follows up on a suspect error, without writing: is this still the directory,
-// and are the folders in which such errors happened still there? One that is gone
-// makes its replica missing.
-func (c *Core) look(d *dir) {
-	var suspects []*replica
+// retryStalled starts a stalled directory's return once all its I/O has come back.
+func (c *Core) retryStalled(d *Dir) {
+	if d.state != failure.Stalled || d.request != nil || !d.drained() {
+		return
+	}
+	// The stuck operation may have come back with an error that has failed the gate.
+	if state, _ := d.gate.State(); state == failure.Stalled {
+		c.reopen(d, probation)
+	}
+}
+
+// investigate follows up on a suspect error, without writing. It checks that the path
+// still leads to the disk, and that each folder with such an error is still there. One
+// that is gone makes its replica missing.
+func (c *Core) investigate(d *Dir) {
+	var suspects []*Replica
 	var copies []*Copy
 	for _, r := range c.all {
-		if r.open != nil && r.open.DirID == d.id && r.open.Handle.Suspected() {
+		if r.open != nil && r.open.DirID == d.id && take(&r.open.doubted) {
 			suspects, copies = append(suspects, r), append(copies, r.open)
 		}
 	}
 	gone := make([]bool, len(copies))
 	known := d.metaFile
-	d.looking, d.nextLook = true, c.now.Add(c.cfg.ProbeInterval/10)
+	d.running |= investigating
+	d.nextInvestigation = c.now.Add(c.cfg.ProbeInterval / 10)
 	c.run(d, func(gated layout.Dir) {
 		for i, open := range copies {
 			_, err := gated.FS.Stat(open.Path)
 			gone[i] = errors.Is(err, fs.ErrNotExist)
 		}
 		if checkID(gated, known) != nil {
-			clear(gone)
+			clear(gone) // On a bare mount point every folder looks gone.
 		}
 	}, func() {
-		d.looking = false
+		d.running &^= investigating
 		for i, r := range suspects {
-			if gone[i] && r.index >= 0 && r.open == copies[i] {
+			if gone[i] && r.open == copies[i] {
 				c.copyGone(r)
 			}
 		}
 	})
 }
 
-// prober is a directory's probe task, which is reused as it runs every second.
+// prober is a directory's probe task. It is reused, because it runs every second.
 type prober struct {
 	probe
-	fs   *gatedFS
 	task Task
 }
 
-func (c *Core) newProber(d *dir) *prober {
-	p := &prober{probe: probe{classify: c.cfg.Classify, known: d.metaFile}, fs: &gatedFS{c.cfg.FS, d.gate.Open(), d.gate}}
-	gated := layout.Dir{FS: p.fs, Path: d.path, ID: d.id}
+func (c *Core) newProber(d *Dir) *prober {
+	p := &prober{probe: probe{classify: c.cfg.Classify, known: d.metaFile}}
+	gated := layout.Dir{FS: c.gatedFS(d), Path: d.path, ID: d.id}
 	p.task = Task{Dir: d.path, dir: d, gate: d.gate, Run: func() { p.run(gated) }, done: func() {
-		d.probing = false
-		c.probed(d, &p.probe, d.state == failure.Full)
+		d.running &^= probing
+		c.probed(d, &p.probe)
 	}}
 	return p
 }
 
-func (c *Core) probe(d *dir) {
-	if d.prober == nil || d.prober.fs.gate != d.gate {
+func (c *Core) probe(d *Dir) {
+	if d.prober == nil || d.prober.task.gate != d.gate {
 		d.prober = c.newProber(d)
 	}
-	p := d.prober
-	p.write, p.measured, d.probing = !d.gate.Wrote(), false, true
-	c.startTask(&p.task)
+	// A write of the host's since the last probe spares this one its own.
+	d.prober.write, d.prober.measured = !take(&d.signs.wrote), false
+	d.running |= probing
+	c.startTask(&d.prober.task)
 }
 
 // probed acts on a probe's findings.
-func (c *Core) probed(d *dir, p *probe, wasFull bool) {
+func (c *Core) probed(d *Dir, p *probe) {
 	if p.measured {
 		d.metaFile, d.usage = p.known, p.usage
-		if c.cfg.Watermarks.Full(d.usage, false) && !wasFull {
+		if d.state != failure.Full && c.cfg.Watermarks.Full(d.usage, false) {
 			d.gate.Degrade(failure.Full, errors.Errorf("below the watermark, with %d bytes and %d inodes free",
 				d.usage.FreeBytes, d.usage.FreeInodes))
 		}
@@ -169,57 +186,4 @@ func (c *Core) probed(d *dir, p *probe, wasFull bool) {
 	if d.phase == probation && d.probation.Passed(c.now) {
 		d.phase = mounting
 	}
-}
-
-func (c *Core) wentFull(d *dir) {
-	d.releaseDue, d.reserved = true, false
-	if c.now.Sub(d.resume.At) > 2*maxResumeWait {
-		d.resume = backoff.Timer{}
-	}
-	d.resume.Failed(c.now, c.cfg.ProbeInterval, maxResumeWait)
-}
-
-// tendReserve holds space back while there is plenty, lets go of it when there
-// is none, and ends a directory's fullness once it can hold it back again.
-func (c *Core) tendReserve(d *dir, probeDue bool) {
-	var io func(layout.Dir) error
-	size, full := c.cfg.Watermarks.ReserveSize(d.usage), d.state == failure.Full
-	resume := false
-	switch {
-	case d.releaseDue:
-		d.releaseDue = false
-		io = func(gated layout.Dir) error { return space.Unreserve(gated.FS, gated.Path) }
-	case !probeDue:
-		return
-	case !full && !d.reserved && size > 0:
-		d.reserved = true
-		io = func(gated layout.Dir) error { return space.Reserve(gated.FS, gated.Path, size) }
-	case full && d.resume.Due(c.now) && !c.cfg.Watermarks.Full(d.usage, true):
-		resume = true
-		io = func(gated layout.Dir) error {
-			if err := space.Reserve(gated.FS, gated.Path, size); err != nil {
-				return err
-			}
-			return proveRoom(gated)
-		}
-	default:
-		return
-	}
-	var err error
-	known := d.metaFile
-	d.reserving = true
-	c.run(d, func(gated layout.Dir) {
-		if err = checkID(gated, known); err == nil {
-			err = io(gated)
-		}
-	}, func() {
-		d.reserving = false
-		switch {
-		case resume && err == nil:
-			d.reserved = size > 0
-			d.gate.Resume()
-		case resume:
-			c.wentFull(d)
-		}
-	})
 }

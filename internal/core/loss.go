@@ -15,27 +15,29 @@ import (
 // Discard sets a copy aside, if it is still the open one, so that its replica is
 // missing. It calls done once that is durable, or has failed. Discarding the
 // target of a move ends the move.
-func (c *Core) Discard(key assignment.Key, open *Copy, cause error, done func(error)) {
+func (c *Core) Discard(key assignment.Key, corrupt *Copy, cause error, done func(error)) {
 	cause = fmt.Errorf("the host discarded its copy: %w (%w)", cause, errcode.KafkaStorageError)
-	switch r, ended := c.replicas[key], open.Handle.Err(); {
+	switch r, ended := c.replicas[key], corrupt.Err(); {
 	case r == nil || ended != nil:
 		done(cmp.Or(ended, ErrNoReplica))
-	case r.move != nil && r.move.To == open:
+	case r.move != nil && r.move.To == corrupt:
 		c.CancelMove(r.move, cause)
 		done(nil)
-	case r.open != open:
+	case r.open != corrupt:
 		done(c.Unavailable(key))
 	default:
-		r.Discarded = true
 		lost := c.loseCopy(r, cause)
-		if m := r.move; m != nil { // its target is level with the copy, and was reported
-			lost = append(lost, r.takeFolders(func(f folder) bool { return f.dir == m.target })...)
+		if m := r.move; m != nil {
+			// The target has been reported, and is a copy of the same corrupt records.
+			lost = append(lost, c.takeCopies(r, only(m.target))...)
 			c.endMove(r, cause)
 		}
+		r.copies.Discard()
 		left, worst := len(lost), error(nil)
 		for _, f := range lost {
-			c.doom(f.dir, f.Copy, layout.Stray, func(err error) {
-				if left, worst = left-1, cmp.Or(worst, err); left == 0 {
+			f.dir.condemn(f.Copy, layout.Stray, func(err error) {
+				left, worst = left-1, cmp.Or(worst, err)
+				if left == 0 {
 					done(worst)
 				}
 			})
@@ -44,15 +46,15 @@ func (c *Core) Discard(key assignment.Key, open *Copy, cause error, done func(er
 }
 
 // copyGone makes a replica missing whose open folder has vanished.
-func (c *Core) copyGone(r *replica) {
+func (c *Core) copyGone(r *Replica) {
 	for _, f := range c.loseCopy(r, errors.Wrapf(errcode.KafkaStorageError, "the folder %s is gone", r.open.Path)) {
 		f.dir.replicas--
 	}
 }
 
 // loseCopy closes a replica's open copy for good, and returns its folder.
-func (c *Core) loseCopy(r *replica, cause error) []placed {
-	lost := r.takeFolders(func(f folder) bool { return f.dir.id == r.open.DirID })
+func (c *Core) loseCopy(r *Replica, cause error) []placed {
+	lost := c.takeCopies(r, only(c.dirOf(r.open.DirID)))
 	c.closeCopy(r, cause)
 	c.touch(r)
 	return lost
@@ -65,18 +67,19 @@ func (c *Core) AcceptLoss(key assignment.Key) error {
 		return c.Unavailable(key)
 	}
 	p := r.partition
-	hasCopy := func(id int32) bool { // fenced or not
+	// A fenced broker counts, since it may come back.
+	hasCopy := func(id int32) bool {
 		dir, _ := p.Dir(id)
 		broker, _ := c.view.Broker(id)
-		return id != c.disks.Broker && len(broker.Dirs) > 0 && dir.Online(broker.Dirs)
+		return id != c.cfg.Self.BrokerID && len(broker.Dirs) > 0 && dir.Online(broker.Dirs)
 	}
 	survivor := slices.IndexFunc(p.Replicas, hasCopy)
 	inSync := slices.IndexFunc(p.Replicas, func(id int32) bool {
 		// Kafka keeps a replica eligible even when its directory is gone.
-		return id != c.disks.Broker && p.InSync(id) || slices.Contains(p.Eligible, id) && hasCopy(id)
+		return id != c.cfg.Self.BrokerID && p.InSync(id) || slices.Contains(p.Eligible, id) && hasCopy(id)
 	})
 	switch {
-	case r.open != nil || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
+	case r.service == open || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
 		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
 	case inSync >= 0:
 		return errors.Wrapf(errcode.InvalidRequest, "broker %d is in sync: only if its copy is gone too, accept the loss there", p.Replicas[inSync])
@@ -86,7 +89,7 @@ func (c *Core) AcceptLoss(key assignment.Key) error {
 		return errors.Wrapf(errcode.InvalidRequest, "broker %d still has a copy, which this would erase: "+
 			"hold an unclean election, or unregister that broker if it is gone for good", p.Replicas[survivor])
 	}
-	r.LossAccepted = true
+	r.copies.AcceptLoss()
 	c.touch(r)
 	return nil
 }

@@ -15,12 +15,12 @@ import (
 )
 
 // inspect reads a directory's identity. Only the operator's call formats.
-func (c *Core) inspect(d *dir) {
+func (c *Core) inspect(d *Dir) {
 	var meta metaprops.Dir
 	var err error
-	format := d.request != nil && d.request.adding
-	if format && d.request.replaces != nil {
-		passLock(d.request.replaces, d) // the new disk may be the old one, wiped
+	format := d.beingAdded()
+	if format && d.request.kind == replaceDir {
+		passLock(d.request.replaces, d) // The new disk may be the old one, wiped.
 	}
 	identity, random := c.identity, c.cfg.Random
 	c.run(d, func(gated layout.Dir) {
@@ -35,28 +35,26 @@ func (c *Core) inspect(d *dir) {
 	}, func() {
 		d.meta, d.phase = meta, inspected
 		if err != nil {
-			c.setback(d, err)
+			c.turnAway(d, err)
 		}
 	})
 }
 
 // admit checks a directory against those already accepted.
-func (c *Core) admit(d *dir) {
+func (c *Core) admit(d *Dir) {
 	if err := c.misfit(d); err != nil {
-		c.setback(d, err)
+		c.turnAway(d, err)
 		return
 	}
-	d.id, d.phase = d.meta.Props.DirectoryID, mounting
-	if d.stalled {
-		d.phase = probation
-	}
+	d.id, d.phase = d.meta.Props.DirectoryID, d.admitTo
 }
 
-func (c *Core) misfit(d *dir) error {
+// misfit says why a directory does not belong with the others, or returns nil.
+func (c *Core) misfit(d *Dir) error {
 	var metas []metaprops.Dir
 	for _, other := range c.dirs {
 		switch {
-		case other == d || other.dropped || other.id.Reserved():
+		case other == d || other.phase == leaving || other.id.Reserved():
 		case other.path == d.path && other.id == d.meta.Props.DirectoryID:
 			return errors.Errorf("%s still holds directory %s: restore it instead", d.path, other.id)
 		case other.path != d.path:
@@ -65,18 +63,22 @@ func (c *Core) misfit(d *dir) error {
 		}
 	}
 	_, problems := metaprops.Verify(append(metas, d.meta), c.identity)
-	if i := slices.IndexFunc(problems, func(p metaprops.Problem) bool { return p.Path == d.path }); i >= 0 {
-		return advise(d, problems[i])
+	if err := problemOf(d, problems); err != nil {
+		return err
 	}
 	return sameID(d.id, d.meta.Props.DirectoryID)
 }
 
-// advise adds the remedy to the problem of a blank directory.
-func advise(d *dir, problem error) error {
-	if d.meta.State != metaprops.Unformatted {
-		return problem
+// problemOf returns a directory's problem, or nil. For a blank one it adds the remedy.
+func problemOf(d *Dir, problems []metaprops.Problem) error {
+	i := slices.IndexFunc(problems, func(p metaprops.Problem) bool { return p.Path == d.path })
+	switch {
+	case i < 0:
+		return nil
+	case d.meta.State != metaprops.Unformatted:
+		return problems[i]
 	}
-	return fmt.Errorf("%w; mount its disk or, if that is new, format it: with FormatOnce on a new node, with ReplaceDir on a running one", problem)
+	return fmt.Errorf("%w; mount its disk or, if that is new, format it: with FormatOnce on a new node, with ReplaceDir on a running one", problems[i])
 }
 
 // sameID accepts any ID for a directory whose ID is not known yet.
@@ -88,57 +90,50 @@ func sameID(want, got dirid.ID) error {
 }
 
 // mount locks a directory, proves that it can be written and lists its replicas.
-func (c *Core) mount(d *dir) {
-	m := mounter{dir: d, cfg: &c.cfg, meta: d.meta, data: d.data}
+func (c *Core) mount(d *Dir) {
+	m := mounter{dir: d, cfg: &c.cfg, meta: d.meta, role: d.role}
 	var err error
 	c.run(d, func(gated layout.Dir) { err = m.run(gated) }, func() {
 		if m.meta.State == metaprops.Formatted {
 			d.id, d.meta = m.meta.Props.DirectoryID, m.meta
 		}
-		if errors.Is(err, disk.ErrLocked) && d.request == nil && !d.vital {
+		switch {
+		case err == nil:
+			c.enterService(d, &m)
+		case errors.Is(err, disk.ErrLocked) && d.request == nil && !d.is(holdsMetadata):
 			c.awaitLock(d, err)
-			return
+		default:
+			c.turnAway(d, err)
 		}
-		if err != nil {
-			c.setback(d, err)
-			return
-		}
-		d.phase, d.cause, d.stalled = serving, nil, false
-		d.prober = nil // the ID may be new
-		c.probed(d, &m.probe, false)
-		d.state, _ = d.gate.State()
-		if d.state == failure.Full {
-			c.wentFull(d)
-		}
-		c.watchdog.Cancel(d.id)
-		c.disks.Retired = slices.DeleteFunc(c.disks.Retired, func(id dirid.ID) bool { return id == d.id })
-		if d.data && c.life != nil {
-			c.life.Online(d.id, d.cordoned)
-		}
-		if d.request != nil && d.request.replaces != nil {
-			c.retire(d.request.replaces)
-		}
-		c.scanned(d, m.found)
-		c.reply(d, nil)
-		c.dirChanged(d)
 	})
 }
 
-// awaitLock has a directory try again at each probe. The holder is often this
-// broker's last process, which a stuck write keeps from letting go.
-func (c *Core) awaitLock(d *dir, err error) {
-	known := d.locked()
-	d.lockedOut, d.cause = true, fmt.Errorf("%w: %w", failure.ErrOffline, err)
-	if !known {
-		c.dirChanged(d)
+// enterService takes the findings of a mount that has succeeded.
+func (c *Core) enterService(d *Dir, m *mounter) {
+	d.phase, d.cause = serving, nil
+	d.prober = nil // The mount may have given the directory its first ID.
+	d.state = failure.Online
+	c.probed(d, &m.probe)
+	if state, _ := d.gate.State(); state == failure.Full {
+		d.state = state
+		c.wentFull(d)
 	}
+	if d.request != nil && d.request.kind == replaceDir {
+		c.retire(d.request.replaces)
+	}
+	if d.is(holdsReplicas) {
+		c.monitor.Serve(d.entry(), d.gate)
+	}
+	c.scanned(d, m.found)
+	c.reply(d, nil)
+	c.dirChanged(d)
 }
 
 // mounter is the task that mounts a directory.
 type mounter struct {
-	dir   *dir // for its lock only
+	dir   *Dir // The task touches only its lock.
 	cfg   *Config
-	data  bool
+	role  role
 	meta  metaprops.Dir
 	probe probe
 	found []layout.Copy
@@ -160,13 +155,14 @@ func (m *mounter) run(d layout.Dir) error {
 		d.ID = m.meta.Props.DirectoryID
 	}
 	m.probe = probe{write: true, classify: m.cfg.Classify}
-	if m.probe.run(d); m.probe.err != nil && !outOfSpace(m.cfg.Classify(m.probe.err)) {
+	m.probe.run(d)
+	if m.probe.err != nil && !outOfSpace(m.cfg.Classify(m.probe.err)) {
 		return m.probe.err
 	}
-	if !m.data {
+	if m.role&holdsReplicas == 0 {
 		return nil
 	}
-	// Left there, it would make Kafka skip recovery after this process's crash.
+	// If Kafka's marker stayed, it would make Kafka skip recovery after this process's crash.
 	if err := layout.RemoveCleanShutdown(d); err != nil && !outOfSpace(m.cfg.Classify(err)) {
 		return err
 	}
@@ -186,7 +182,8 @@ func (m *mounter) addID(fsys disk.FS) error {
 		if err != nil {
 			return err
 		}
-		if meta, err = metaprops.AddID(fsys, meta, id); err != nil {
+		meta, err = metaprops.AddID(fsys, meta, id)
+		if err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/logdirs/logdirs/failure"
 )
 
-// folderName is what successive replicas, even of different topic IDs, share.
+// folderName is what the folders of one partition share, and also those of a topic that
+// was deleted and created again.
 type folderName struct {
 	topic     string
 	partition int32
@@ -15,20 +16,21 @@ type folderName struct {
 
 func nameOf(f layout.Copy) folderName { return folderName{f.Topic, f.Index} }
 
-func (r *replica) name() folderName { return folderName{r.partition.Topic, r.partition.Index} }
-
-// names keeps a newcomer out of a folder while its predecessor may still touch it:
-// by a change that is queued or being retried, or by an operation of the host's
-// that has not returned.
+// names keeps a new copy out of a folder while the copy before it may still touch that:
+// by a change that is queued or being retried, or by an operation of the host's that has
+// not returned.
 type names struct {
+	// inUse has an entry exactly for the names with a change or an ending handle.
 	inUse  map[folderName]*nameUse
 	ending []ending
 }
 
 type nameUse struct {
 	changes, handles int
-	err              error // of a change that keeps failing
-	waiting          []*replica
+	// err is the error of a change that keeps failing.
+	err error
+	// waiting lists the replicas to reconcile when any of the above changes.
+	waiting []*Replica
 }
 
 // ending is a closed handle with operations in progress.
@@ -47,36 +49,37 @@ func (n *names) use(name folderName) *nameUse {
 	return n.inUse[name]
 }
 
-// await has a replica reconciled when the name's use changes.
-func (u *nameUse) await(r *replica) {
+func (u *nameUse) await(r *Replica) {
 	if !slices.Contains(u.waiting, r) {
 		u.waiting = append(u.waiting, r)
 	}
 }
 
-// useChanged wakes those who wait for a name, and frees it if it is unused.
-func (c *Core) useChanged(d *dir, name folderName) {
+// useChanged wakes the replicas that wait for a name, and frees it if it is unused.
+func (c *Core) useChanged(d *Dir, name folderName) {
 	u := d.inUse[name]
 	for _, r := range u.waiting {
 		c.touch(r)
 	}
-	if u.waiting = nil; u.changes == 0 && u.handles == 0 {
+	u.waiting = nil
+	if u.changes == 0 && u.handles == 0 {
 		delete(d.inUse, name)
 	}
 }
 
-// endHandle closes a replica's open copy, and holds its name until it has drained.
-func (c *Core) endHandle(r *replica, cause error) {
-	handle := r.open.Handle
+// endHandle closes the handle of a replica's open copy, and holds the folder's name until
+// the host's operations on it have returned.
+func (c *Core) endHandle(r *Replica, cause error) {
+	handle := r.open.handle
 	handle.Close(cause)
-	// A directory that is down drains as a whole before it returns.
+	// A directory that is down waits for all its I/O before it returns.
 	if d := c.servingDir(r.open.DirID); d != nil && !handle.Idle() {
 		d.use(r.name()).handles++
 		d.ending = append(d.ending, ending{r.name(), handle})
 	}
 }
 
-func (c *Core) tendEndings(d *dir) {
+func (c *Core) tendEndings(d *Dir) {
 	d.ending = slices.DeleteFunc(d.ending, func(e ending) bool {
 		if !e.handle.Idle() {
 			c.polling = true

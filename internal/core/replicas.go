@@ -6,7 +6,6 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -16,245 +15,156 @@ const maxReconciled = 1024
 
 // replicaSet holds the replicas that the metadata gives this broker.
 type replicaSet struct {
-	replicas map[assignment.Key]*replica
-	all      []*replica // in an order that does not depend on the map's
-	dirty    []*replica
-	parked   []*replica // waiting for a retry
-	draining []*replica // waiting for a handle's operations to end
-	givingUp int
-	// exposed holds, for each offline directory, the replicas led from it.
-	exposed map[dirid.ID]map[*replica]bool
-	watched []dirid.ID // the directories for which the watchdog is armed
+	// replicas is nil unless the view shows this process's registration.
+	replicas map[assignment.Key]*Replica
+	// all has the same replicas, in an order that does not depend on the map's.
+	all []*Replica
+	// touched lists those that are to be reconciled.
+	touched []*Replica
+	// resting lists those that are to be reconciled at the next probe.
+	resting []*Replica
+	// pausing lists the moves that wait for the host's writes to return.
+	pausing []*Move
+	// givingUp holds the replicas that are to be given up, until the metadata shows it.
+	// The broker does not ask to be unfenced while there are any.
+	givingUp map[*Replica]struct{}
 }
 
-type replica struct {
-	assignment.Replica
-	folders   []folder              // parallel to Copies
-	partition *assignment.Partition // the view's
-	index     int                   // in all, or -1 once removed
-
-	open *Copy
-	// told is the partition epoch that the host last heard of, or -1.
-	told        int32
-	toldOffline bool
-	known       bool // the host has heard of the replica
-
-	wait     error // why it does not serve
-	move     *Move
-	changing bool // its folder is being made or claimed
-	// unsettled means that a report of another directory may still land, until
-	// the controller accepts a later one.
-	unsettled bool
-
-	givingUp   bool
-	exposedOn  dirid.ID
-	exposedAt  int32 // leader epoch
-	handedOver bool
-
-	dirty, parked, draining bool
-}
-
-// folder is where one of a replica's copies lies.
-type folder struct {
-	name  string
-	dir   *dir
-	fresh bool // made by this process and not opened yet
-}
-
-// addFolder returns the copy to add with the folder.
-func (r *replica) addFolder(d *dir, f layout.Copy) assignment.Copy {
-	r.folders = append(r.folders, folder{name: f.Name, dir: d})
-	return assignment.Copy{Dir: d.id, Homes: f.Homes}
-}
-
-// placed is a copy as its directory's layout knows it.
-type placed struct {
-	layout.Copy
-	dir *dir
-}
-
-func (r *replica) placed(i int) placed {
-	p := r.partition
-	return placed{layout.Copy{
-		Topic: p.Topic, Index: p.Index, TopicID: p.TopicID, Name: r.folders[i].name, Homes: r.Copies[i].Homes,
-	}, r.folders[i].dir}
-}
-
-func (r *replica) placedIn(id dirid.ID) placed {
-	return r.placed(slices.IndexFunc(r.Copies, func(c assignment.Copy) bool { return c.Dir == id }))
-}
-
-func (r *replica) folderIn(id dirid.ID) *folder {
-	for i := range r.folders {
-		if r.Copies[i].Dir == id {
-			return &r.folders[i]
-		}
-	}
-	return nil
-}
-
-// takeFolders removes the folders that match, and returns them.
-func (r *replica) takeFolders(match func(folder) bool) (taken []placed) {
-	for i := len(r.folders) - 1; i >= 0; i-- {
-		if match(r.folders[i]) {
-			taken = append(taken, r.placed(i))
-			r.folders, r.Copies = slices.Delete(r.folders, i, i+1), slices.Delete(r.Copies, i, i+1)
-		}
-	}
-	return taken
-}
-
-func everyFolder(folder) bool { return true }
+// tracking reports whether the replicas follow the metadata.
+func (s *replicaSet) tracking() bool { return s.replicas != nil }
 
 // Busy reports whether replicas are waiting to be reconciled.
-func (c *Core) Busy() bool { return len(c.dirty) > 0 }
+func (s *replicaSet) Busy() bool { return len(s.touched) > 0 }
 
-func (c *Core) touch(r *replica) {
-	if !r.dirty && r.index >= 0 {
-		r.dirty, c.dirty = true, append(c.dirty, r)
+// touch has a replica reconciled.
+func (s *replicaSet) touch(r *Replica) {
+	if !r.touched && r.service != removed {
+		r.touched, s.touched = true, append(s.touched, r)
 	}
 }
 
-func (c *Core) touchAll() {
-	for _, r := range c.all {
-		c.touch(r)
+func (s *replicaSet) touchAll() {
+	for _, r := range s.all {
+		s.touch(r)
 	}
 }
 
-// park has a replica reconciled again at the next probe.
-func (c *Core) park(r *replica) {
-	if !r.parked {
-		r.parked, c.parked = true, append(c.parked, r)
-	}
+// rest keeps a replica from changing folders until the next probe.
+func (s *replicaSet) rest(r *Replica) {
+	r.work, s.resting = resting, append(s.resting, r)
 }
 
-func (c *Core) retryReplicas() {
-	for _, r := range c.parked {
-		r.parked = false
-		c.touch(r)
+func (s *replicaSet) retryReplicas() {
+	for _, r := range s.resting {
+		if r.work == resting {
+			r.work = idle
+		}
+		s.touch(r)
 	}
-	c.parked = reset(c.parked)
+	s.resting = reset(s.resting)
 }
 
-// awaitDrain has a replica reconciled again shortly.
-func (c *Core) awaitDrain(r *replica) {
-	if c.polling = true; !r.draining {
-		r.draining, c.draining = true, append(c.draining, r)
-	}
-}
-
+// reconcile brings a batch of the touched replicas up to date.
 func (c *Core) reconcile() {
 	if !c.Busy() {
-		for _, r := range c.draining {
-			r.draining = false
-			c.touch(r)
+		for _, m := range c.pausing {
+			c.touch(m.replica)
 		}
-		c.draining = reset(c.draining)
+		c.pausing = reset(c.pausing)
 	}
-	n := min(len(c.dirty), maxReconciled)
-	batch := c.dirty[:n:n]
-	c.dirty = c.dirty[n:]
-	for i, r := range batch {
-		if events := &c.out.Events; len(*events) == maxKept/8 && cap(*events) < n-i {
-			*events = slices.Grow(*events, n-i) // a burst: once, and not by doubling
-		}
-		if r.dirty = false; r.index >= 0 {
+	n := min(len(c.touched), maxReconciled)
+	batch := c.touched[:n:n]
+	c.touched = c.touched[n:]
+	for _, r := range batch {
+		r.touched = false
+		if r.service != removed {
 			c.reconcileReplica(r)
 		}
 	}
 	clear(batch)
-	c.polling = c.polling || len(c.draining) > 0
+	c.polling = c.polling || len(c.pausing) > 0
 }
 
 // loadReplicas starts from the first metadata that shows this registration.
 // Earlier states say nothing about the disks: a replica that they lack may
 // have come back.
 func (c *Core) loadReplicas() {
-	c.replicas, c.exposed = map[assignment.Key]*replica{}, map[dirid.ID]map[*replica]bool{}
+	c.replicas, c.givingUp = map[assignment.Key]*Replica{}, map[*Replica]struct{}{}
 	for _, p := range c.view.Partitions() {
-		if _, member := p.Dir(c.disks.Broker); member {
-			c.addReplica(c.view.Shared(p.Key))
+		if slices.Contains(p.Replicas, c.cfg.Self.BrokerID) {
+			c.addReplica(c.view.Shared(p.Key), assignment.Replica{})
 		}
 	}
 	for _, d := range c.dirs {
-		c.sortFolders(d)
+		c.matchFolders(d)
 	}
 }
 
-func (c *Core) addReplica(p *assignment.Partition) *replica {
-	r := &replica{partition: p, index: len(c.all), told: -1}
+func (c *Core) addReplica(p *assignment.Partition, copies assignment.Replica) {
+	r := &Replica{copies: copies, partition: p, index: int32(len(c.all))}
 	c.replicas[p.Key], c.all = r, append(c.all, r)
 	c.touch(r)
-	return r
 }
 
 var errRemoved = errors.Wrap(errcode.NotLeaderOrFollower, "the replica was removed from this node")
 
 func (c *Core) partitionChanged(key assignment.Key) {
 	p := c.view.Shared(key)
-	member := p != nil && slices.Contains(p.Replicas, c.disks.Broker)
+	member := p != nil && slices.Contains(p.Replicas, c.cfg.Self.BrokerID)
 	switch r := c.replicas[key]; {
 	case member && r == nil:
-		c.addReplica(p).New = true
+		c.addReplica(p, assignment.NewReplica())
 	case member:
 		r.partition = p
 		c.touch(r)
 	case r != nil:
-		open := r.open
+		announced := r.service != unannounced
 		c.removeReplica(r, errRemoved)
-		if r.known {
-			c.emit(Event{Kind: Removed, Partition: *r.partition, Copy: open})
+		if announced {
+			c.cfg.Host.Removed(r.partition)
 		}
-		for _, f := range r.takeFolders(everyFolder) {
-			c.discard(f.dir, f.Copy, layout.Deleted)
+		// This process has seen the replica leave, so its folders may be deleted.
+		for _, f := range c.takeCopies(r, anyDir) {
+			f.dir.dispose(f.Copy, layout.Deleted)
 		}
 	}
 }
 
-func (c *Core) removeReplica(r *replica, cause error) {
+func (c *Core) removeReplica(r *Replica, cause error) {
 	if r.open != nil {
 		c.endHandle(r, cause)
 	}
 	c.endMove(r, cause)
 	c.queue.Drop(r.partition.Key)
-	c.setGivingUp(r, false)
-	delete(c.exposed[r.exposedOn], r)
+	c.leadsOffline.forget(r)
+	delete(c.givingUp, r)
 	delete(c.replicas, r.partition.Key)
 	last := len(c.all) - 1
 	c.all[r.index], c.all[last].index = c.all[last], r.index
 	c.all[last], c.all = nil, c.all[:last]
-	r.index = -1
+	r.service, r.open = removed, nil
 }
 
-// forgetReplicas closes every replica and leaves its folders to be sorted again.
+// forgetReplicas closes every replica. Their folders are matched with the metadata again
+// when that shows this process's registration.
 func (c *Core) forgetReplicas(cause error) {
 	for _, r := range slices.Clone(c.all) {
 		c.closeCopy(r, cause)
 		c.removeReplica(r, cause)
-		for _, f := range r.takeFolders(everyFolder) {
-			f.dir.unsorted = append(f.dir.unsorted, f.Copy)
+		for _, f := range c.takeCopies(r, anyDir) {
+			if f.dir.phase == serving {
+				f.dir.unmatched = append(f.dir.unmatched, f.Copy)
+			}
 		}
 	}
-	for _, d := range c.dirs {
-		if d.phase != serving {
-			d.unsorted = nil
-		}
-	}
-	c.current, c.dirty = false, nil
+	c.replicas, c.touched = nil, nil
 }
 
 // forgetCopies drops what is known of a directory's contents.
-func (c *Core) forgetCopies(d *dir) {
+func (c *Core) forgetCopies(d *Dir) {
 	for _, r := range c.all {
-		r.takeFolders(func(f folder) bool { return f.dir == d })
-	}
-}
-
-func (c *Core) setGivingUp(r *replica, givingUp bool) {
-	if r.givingUp {
-		c.givingUp--
-	}
-	if r.givingUp = givingUp; givingUp {
-		c.givingUp++
+		if r.hasCopy(d.id) {
+			c.takeCopies(r, only(d))
+		}
 	}
 }

@@ -16,21 +16,20 @@ import (
 // registration. It does not wait for a directory whose I/O is stuck, nor long for
 // one that is slow to load: those start offline and join when they can.
 func (c *Core) start() {
-	if c.joined {
-		return
-	}
-	if !c.verified && c.allPast(inspecting) {
+	if c.stage == identifying && !c.awaitsDir(inspected) {
 		c.verifyAll()
 	}
-	if c.verified && c.life == nil && (c.allPast(mounting) || c.now.Sub(c.began) >= c.cfg.StallTimeout) {
+	if c.stage == loading && (!c.awaitsDir(serving) || c.now.Sub(c.began) >= c.cfg.StallTimeout) {
 		c.openSession()
 	}
+	mayServe := func(d *Dir) bool { return d.is(holdsReplicas) && d.state != failure.Failed && !d.lockedOut() }
 	switch {
-	case c.stopped:
-	case !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.data && d.state != failure.Failed && !d.locked() }):
+	case c.stage >= joined:
+	case !slices.ContainsFunc(c.dirs, mayServe):
 		c.Stop(c.noDirectory())
-	case c.now.Before(c.startBy), c.life == nil && !c.allPast(mounting): // loading may take as long as it makes progress
-	case c.life == nil:
+	case c.now.Before(c.startBy):
+	case c.stage < registering && c.awaitsDir(serving): // Loading may take as long as it makes progress.
+	case c.stage < registering:
 		c.Stop(c.noDirectory())
 	default:
 		cause := c.lastErr
@@ -41,14 +40,16 @@ func (c *Core) start() {
 	}
 }
 
-func (c *Core) allPast(p phase) bool {
-	return !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.phase <= p && !d.lagging && !d.locked() })
+// awaitsDir reports whether some directory has yet to reach a phase, and is making
+// progress towards it.
+func (c *Core) awaitsDir(p phase) bool {
+	return slices.ContainsFunc(c.dirs, func(d *Dir) bool { return d.phase < p && d.oldest == 0 && !d.lockedOut() })
 }
 
 // verifyAll checks the directories against each other. A disagreement stops the
 // broker, since nothing says which of them is wrong.
 func (c *Core) verifyAll() {
-	var read []*dir
+	var read []*Dir
 	var metas []metaprops.Dir
 	for _, d := range c.dirs {
 		if d.phase == inspected {
@@ -67,35 +68,30 @@ func (c *Core) verifyAll() {
 		return
 	}
 	for _, d := range read {
-		if i := slices.IndexFunc(problems, func(p metaprops.Problem) bool { return p.Path == d.path }); i >= 0 {
-			c.setback(d, advise(d, problems[i]))
+		if err := problemOf(d, problems); err != nil {
+			c.turnAway(d, err)
 		} else {
-			c.identity, c.verified = identity, true
+			c.identity, c.stage = identity, loading
 		}
 	}
 	c.noteHealth()
 }
 
 func (c *Core) openSession() {
-	if !slices.ContainsFunc(c.dirs, func(d *dir) bool { return d.data && d.phase == serving }) {
+	if len(c.disks.Usable) == 0 {
 		return
 	}
-	c.startBy = c.now.Add(c.cfg.RegistrationTimeout)
 	self := c.cfg.Self
 	self.ClusterID = *c.identity.ClusterID
-	c.life = heartbeat.New(self, c.cfg.HeartbeatInterval)
-	for _, d := range c.dirs {
-		if d.data && d.phase == serving {
-			c.life.Online(d.id, d.cordoned)
-		}
-	}
+	c.session = heartbeat.New(self, c.cfg.HeartbeatInterval)
+	c.stage, c.startBy = registering, c.now.Add(c.cfg.RegistrationTimeout)
+	c.monitor.Join(c.session)
 }
 
 func (c *Core) noDirectory() error {
 	var causes []error
 	for _, d := range c.dirs {
-		if d.data {
-			err := c.dirStatus(d).Err
+		if _, err := d.State(); err != nil && d.is(holdsReplicas) {
 			if !strings.Contains(err.Error(), d.path) {
 				err = errors.WithMessage(err, d.path)
 			}

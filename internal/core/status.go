@@ -8,80 +8,40 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
-// DirStatus is documented on its namesake in the root package.
-type DirStatus struct {
-	Path         string
-	ID           dirid.ID
-	State        failure.State
-	Err          error
-	Cordoned     bool
-	Retired      bool
-	Replicas     int
-	Strays       int
-	Deleting     int
-	Usage        disk.Usage
-	PendingBytes int64
-	Deadline     time.Time
+// Err returns why the core has stopped, or nil.
+func (c *Core) Err() error { return c.err }
+
+// View returns the metadata. Only [Core.Metadata] changes it.
+func (c *Core) View() *assignment.View { return &c.view }
+
+// Epoch returns the broker's epoch, or -1.
+func (c *Core) Epoch() int64 {
+	if c.session == nil {
+		return -1
+	}
+	return c.session.Epoch()
 }
 
-// ReplicaStatus is documented on its namesake in the root package.
-type ReplicaStatus struct {
-	Partition assignment.Partition
-	Dir       string
-	Err       error
-	MovingTo  string
-	MoveStart time.Time
+// Phase returns where the broker stands with the controller.
+func (c *Core) Phase() heartbeat.Phase {
+	switch {
+	case c.stage == stopped:
+		return heartbeat.Stopped
+	case c.session == nil:
+		return heartbeat.Registering
+	}
+	return c.session.Phase()
 }
 
-var errLoading = fmt.Errorf("%w: it has not finished loading", failure.ErrOffline)
-
-func (c *Core) dirStatus(d *dir) DirStatus {
-	s := DirStatus{
-		Path: d.path, ID: d.id, Cordoned: d.cordoned, Retired: d.dropped,
-		Replicas: d.replicas, Strays: d.strays, Deleting: len(d.trash) + d.purging,
-		Usage: d.usage, Deadline: c.watchdog.Deadline(d.id),
+// ClusterID returns the cluster's ID, once the directories have been read.
+func (c *Core) ClusterID() string {
+	if c.identity.ClusterID == nil {
+		return ""
 	}
-	if s.ID.Reserved() {
-		s.ID = dirid.Unknown
-	}
-	if s.State, s.Err = d.gate.State(); d.phase < serving && !s.State.Offline() {
-		if s.State, s.Err = failure.Stalled, d.cause; s.Err == nil {
-			s.Err = errLoading
-		}
-	}
-	return s
-}
-
-// Dirs describes the configured directories.
-func (c *Core) Dirs() []DirStatus {
-	var dirs []DirStatus
-	for _, d := range c.dirs {
-		if !d.dropped && (d.request == nil || !d.request.adding) {
-			dirs = append(dirs, c.dirStatus(d))
-		}
-	}
-	return dirs
-}
-
-// Replicas describes the broker's replicas, in no particular order.
-func (c *Core) Replicas() []ReplicaStatus {
-	replicas := make([]ReplicaStatus, len(c.all))
-	for i, r := range c.all {
-		s := ReplicaStatus{Partition: *r.partition}
-		if f := r.folderIn(r.Dir); f != nil {
-			s.Dir = f.dir.path
-		}
-		if r.open == nil {
-			s.Err = c.Unavailable(r.partition.Key)
-		}
-		if m := r.move; m != nil {
-			s.Dir, s.MovingTo, s.MoveStart = m.source.path, m.target.path, m.since
-		}
-		replicas[i] = s
-	}
-	return replicas
+	return *c.identity.ClusterID
 }
 
 // Queue returns how many reports the metadata does not show yet, and since when
@@ -91,12 +51,80 @@ func (c *Core) Queue() (int, time.Time) { return c.queue.Len(), c.queue.Oldest()
 // ControllerErr returns the error of the latest call to the controller.
 func (c *Core) ControllerErr() error { return c.lastErr }
 
-// ClusterID returns the cluster's ID, once the directories have been read.
-func (c *Core) ClusterID() string {
-	if c.identity.ClusterID == nil {
-		return ""
+// Dirs returns the configured directories.
+func (c *Core) Dirs() []*Dir {
+	var dirs []*Dir
+	for _, d := range c.dirs {
+		if d.phase != leaving && !d.beingAdded() {
+			dirs = append(dirs, d)
+		}
 	}
-	return *c.identity.ClusterID
+	return dirs
+}
+
+// Deadline returns the watchdog's deadline for a directory, or the zero time.
+func (c *Core) Deadline(d *Dir) time.Time { return c.monitor.Watchdog.Deadline(d.id) }
+
+// Path returns the directory's path.
+func (d *Dir) Path() string { return d.path }
+
+// ID returns the directory's ID, or [dirid.Unknown].
+func (d *Dir) ID() dirid.ID {
+	if d.id.Reserved() {
+		return dirid.Unknown
+	}
+	return d.id
+}
+
+var errLoading = fmt.Errorf("%w: it has not finished loading", failure.ErrOffline)
+
+// State returns the directory's health and its cause. One that is still on its way into
+// service shows as stalled.
+func (d *Dir) State() (failure.State, error) {
+	state, err := d.gate.State()
+	switch {
+	case d.phase >= serving || state.Offline():
+		return state, err
+	case d.cause != nil:
+		return failure.Stalled, d.cause
+	}
+	return failure.Stalled, errLoading
+}
+
+// Cordoned reports whether the directory takes no new replicas.
+func (d *Dir) Cordoned() bool { return d.cordoned }
+
+// Retired reports whether the directory has left the configuration.
+func (d *Dir) Retired() bool { return d.phase == leaving }
+
+// Folders counts the directory's copies, its strays, and the deleted folders to purge.
+func (d *Dir) Folders() (replicas, strays, deleting int) {
+	return d.replicas, d.strays, len(d.trash) + d.purging
+}
+
+// Usage returns what the last probe measured.
+func (d *Dir) Usage() disk.Usage { return d.usage }
+
+// Replicas returns the broker's replicas, in no particular order. The slice is valid
+// until the core is next called.
+func (c *Core) Replicas() []*Replica { return c.all }
+
+// Partition returns the replica's metadata.
+func (r *Replica) Partition() assignment.Partition { return *r.partition }
+
+// Move returns the replica's move, or nil.
+func (r *Replica) Move() *Move { return r.move }
+
+// Holder returns the directory that holds a replica, or nil if none is known to. During
+// a move that is the source.
+func (c *Core) Holder(r *Replica) *Dir {
+	switch {
+	case r.move != nil:
+		return r.move.source
+	case r.hasCopy(r.copies.Dir()):
+		return c.dirOf(r.copies.Dir())
+	}
+	return nil
 }
 
 // OpenCopy returns a partition's open copy, or nil.

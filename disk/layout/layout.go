@@ -1,8 +1,6 @@
-package logdirs
+package layout
 
-import "github.com/logdirs/logdirs/disk/layout"
-
-// Layout arranges replicas inside a log directory. [layout.Kafka] is the
+// Layout arranges replicas inside a log directory. [Kafka] is the
 // default, and a host may bring its own.
 //
 // The node checks the directory's identity before it calls a layout. Calls for
@@ -16,16 +14,16 @@ type Layout interface {
 	//
 	// Homes is optional. A layout that keeps it, as Create and Mark describe, lets
 	// the node tell a copy that was moved by hand from an outdated one.
-	Scan(d layout.Dir) ([]layout.Copy, error)
+	Scan(d Dir) ([]Copy, error)
 	// Create makes an empty, durable copy in the state that r has, Current or
 	// Future, and returns it with its Name and with d.ID as its only home. It must
 	// not create the directory itself, and may be repeated after a failure.
-	Create(d layout.Dir, r layout.Copy) (layout.Copy, error)
+	Create(d Dir, r Copy) (Copy, error)
 	// Mark durably changes a copy's state and returns it with its new Name. A
 	// Deleted or Stray copy must not be in the way of a new one. Marking a copy
 	// Current makes d.ID its only home. It may be repeated after a failure. If the
 	// copy is gone, the error wraps fs.ErrNotExist.
-	Mark(d layout.Dir, r layout.Copy, to layout.State) (layout.Copy, error)
+	Mark(d Dir, r Copy, to State) (Copy, error)
 	// Purge removes a Deleted copy. It is repeated until it succeeds.
-	Purge(d layout.Dir, r layout.Copy) error
+	Purge(d Dir, r Copy) error
 }

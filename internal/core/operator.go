@@ -21,13 +21,27 @@ var (
 
 // request is an operator's call that ends when its directory serves or fails.
 type request struct {
-	adding   bool
-	replaces *dir
-	giveUpAt time.Time
+	kind requestKind
+	// replaces is the offline directory at the same path, for replaceDir.
+	replaces *Dir
+	// deadline ends a restore's wait for earlier I/O. It is zero until that wait begins.
+	deadline time.Time
 	done     func(error)
 }
 
-func (c *Core) reply(d *dir, err error) {
+type requestKind uint8
+
+const (
+	restoreDir requestKind = iota
+	addDir
+	replaceDir
+)
+
+// beingAdded reports whether a directory becomes part of the configuration only if it
+// makes it into service.
+func (d *Dir) beingAdded() bool { return d.request != nil && d.request.kind != restoreDir }
+
+func (c *Core) reply(d *Dir, err error) {
 	if req := d.request; req != nil {
 		d.request = nil
 		req.done(err)
@@ -35,11 +49,11 @@ func (c *Core) reply(d *dir, err error) {
 }
 
 // refuse ends a request whose directory did not make it into service.
-func (c *Core) refuse(d *dir, cause error) {
-	if d.request.replaces != nil {
+func (c *Core) refuse(d *Dir, cause error) {
+	if d.request.kind == replaceDir {
 		passLock(d, d.request.replaces)
 	}
-	if d.request.adding {
+	if d.beingAdded() {
 		c.drop(d, cause)
 		return
 	}
@@ -50,7 +64,7 @@ func (c *Core) refuse(d *dir, cause error) {
 func (c *Core) noSuchDir() error {
 	var paths []string
 	for _, d := range c.dirs {
-		if d.data && !d.dropped {
+		if d.is(holdsReplicas) && d.phase != leaving {
 			paths = append(paths, d.path)
 		}
 	}
@@ -58,14 +72,14 @@ func (c *Core) noSuchDir() error {
 }
 
 // changeable returns the directory at path if the operator may change it now.
-func (c *Core) changeable(path string) (*dir, error) {
+func (c *Core) changeable(path string) (*Dir, error) {
 	d := c.dirAt(path)
 	switch {
-	case c.stopped:
+	case c.stage == stopped:
 		return nil, c.err
-	case d == nil || !d.data:
+	case d == nil || !d.is(holdsReplicas):
 		return nil, c.noSuchDir()
-	case c.findDir(func(other *dir) bool { return other.path == d.path && other.request != nil }) != nil:
+	case c.findDir(func(other *Dir) bool { return other.path == d.path && other.request != nil }) != nil:
 		return nil, errPending
 	}
 	return d, nil
@@ -78,27 +92,25 @@ func (c *Core) Restore(path string, done func(error)) {
 		done(err)
 	case d.phase == serving:
 		done(nil)
-	case d.phase != down:
-		d.request, d.stalled = &request{done: done}, false
+	default:
+		// The operator vouches for the disk, so it skips any probation.
+		d.request, d.admitTo = &request{kind: restoreDir, done: done}, mounting
 		if d.phase == probation {
 			d.phase = mounting
 		}
-	default:
-		d.request = &request{done: done}
 	}
 }
 
 // tendRestore reopens a directory that is to be restored. It gives operations that
 // are merely under way, such as a probe, a moment to return.
-func (c *Core) tendRestore(d *dir) {
-	if d.request.giveUpAt.IsZero() {
-		d.request.giveUpAt = c.now.Add(time.Second)
+func (c *Core) tendRestore(d *Dir) {
+	if d.request.deadline.IsZero() {
+		d.request.deadline = c.now.Add(time.Second)
 	}
 	switch {
 	case d.drained():
-		d.stalled = false
-		c.reopen(d)
-	case c.now.Before(d.request.giveUpAt):
+		c.reopen(d, mounting)
+	case c.now.Before(d.request.deadline):
 		c.polling = true
 	default:
 		c.reply(d, errors.WithMessage(d.cause, "an earlier operation has not returned yet"))
@@ -109,11 +121,13 @@ func (c *Core) tendRestore(d *dir) {
 func (c *Core) Add(path string, done func(error)) {
 	known := c.dirAt(path)
 	// A data directory would take one inside it for a replica.
-	nested := c.findDir(func(d *dir) bool { return d.data && paths.Inside(d.path, path) || paths.Inside(path, d.path) })
+	nested := c.findDir(func(d *Dir) bool {
+		return d.is(holdsReplicas) && paths.Inside(d.path, path) || paths.Inside(path, d.path)
+	})
 	switch {
-	case c.stopped:
+	case c.stage == stopped:
 		done(c.err)
-	case known != nil && known.phase == down && known.id.Reserved(): // it was configured first
+	case known != nil && known.phase == down && known.id.Reserved(): // It was put in log.dirs before it was formatted.
 		c.Replace(path, done)
 	case known != nil:
 		done(errors.New("the directory is in use already: for a new disk at that path, replace it"))
@@ -122,7 +136,7 @@ func (c *Core) Add(path string, done func(error)) {
 	case len(c.dirs) >= MaxDirs:
 		done(errors.Errorf("a node has at most %d directories", MaxDirs))
 	default:
-		c.addDir(path).request = &request{adding: true, done: done}
+		c.addDir(path, holdsReplicas).request = &request{kind: addDir, done: done}
 	}
 }
 
@@ -135,32 +149,30 @@ func (c *Core) Replace(path string, done func(error)) {
 	case old.phase != down:
 		done(errors.New("the directory is not offline"))
 	default:
-		d := c.addDir(path)
-		d.cordoned, d.request = old.cordoned, &request{adding: true, replaces: old, done: done}
+		d := c.addDir(path, holdsReplicas)
+		d.cordoned, d.request = old.cordoned, &request{kind: replaceDir, replaces: old, done: done}
 	}
 }
 
-// Retire gives a directory up, so that its replicas are rebuilt elsewhere.
+// Retire takes a directory out for good, so that its replicas are rebuilt elsewhere.
 func (c *Core) Retire(path string) error {
 	d, err := c.changeable(path)
 	switch {
 	case err != nil:
 		return err
-	case d.vital:
+	case d.is(holdsMetadata):
 		return errors.New("it is the metadata directory")
-	case d.phase == serving && (!c.current || len(c.Held(path)) > 0):
+	case d.phase == serving && (!c.tracking() || len(c.Held(path)) > 0):
 		return errors.New("it is online and holds replicas: drain it first")
 	}
 	c.retire(d)
 	return nil
 }
 
-func (c *Core) retire(d *dir) {
-	c.drop(d, errRetired)
+func (c *Core) retire(d *Dir) {
 	c.forgetCopies(d)
-	if !d.id.Reserved() {
-		c.disks.Retired = append(c.disks.Retired, d.id)
-	}
+	c.drop(d, errRetired)
+	c.monitor.Retire(c.now, d.entry())
 	c.dirChanged(d)
 }
 
@@ -170,8 +182,9 @@ func (c *Core) Cordon(path string, cordoned bool) error {
 	if err != nil || d.cordoned == cordoned {
 		return err
 	}
-	if d.cordoned = cordoned; d.phase == serving && c.life != nil {
-		c.life.Online(d.id, cordoned)
+	d.cordoned = cordoned
+	if d.phase == serving {
+		c.monitor.Serve(d.entry(), d.gate)
 	}
 	c.dirChanged(d)
 	return nil
@@ -181,8 +194,11 @@ func (c *Core) Cordon(path string, cordoned bool) error {
 func (c *Core) Held(path string) []assignment.Partition {
 	var held []assignment.Partition
 	d := c.dirAt(path)
+	if d == nil {
+		return nil
+	}
 	for _, r := range c.all {
-		if f := r.folderIn(r.Dir); f != nil && f.dir == d || r.open != nil && d != nil && r.open.DirID == d.id {
+		if r.copies.Dir() == d.id && r.hasCopy(d.id) || r.service == open && r.open.DirID == d.id {
 			held = append(held, *r.partition)
 		}
 	}
@@ -192,7 +208,9 @@ func (c *Core) Held(path string) []assignment.Partition {
 // Target returns the path of the directory that placement picks for a move of
 // p, among those that take new replicas.
 func (c *Core) Target(p assignment.Partition) (string, error) {
-	d := c.place(p)
+	c.weighDirs(&p)
+	id, _ := c.disks.Place(p)
+	d := c.servingDir(id)
 	if d == nil || d.cordoned || d.state != failure.Online {
 		return "", errors.Wrap(errcode.KafkaStorageError, "every other directory is cordoned, full or offline")
 	}

@@ -1,0 +1,137 @@
+package core
+
+import (
+	"fmt"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/failure"
+)
+
+// Why a partition has no open copy, when nothing is wrong.
+var (
+	ErrUnrecorded = fmt.Errorf("%w (%w)", assignment.Unrecorded, errcode.NotLeaderOrFollower)
+	ErrNoReplica  = errors.Wrap(errcode.NotLeaderOrFollower, "this node holds no replica")
+)
+
+// errDirOffline is made once, because a failed disk gives it to thousands of replicas.
+var errDirOffline error = marked{failure.ErrOffline, assignment.DirOffline}
+
+// serve opens or closes a replica's copy as its plan says.
+func (c *Core) serve(r *Replica, plan assignment.Plan) {
+	if r.service == open && r.open.Err() != nil {
+		c.closeCopy(r, r.open.Err())
+	}
+	inUse := r.copies.Dir()
+	if plan.Serve && r.inDoubt() && (r.service != open || r.open.DirID != inUse) {
+		plan = assignment.Plan{Wait: assignment.Unrecorded}
+	}
+	switch {
+	case !plan.Serve && r.service == open && r.move != nil && r.move.phase == reporting:
+		return // The source serves reads until the target takes writes.
+	case !plan.Serve:
+		c.withhold(r, plan.Wait)
+		return
+	case r.service == open && r.open.DirID != inUse:
+		c.closeCopy(r, errMoved)
+	}
+	if r.service == open || c.openCopy(r) {
+		c.admitWrites(r, plan)
+	}
+}
+
+// admitWrites sets what the open copy refuses.
+func (c *Core) admitWrites(r *Replica, plan assignment.Plan) {
+	handle := r.open.handle
+	switch {
+	case r.move != nil && r.move.phase >= pausing:
+		handle.Refuse(failure.Reclaim, errMoving)
+	case !plan.Write || r.inDoubt():
+		handle.Refuse(failure.Write, ErrUnrecorded)
+	default:
+		handle.Refuse(failure.Write, nil)
+		if len(r.copies.Copies()) > 1 && c.recorded(r) == r.open.DirID {
+			// From the first write on, every other copy is outdated.
+			for _, f := range c.takeCopies(r, func(d *Dir) bool { return d.id != r.open.DirID && d.phase == serving }) {
+				f.dir.dispose(f.Copy, layout.Stray)
+			}
+		}
+	}
+}
+
+// withhold deals with a replica that may not serve.
+func (c *Core) withhold(r *Replica, reason assignment.Reason) {
+	switch reason {
+	case assignment.Unrecorded:
+		// That passes within a round trip, so only a host that has the replica open needs
+		// to hear of it. A failure to make the folder is the better explanation.
+		if !errors.Is(r.wait, errNotCreated) {
+			r.wait = ErrUnrecorded
+		}
+		c.closeCopy(r, ErrUnrecorded)
+		return
+	case assignment.DirOffline:
+		r.wait = errDirOffline
+	default:
+		r.wait = fmt.Errorf("%w (%w)", reason, errcode.KafkaStorageError)
+	}
+	c.closeCopy(r, r.wait)
+	if r.service == unannounced {
+		r.service = offline
+		c.cfg.Host.Offline(r.partition, r.wait)
+	}
+}
+
+// openCopy hands the copy in use to the host, and reports whether it could.
+func (c *Core) openCopy(r *Replica) bool {
+	held, _ := r.copies.Copy(r.copies.Dir())
+	d := c.dirOf(held.Dir)
+	if use := d.inUse[r.name()]; use != nil && use.handles > 0 {
+		// A write on an old handle could land after the host has recovered the log.
+		use.await(r)
+		return false
+	}
+	if len(held.Homes) > 0 && !held.Native() {
+		c.claim(r, d)
+		return false
+	}
+	empty := r.empty == d
+	if empty {
+		r.empty = nil
+	} else if len(held.Homes) == 0 {
+		d.homeless = append(d.homeless, r)
+	}
+	r.service, r.open, r.wait, r.toldEpoch = open, d.open(held.Name), nil, -1
+	c.cfg.Host.Opened(r.partition, r.open, empty)
+	c.finishMove(r)
+	return true
+}
+
+// closeCopy takes a replica's open copy, if it has one, away from the host.
+func (c *Core) closeCopy(r *Replica, cause error) {
+	if r.service != open {
+		return
+	}
+	c.endHandle(r, cause)
+	r.service, r.open, r.wait = offline, nil, cause
+	c.cfg.Host.Offline(r.partition, cause)
+	if r.move != nil && r.move.phase < reporting {
+		c.endMove(r, errors.WithMessage(cause, "the source went offline"))
+	}
+}
+
+// Unavailable says why a partition has no open copy on this broker.
+func (c *Core) Unavailable(key assignment.Key) error {
+	switch r := c.replicas[key]; {
+	case c.stage == stopped:
+		return fmt.Errorf("%w (%w)", c.err, errcode.NotLeaderOrFollower)
+	case r == nil:
+		return ErrNoReplica
+	case r.wait != nil:
+		return r.wait
+	}
+	return ErrUnrecorded
+}
