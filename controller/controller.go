@@ -52,6 +52,11 @@ type Config struct {
 	// leader.imbalance.check.interval.seconds: how often leadership returns to
 	// preferred replicas. The default is 5 minutes. A negative value turns it off.
 	PreferredElectionInterval time.Duration
+	// AwaitUpgrade keeps to the format of the applied records, or to format 1, until
+	// the record of [Controller.Upgrade] is applied. It is for a replicated log that
+	// older versions may still read. Meanwhile new topics get a minimum ISR of 1, log
+	// reports are dropped, and calls that need more get [errcode.UnsupportedVersion].
+	AwaitUpgrade bool
 }
 
 // Controller is one copy of the state machine.
@@ -65,6 +70,7 @@ type Controller struct {
 	brokerIDs []int32            // sorted
 	dirOwners map[dirid.ID]int32 // the broker of each online directory
 	offset    int64
+	format    int
 
 	sessions
 }
@@ -75,7 +81,7 @@ func New(cfg Config, now time.Time) *Controller {
 		cfg.BrokerSessionTimeout = heartbeat.DefaultSessionTimeout
 	}
 	cfg.PreferredElectionInterval = cmp.Or(cfg.PreferredElectionInterval, 5*time.Minute)
-	c := &Controller{cfg: cfg, table: newTable(), brokers: map[int32]*broker{}, dirOwners: map[dirid.ID]int32{}}
+	c := &Controller{cfg: cfg, format: 1, table: newTable(), brokers: map[int32]*broker{}, dirOwners: map[dirid.ID]int32{}}
 	c.Activate(now)
 	return c
 }
@@ -108,6 +114,8 @@ type Result struct {
 type Changes struct {
 	// Brokers were registered, changed or unregistered.
 	Brokers []int32
+	// Topics were created, changed or deleted.
+	Topics []dirid.ID
 	// Partitions were created, changed or deleted.
 	Partitions []assignment.Key
 	// Dropped lists the replicas that a reassignment or a deletion ended.
@@ -132,6 +140,7 @@ func (c *Controller) Apply(record Record) (Result, error) {
 		return Result{}, err
 	}
 	c.offset++
+	c.format = max(c.format, int(record[0]))
 	result := op.apply(c)
 	result.Changes = c.takeChanges()
 	return result, nil

@@ -69,6 +69,25 @@ func (c *cluster) start(id int32, rack string) {
 	c.beat(id, heartbeat.Request{})
 }
 
+// restart registers a new incarnation once the last one's session has run out.
+func (c *cluster) restart(id int32, unclean bool) Result {
+	req := c.registration(id)
+	req.Unclean = unclean
+	binary.BigEndian.PutUint64(req.Incarnation[8:], uint64(c.Offset()))
+	return c.must(c.Register(epoch0.Add(time.Hour), req))
+}
+
+func (c *cluster) setMinimum(key assignment.Key, minimum int) Result {
+	return c.must(c.AlterTopicSettings(SettingsChange{Topic: c.state(key).Topic, Set: map[string]string{MinInSyncReplicas: strconv.Itoa(minimum)}}))
+}
+
+func (c *cluster) reportLog(id int32, key assignment.Key, state assignment.LogState, epoch int32, offset int64) {
+	p := c.state(key)
+	dir, _ := p.Dir(id)
+	log := assignment.LogReport{State: state, LeaderEpoch: p.LeaderEpoch, End: assignment.Position{Epoch: epoch, Offset: offset}}
+	c.must(c.AssignReplicasToDirs(assignment.Request{BrokerID: id, BrokerEpoch: c.epoch(id), Assignments: []assignment.Assignment{{Key: key, Dir: dir, Log: log}}}))
+}
+
 func (c *cluster) epoch(id int32) int64 {
 	b, _ := c.Broker(id)
 	return b.Epoch
@@ -170,6 +189,7 @@ func TestABrokerWithNoDirectoryStaysFenced(t *testing.T) {
 func TestAnElectionIsTiedToItsPreview(t *testing.T) {
 	c := newCluster(t, 3, 2)
 	key := c.placed(0, 1, 2)
+	c.setMinimum(key, 1)
 	require.Equal(t, errcode.None, c.proposeISR(key, 0))
 	c.fail(0, dirOf(0, 0))
 	c.beat(1, heartbeat.Request{WantFence: true})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -19,9 +20,10 @@ import (
 
 var rewriteGolden = flag.Bool("update", false, "rewrite the golden files")
 
-// history writes a record of every kind.
-func history(t require.TestingT) *cluster {
+// firstHistory writes a record of every kind in format 1.
+func firstHistory(t require.TestingT) *cluster {
 	c := newCluster(t, 0, 2)
+	c.cfg.AwaitUpgrade = true
 	c.records = []Record{}
 	for id, rack := range []string{"a", "a", "b", ""} {
 		c.start(int32(id), rack)
@@ -45,6 +47,36 @@ func history(t require.TestingT) *cluster {
 	return c
 }
 
+// history goes on from firstHistory in format 2. It ends with eligible and last known
+// replicas, and with log reports.
+func history(t require.TestingT) *cluster {
+	c := firstHistory(t)
+	c.must(c.Upgrade())
+	for _, id := range []int32{0, 2, 3} {
+		c.start(id, "")
+	}
+	compared, waiting := c.placed(1, 2, 3), c.placed(3, 2, 1)
+	doomed := c.create(Topic{Partitions: 1, ReplicationFactor: 2, Settings: map[string]string{"retention.ms": "5", "flavour": "é"}})
+	c.must(c.DeleteTopic(doomed.TopicID))
+	c.must(c.AlterTopicSettings(SettingsChange{Topic: c.state(waiting).Topic, Set: map[string]string{"segment.ms": "7", MinInSyncReplicas: "3"}, Remove: []string{"x"}}))
+	c.must(c.CreatePartitions(Growth{Topic: c.state(waiting).Topic, Total: 3}))
+	c.must(c.CreatePartitions(Growth{Topic: c.state(compared).Topic, Total: 2, Replicas: [][]int32{{2, 0, 1}}}))
+	c.must(c.Reassign(waiting, []int32{3, 2, 0}))
+	c.must(c.FenceAll())
+	for _, id := range []int32{1, 2, 3} {
+		c.restart(id, true)
+		c.reportLog(id, compared, assignment.LogAvailable, 0, 100+int64(id%3))
+		c.beat(id, heartbeat.Request{})
+	}
+	c.reportLog(1, waiting, assignment.LogUnavailable, 4, 70)
+	c.reportLog(2, waiting, assignment.LogAvailable, -1, 0)
+	require.Equal(t, errcode.None, c.proposeISR(compared, 2, 3))
+	require.Equal(t, errcode.None, c.proposeISR(compared, 2))
+	c.must(c.Elect(Election{Key: compared}))
+	c.must(c.Unregister(0))
+	return c
+}
+
 // golden compares items with a file of one hexadecimal line each.
 func golden[T ~[]byte](t *testing.T, name string, items ...T) {
 	var lines []string
@@ -56,16 +88,60 @@ func golden[T ~[]byte](t *testing.T, name string, items ...T) {
 	}
 	want, err := os.ReadFile(name)
 	require.NoError(t, err)
-	assert.Equal(t, strings.Fields(string(want)), lines, "stored data must keep its meaning: raise formatVersion instead")
+	assert.Equal(t, strings.Fields(string(want)), lines, "stored data must keep its meaning: raise LatestFormat instead")
 }
 
 func TestFormatsAndTheirEffectsArePinned(t *testing.T) {
-	c := history(t)
-	golden(t, "testdata/records.v1.hex", c.records...)
-	golden(t, "testdata/snapshot.v1.hex", c.Snapshot().Encode())
+	first, c := firstHistory(t), history(t)
+	golden(t, "testdata/records.v1.hex", first.records...)
+	golden(t, "testdata/snapshot.v1.hex", first.Snapshot().Encode())
+	golden(t, "testdata/records.v2.hex", c.records[len(first.records):]...)
+	golden(t, "testdata/snapshot.v2.hex", c.Snapshot().Encode())
+	roundTrip(t, c.Controller)
 	for k := kindSnapshot + 1; k.operation() != nil; k++ {
 		assert.True(t, slices.ContainsFunc(c.records, func(r Record) bool { return kind(r[1]) == k }), "kind %d", k)
 	}
+}
+
+func TestFormat1ReplaysAlikeWhateverIsWrittenNext(t *testing.T) {
+	first, c := firstHistory(t), New(testConfig, epoch0)
+	for _, record := range first.records {
+		c.Commit(Decision{Record: record})
+	}
+	require.Equal(t, first.Snapshot().Encode(), c.Snapshot().Encode())
+	restored, err := Restore(testConfig, c.Snapshot().Encode(), epoch0)
+	require.NoError(t, err)
+	for _, p := range restored.Full(everything).Partitions {
+		assert.EqualValues(t, 1, p.MinISR, p.Name())
+	}
+}
+
+func TestUntilTheUpgradeNothingNeedsFormat2(t *testing.T) {
+	c := firstHistory(t)
+	c.start(0, "")
+	key := c.placed(1, 0, 3)
+	assert.EqualValues(t, 1, c.state(key).MinISR)
+	unclean := c.registration(7)
+	unclean.Unclean = true
+	for _, d := range []Decision{
+		c.Register(epoch0, unclean),
+		c.CreateTopic(Topic{ID: dirid.ID{'n'}, Name: "n", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"a": "b"}}),
+		c.CreatePartitions(Growth{Topic: c.state(key).Topic, Total: 2}),
+		c.AlterTopicSettings(SettingsChange{Topic: c.state(key).Topic}),
+	} {
+		assert.ErrorIs(t, d.Result.Err, errcode.UnsupportedVersion)
+	}
+	c.must(c.FenceAll())
+	c.reportLog(1, key, assignment.LogAvailable, 0, 1)
+	assert.Empty(t, c.reports)
+	for _, data := range append(c.records, c.Snapshot().Encode()) {
+		assert.EqualValues(t, 1, data[0])
+	}
+
+	c.must(c.Upgrade())
+	restored, err := Restore(c.cfg, c.Snapshot().Encode(), epoch0)
+	require.NoError(t, err)
+	assert.NoError(t, restored.Commit(restored.Register(epoch0, unclean)).Err)
 }
 
 func resealed(body []byte) []byte {
@@ -89,7 +165,7 @@ func TestDamagedAndNewerDataIsRefused(t *testing.T) {
 		}
 		require.ErrorIs(t, read(resealed(append(unsealed(data), 0))), ErrDamaged)
 		newer := unsealed(data)
-		newer[0]++
+		newer[0] = LatestFormat + 1
 		require.ErrorIs(t, read(resealed(newer)), ErrNewer)
 	}
 	for _, record := range c.records {
@@ -135,6 +211,9 @@ func FuzzApply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint8, body []byte) {
 		if op, _ := decodeRecord(resealed(body)); op != nil {
 			if create, ok := op.(*createOp); ok && create.Partitions > 100 {
+				t.Skip("valid, but slow")
+			}
+			if grow, ok := op.(*growOp); ok && grow.total > 100 {
 				t.Skip("valid, but slow")
 			}
 		}

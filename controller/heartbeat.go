@@ -29,7 +29,7 @@ func (c *Controller) Heartbeat(now time.Time, req heartbeat.Request) Decision {
 	if _, reply, changed := op.outcome(c, b); !changed {
 		return Decision{Result: Result{Heartbeat: reply}}
 	}
-	return propose(new(op))
+	return c.propose(new(op))
 }
 
 type heartbeatOp struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
@@ -17,6 +18,8 @@ type model struct {
 	offset     int64
 	brokers    map[int32]*modelBroker
 	partitions map[assignment.Key]*assignment.Partition
+	minimums   map[dirid.ID]int
+	reports    map[Replica]modelReport
 }
 
 type modelBroker struct {
@@ -48,39 +51,10 @@ func without[T comparable](list, drop []T) []T {
 
 func sorted[T cmp.Ordered](list []T) []T { return slices.Sorted(slices.Values(list)) }
 
-func (m *model) online(p *assignment.Partition, id int32) bool {
-	b := m.brokers[id]
-	dir, _ := p.Dir(id)
-	return b != nil && (dir == dirid.Unknown || dir == dirid.Migrating || slices.Contains(b.Dirs, dir))
-}
-
-func (m *model) acceptable(p *assignment.Partition, id int32) bool {
-	return m.online(p, id) && !m.brokers[id].Fenced && !m.brokers[id].ShuttingDown
-}
-
-// change applies edit, evicts and elects, and counts the outcome as one change.
-func (m *model) change(p *assignment.Partition, edit func()) {
-	before := *p
-	edit()
-	if isr := filter(p.ISR, func(id int32) bool { return m.acceptable(p, id) }); isr == nil {
-		if p.InSync(p.Leader) {
-			p.ISR = []int32{p.Leader}
-		}
-		p.Leader = assignment.NoLeader
-	} else if p.ISR = isr; !p.InSync(p.Leader) {
-		p.Leader = filter(p.Replicas, p.InSync)[0]
-	}
-	if p.Leader != before.Leader || without(before.Replicas, p.Replicas) != nil {
-		p.LeaderEpoch++
-	}
-	if !samePartition(before, *p) {
-		p.PartitionEpoch++
-	}
-}
-
 func samePartition(a, b assignment.Partition) bool {
 	return a.Key == b.Key && a.Topic == b.Topic && a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch && a.PartitionEpoch == b.PartitionEpoch &&
 		slices.Equal(a.Replicas, b.Replicas) && slices.Equal(a.Dirs, b.Dirs) && slices.Equal(a.ISR, b.ISR) &&
+		a.MinISR == b.MinISR && slices.Equal(a.Eligible, b.Eligible) && slices.Equal(a.LastKnown, b.LastKnown) &&
 		slices.Equal(a.Adding, b.Adding) && slices.Equal(a.Removing, b.Removing)
 }
 
@@ -101,11 +75,18 @@ func (m *model) setReplicas(p *assignment.Partition, replicas []int32) {
 	}
 	p.Replicas, p.Dirs = replicas, dirs
 	p.ISR = filter(p.ISR, func(id int32) bool { return slices.Contains(replicas, id) })
+	p.Eligible, p.LastKnown = among(p, p.Eligible), among(p, p.LastKnown)
 }
 
 func (m *model) complete(p *assignment.Partition) {
 	target := without(p.Replicas, p.Removing)
-	if without(p.ISR, p.Removing) != nil && without(p.Adding, p.ISR) == nil && (len(p.Adding) >= len(p.Removing) || without(target, p.ISR) == nil) {
+	if p.Removing != nil && len(without(p.ISR, p.Removing)) < min(m.minimums[p.TopicID], len(target)) {
+		return
+	}
+	if m.usableOf(p, p.ISR) == nil && without(slices.Concat(p.Eligible, p.LastKnown), target) != nil {
+		return
+	}
+	if without(p.Adding, p.ISR) == nil && (len(p.Adding) >= len(p.Removing) || without(target, p.ISR) == nil) {
 		m.setReplicas(p, target)
 		p.Adding, p.Removing = nil, nil
 	}
@@ -146,11 +127,15 @@ func (m *model) register(req heartbeat.Registration, seenEpoch int64, seenExpire
 	if invalid {
 		return answer{Code: errcode.InvalidRegistration}
 	}
+	unclean := b == nil && req.Unclean
 	if b == nil {
 		b = &modelBroker{Broker: assignment.Broker{ID: req.BrokerID, Epoch: m.offset, Incarnation: req.Incarnation, Fenced: true}}
 	}
 	b.Dirs, b.registeredAt = slices.SortedFunc(slices.Values(req.Dirs), dirid.ID.Compare), m.offset
 	m.brokers[req.BrokerID] = b
+	if unclean {
+		m.distrust(b.ID)
+	}
 	m.reviewAll()
 	return answer{Epoch: b.Epoch}
 }
@@ -221,22 +206,26 @@ func (m *model) assign(req assignment.Request) (a answer) {
 		if p != nil && !slices.Contains(p.Replicas, b.ID) {
 			code = errcode.NotLeaderOrFollower
 		} else if p != nil {
-			m.setDir(p, b.ID, entry.Dir)
+			m.setDir(p, b.ID, entry)
 		}
 		a.Codes = append(a.Codes, code)
 	}
 	return a
 }
 
-func (m *model) setDir(p *assignment.Partition, id int32, dir dirid.ID) {
-	if old, _ := p.Dir(id); old == dir {
-		return
+func (m *model) setDir(p *assignment.Partition, id int32, a assignment.Assignment) {
+	old, _ := p.Dir(id)
+	if old != a.Dir {
+		delete(m.reports, Replica{p.Key, id})
+	}
+	if a.Log.State != assignment.LogUnreported && p.Leader == assignment.NoLeader && a.Log.LeaderEpoch == p.LeaderEpoch {
+		m.reports[Replica{p.Key, id}] = modelReport{a.Log, m.brokers[id].Epoch}
 	}
 	edit := func() {
 		p.Dirs = slices.Clone(p.Dirs)
-		p.Dirs[slices.Index(p.Replicas, id)] = dir
+		p.Dirs[slices.Index(p.Replicas, id)] = a.Dir
 	}
-	if m.acceptable(p, id) { // An eviction is a change of its own.
+	if old != a.Dir && m.usable(p, id) && p.InSync(id) { // An eviction is a change of its own.
 		edit()
 		p.PartitionEpoch++
 	}
@@ -273,12 +262,12 @@ func (m *model) alterOne(from int32, change assignment.ISRChange) errcode.Code {
 		defer func() { p.PartitionEpoch = change.PartitionEpoch + 1 }()
 	}
 	for i, id := range change.ISR {
-		if !m.acceptable(p, id) || change.BrokerEpochs != nil && !slices.Contains([]int64{-1, m.brokers[id].Epoch}, change.BrokerEpochs[i]) {
+		if !m.usable(p, id) || change.BrokerEpochs != nil && !slices.Contains([]int64{-1, m.brokers[id].Epoch}, change.BrokerEpochs[i]) {
 			return errcode.IneligibleReplica
 		}
 	}
 	m.change(p, func() {
-		p.ISR = change.ISR
+		setISR(p, change.ISR)
 		m.complete(p)
 	})
 	if p.Leader != from {
@@ -302,23 +291,71 @@ func (m *model) create(t Topic) answer {
 			return answer{Code: errcode.TopicAlreadyExists}
 		}
 	}
+	minimum := 1
+	if len(t.Replicas[0]) > 2 {
+		minimum = 2
+	}
+	if given, err := strconv.Atoi(t.Settings[MinInSyncReplicas]); err == nil {
+		minimum = given
+	}
+	return m.addPartitions(t, 0, len(t.Replicas[0]), minimum)
+}
+
+func (m *model) addPartitions(t Topic, first, factor, minimum int) answer {
 	created := map[assignment.Key]*assignment.Partition{}
-	for index, replicas := range t.Replicas {
-		p := &assignment.Partition{Key: assignment.Key{TopicID: t.ID, Index: int32(index)}, Topic: t.Name}
+	for n, replicas := range t.Replicas {
+		p := &assignment.Partition{Key: assignment.Key{TopicID: t.ID, Index: int32(first + n)}, Topic: t.Name, MinISR: int32(min(minimum, factor))}
 		m.setReplicas(p, replicas)
-		p.ISR = filter(replicas, func(id int32) bool { return m.acceptable(p, id) })
-		if !m.placeable(replicas, nil) || p.ISR == nil || len(replicas) != len(t.Replicas[0]) {
+		p.ISR = m.usableOf(p, replicas)
+		if !m.placeable(replicas, nil) || p.ISR == nil || len(replicas) != factor {
 			return answer{Code: errcode.InvalidReplicaAssignment}
 		}
 		p.Leader, created[p.Key] = p.ISR[0], p
 	}
 	maps.Copy(m.partitions, created)
+	m.minimums[t.ID] = minimum
+	return answer{}
+}
+
+func (m *model) partitionsOf(topic dirid.ID) (partitions []*assignment.Partition) {
+	for key := (assignment.Key{TopicID: topic}); m.partitions[key] != nil; key.Index++ {
+		partitions = append(partitions, m.partitions[key])
+	}
+	return partitions
+}
+
+func (m *model) grow(topic dirid.ID, g Growth) answer {
+	have := m.partitionsOf(topic)
+	switch {
+	case have == nil:
+		return answer{Code: errcode.UnknownTopicID}
+	case g.Total <= len(have):
+		return answer{Code: errcode.InvalidPartitions}
+	case g.Total != len(have)+len(g.Replicas):
+		return answer{Code: errcode.InvalidReplicaAssignment}
+	}
+	factor := len(have[0].Replicas) - len(have[0].Removing)
+	return m.addPartitions(Topic{ID: topic, Name: g.Topic, Replicas: g.Replicas}, len(have), factor, m.minimums[topic])
+}
+
+func (m *model) setMinimum(topic dirid.ID, minimum int) answer {
+	partitions := m.partitionsOf(topic)
+	if partitions == nil {
+		return answer{Code: errcode.UnknownTopicID}
+	}
+	if m.minimums[topic] != minimum {
+		m.minimums[topic] = minimum
+		for _, p := range partitions {
+			m.change(p, func() { m.complete(p) })
+		}
+	}
 	return answer{}
 }
 
 func (m *model) deleteTopic(id dirid.ID) answer {
 	_, code := m.find(assignment.Key{TopicID: id})
 	maps.DeleteFunc(m.partitions, func(key assignment.Key, _ *assignment.Partition) bool { return key.TopicID == id })
+	delete(m.minimums, id)
 	return answer{Code: code}
 }
 
@@ -344,7 +381,7 @@ func (m *model) cancel(key assignment.Key) answer {
 		return answer{Code: errcode.UnknownTopicOrPartition}
 	case p.Adding == nil && p.Removing == nil:
 		return answer{Code: errcode.NoReassignmentInProgress}
-	case without(p.ISR, p.Adding) == nil:
+	case len(without(p.ISR, p.Adding)) < int(p.MinISR) && without(among(p, p.ISR, p.Eligible, p.LastKnown), without(p.Replicas, p.Adding)) != nil:
 		return answer{Code: errcode.InvalidReplicaAssignment}
 	}
 	m.change(p, func() {
@@ -352,40 +389,4 @@ func (m *model) cancel(key assignment.Key) answer {
 		p.Adding, p.Removing = nil, nil
 	})
 	return answer{}
-}
-
-func (m *model) elect(e Election) errcode.Code {
-	p := m.partitions[e.Key]
-	switch {
-	case p == nil:
-		return errcode.UnknownTopicOrPartition
-	case p.Leader == p.Replicas[0], e.Kind != Preferred && p.Leader != assignment.NoLeader:
-		return errcode.ElectionNotNeeded
-	}
-	available := filter(p.Replicas, func(id int32) bool { return m.acceptable(p, id) })
-	switch first := p.Replicas[0]; e.Kind {
-	case Preferred:
-		if !p.InSync(first) || !m.acceptable(p, first) {
-			return errcode.PreferredLeaderNotAvailable
-		}
-		m.change(p, func() { p.Leader = first })
-	case Unclean:
-		if available == nil {
-			return errcode.EligibleLeadersNotAvailable
-		}
-		m.change(p, func() {
-			p.ISR = available[:1]
-			m.complete(p)
-		})
-	case Empty:
-		for i, id := range p.Replicas {
-			if p.InSync(id) && m.brokers[id] == nil {
-				return errcode.EligibleLeadersNotAvailable
-			} else if m.online(p, id) && (p.InSync(id) || p.Dirs[i] != dirid.Unknown) {
-				return errcode.InvalidRequest
-			}
-		}
-		m.setDir(p, p.ISR[0], dirid.Unknown)
-	}
-	return errcode.None
 }

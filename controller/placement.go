@@ -26,11 +26,11 @@ func (r *rack) take(chosen []int32) []int32 {
 	return chosen
 }
 
-// spread places a new topic's partitions. Leaders go round the active brokers,
+// spread places new partitions. Leaders go round the active brokers,
 // carrying on from topic to topic. Followers go to the other racks first, in an
 // order that shifts with each round so that a broker's load fails over to all
 // the others. Fenced brokers only make up the numbers.
-func (c *Controller) spread(factor int) (func(index int) []int32, error) {
+func (c *Controller) spread(factor int) (layout, error) {
 	var (
 		active, fenced []int32
 		racks          []rack

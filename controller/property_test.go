@@ -3,6 +3,7 @@ package controller
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -43,7 +44,10 @@ func TestAgainstTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{
 			T: t, c: New(testConfig, epoch0), replica: New(testConfig, epoch0), now: epoch0,
-			m:       &model{brokers: map[int32]*modelBroker{}, partitions: map[assignment.Key]*assignment.Partition{}},
+			m: &model{
+				brokers: map[int32]*modelBroker{}, partitions: map[assignment.Key]*assignment.Partition{},
+				minimums: map[dirid.ID]int{}, reports: map[Replica]modelReport{},
+			},
 			readers: map[assignment.Scope]*reader{{All: true}: {}, {Broker: 0}: {}, {Broker: 1}: {}},
 		}
 		w.activate()
@@ -52,12 +56,12 @@ func TestAgainstTheModel(t *testing.T) {
 		}
 		actions := []func(){
 			w.register, w.heartbeat, w.heartbeat, w.revive, w.revive, w.revive, w.assign, w.assign, w.assign, w.alter, w.alter, w.alter,
-			w.create, w.reassign, w.elect, w.elect, w.tick, w.rare,
+			w.create, w.reassign, w.elect, w.elect, w.tick, w.rare, w.report, w.report, w.changeTopic,
 		}
 		for range modelBrokers {
 			w.revive()
 		}
-		for range 120 {
+		for range 160 {
 			actions[w.pick(len(actions))]()
 			if w.pick(4) > 0 {
 				w.applyLog()
@@ -160,6 +164,10 @@ func (w *world) check(got Result, want answer) {
 		}
 	}
 	require.Len(w, w.c.siteByPlace, len(places), "only directories in use are interned")
+	for slot := range w.c.reports {
+		p := w.c.partitions[slot]
+		require.True(w, p.count > 0 && p.leader == noLeader, "only partitions without a leader keep reports")
+	}
 }
 
 func (w *world) compare(scope assignment.Scope, r *reader) {
@@ -173,6 +181,12 @@ func (w *world) compare(scope assignment.Scope, r *reader) {
 	}
 	if n != len(r.partitions) || n != w.c.Count(scope) || len(r.brokers) != len(w.m.brokers) {
 		w.Fatalf("scope %+v has %d partitions, and the reader has %+v", scope, n, r)
+	}
+	require.Len(w, r.topics, len(w.m.minimums))
+	for id, minimum := range w.m.minimums {
+		if t := r.topics[id]; t.Settings[MinInSyncReplicas] != strconv.Itoa(minimum) || int(t.Partitions) != len(w.m.partitionsOf(id)) {
+			w.Fatalf("scope %+v has topic %+v", scope, t)
+		}
 	}
 	if scope.All {
 		for id, b := range w.m.brokers {
@@ -192,7 +206,7 @@ func (w *world) checkNoLeaderOnADeadDirectory(r *reader) {
 				w.Fatalf("%+v with broker %+v", p, b)
 			}
 		}
-		require.NotEmpty(w, p.ISR)
+		require.NotEmpty(w, slices.Concat(p.ISR, p.Eligible, p.LastKnown))
 	}
 }
 
@@ -218,7 +232,7 @@ func (w *world) register() {
 }
 
 func (w *world) sendRegistration(id int32, incarnation dirid.ID, dirs []dirid.ID) {
-	req := heartbeat.Registration{BrokerID: id, ClusterID: testConfig.ClusterID, Incarnation: incarnation, Dirs: dirs}
+	req := heartbeat.Registration{BrokerID: id, ClusterID: testConfig.ClusterID, Incarnation: incarnation, Dirs: dirs, Unclean: w.pick(2) == 0}
 	seen, expired := int64(0), w.expired(w.m.brokers[id])
 	if b := w.m.brokers[id]; b != nil {
 		seen = b.Epoch
@@ -300,6 +314,40 @@ func (w *world) assign() {
 	w.submit(w.c.AssignReplicasToDirs(req), func() answer { return w.m.assign(req) })
 }
 
+// report has some replicas of a leaderless partition say how far their logs reach.
+func (w *world) report() {
+	p := w.partition()
+	for tries := 0; p.Leader != assignment.NoLeader && tries < 5; tries++ {
+		p = w.partition()
+	}
+	for i, id := range p.Replicas {
+		b := w.m.brokers[id]
+		if b == nil || w.pick(4) == 0 {
+			continue
+		}
+		log := assignment.LogReport{State: assignment.LogAvailable, LeaderEpoch: p.LeaderEpoch, End: assignment.Position{Epoch: int32(w.pick(2)), Offset: int64(w.pick(3))}}
+		if w.sometimes() {
+			log.State, log.LeaderEpoch = assignment.LogState(1+w.pick(2)), p.LeaderEpoch-int32(w.pick(2))
+		}
+		req := assignment.Request{BrokerID: id, BrokerEpoch: b.Epoch, Assignments: []assignment.Assignment{{Key: p.Key, Dir: p.Dirs[i], Log: log}}}
+		w.submit(w.c.AssignReplicasToDirs(req), func() answer { return w.m.assign(req) })
+	}
+}
+
+func (w *world) changeTopic() {
+	p := w.partition()
+	switch {
+	case p.Topic == "":
+	case w.pick(3) == 0:
+		g := Growth{Topic: p.Topic, Total: len(w.m.partitionsOf(p.TopicID)) + min(w.pick(8), 1), Replicas: [][]int32{w.brokerList(len(p.Replicas))}}
+		w.submit(w.c.CreatePartitions(g), func() answer { return w.m.grow(p.TopicID, g) })
+	default:
+		minimum := 1 + w.pick(4)
+		change := SettingsChange{Topic: p.Topic, Set: map[string]string{MinInSyncReplicas: strconv.Itoa(minimum)}}
+		w.submit(w.c.AlterTopicSettings(change), func() answer { return w.m.setMinimum(p.TopicID, minimum) })
+	}
+}
+
 func (w *world) alter() {
 	p := w.partition()
 	change := assignment.ISRChange{Key: p.Key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, Supersedes: w.pick(3) == 0}
@@ -308,7 +356,7 @@ func (w *world) alter() {
 	if b := w.m.brokers[p.Leader]; b != nil && !w.sometimes() {
 		req.BrokerID, req.BrokerEpoch = b.ID, b.Epoch
 	}
-	change.ISR = filter(w.brokerList(modelBrokers), func(id int32) bool { return w.m.acceptable(&p, id) && slices.Contains(p.Replicas, id) != w.sometimes() })
+	change.ISR = filter(w.brokerList(modelBrokers), func(id int32) bool { return w.m.usable(&p, id) && slices.Contains(p.Replicas, id) != w.sometimes() })
 	switch w.pick(10) {
 	case 0:
 		change.LeaderEpoch += int32(w.pick(3) - 1)
@@ -329,6 +377,9 @@ func (w *world) create() {
 	t := Topic{ID: dirid.ID{'t', w.topics}, Name: string(rune('a' + w.pick(3)))}
 	for factor, n := 1+w.pick(3), 1+w.pick(3); len(t.Replicas) < n; {
 		t.Replicas = append(t.Replicas, w.brokerList(factor))
+	}
+	if w.pick(2) == 0 {
+		t.Settings = map[string]string{MinInSyncReplicas: strconv.Itoa(1 + w.pick(3))}
 	}
 	w.submit(w.c.CreateTopic(t), func() answer { return w.m.create(t) })
 }
@@ -370,12 +421,20 @@ func (w *world) rare() {
 // reader keeps metadata the way a broker does.
 type reader struct {
 	brokers    map[int32]assignment.Broker
+	topics     map[dirid.ID]assignment.Topic
 	partitions map[assignment.Key]assignment.Partition
 }
 
 func (r *reader) apply(u assignment.Update) {
 	if u.Full {
 		r.brokers, r.partitions = map[int32]assignment.Broker{}, map[assignment.Key]assignment.Partition{}
+		r.topics = map[dirid.ID]assignment.Topic{}
+	}
+	for _, t := range u.Topics {
+		r.topics[t.ID] = t
+	}
+	for _, id := range u.RemovedTopics {
+		delete(r.topics, id)
 	}
 	for _, b := range u.Brokers {
 		r.brokers[b.ID] = b

@@ -16,13 +16,13 @@ import (
 // first. The old ones stay until the new ones are in sync. A reassignment
 // replaces one that is under way.
 func (c *Controller) Reassign(key assignment.Key, replicas []int32) Decision {
-	return propose(&reassignOp{key: key, target: replicas})
+	return c.propose(&reassignOp{key: key, target: replicas})
 }
 
 // CancelReassignment decides to drop the replicas that are being added to a
-// partition. It is refused if only they are in sync.
+// partition. It is refused if the ISR needs them to reach its minimum.
 func (c *Controller) CancelReassignment(key assignment.Key) Decision {
-	return propose(&reassignOp{key: key, cancel: true})
+	return c.propose(&reassignOp{key: key, cancel: true})
 }
 
 type reassignOp struct {
@@ -37,8 +37,9 @@ func (op *reassignOp) apply(c *Controller) Result {
 		return Result{Err: err}
 	}
 	var next []replica
-	if old := c.replicasOf(&c.partitions[slot]); op.cancel {
-		next, err = reverted(old)
+	p := &c.partitions[slot]
+	if old := c.replicasOf(p); op.cancel {
+		next, err = reverted(old, int(p.minISR))
 	} else {
 		next, err = c.merged(old, op.target)
 	}
@@ -49,7 +50,8 @@ func (op *reassignOp) apply(c *Controller) Result {
 	return Result{}
 }
 
-// lookUp is find for an operator's request, which has one code for any absence.
+// lookUp finds a partition for an operator, who gets the same code whether the
+// topic or only the partition is missing.
 func (c *Controller) lookUp(key assignment.Key) (int32, error) {
 	slot, code := c.find(key)
 	if code != errcode.None {
@@ -114,37 +116,43 @@ func (c *Controller) merged(old []replica, target []int32) ([]replica, error) {
 	return append(next, leaving...), nil
 }
 
-func reverted(old []replica) ([]replica, error) {
-	if !slices.ContainsFunc(old, func(rep replica) bool { return rep.adding || rep.removing }) {
+func reassigning(rep replica) bool { return rep.adding || rep.removing }
+
+// reverted returns the replicas from before a reassignment.
+func reverted(old []replica, minISR int) ([]replica, error) {
+	if !slices.ContainsFunc(old, reassigning) {
 		return nil, errcode.NoReassignmentInProgress
 	}
 	var next []replica
 	for _, rep := range old {
 		if !rep.adding {
-			next = append(next, replica{site: rep.site, seat: rep.seat})
+			rep.removing = false
+			next = append(next, rep)
 		}
 	}
-	if !slices.ContainsFunc(next, seated) {
-		return nil, errors.WithMessage(errcode.InvalidReplicaAssignment, "only the new replicas are in sync")
+	if inSync := countFunc(next, seated); inSync < minISR && countFunc(next, candidate) < countFunc(old, candidate) {
+		return nil, errors.WithMessagef(errcode.InvalidReplicaAssignment,
+			"without the new replicas, %d would be in sync, and the minimum is %d", inSync, minISR)
 	}
 	return next, nil
 }
 
-func seated(rep replica) bool { return rep.seat != 0 }
-
-// completed ends a reassignment, in place, if the new replicas are in sync and
-// one in-sync replica remains. One that lowers the replication factor waits for
-// all that remain.
-func completed(replicas []replica) []replica {
-	var growth, inSync, behind int
+// canFinish reports whether a reassignment is under way and may end. The new
+// replicas must be in sync. Old ones are dropped only once the minimum of those that
+// remain are in sync, or all of them if the replication factor falls.
+func (r *rows) canFinish(p *partition, replicas []replica) bool {
+	var adding, removing, inSync, behind int
+	var led, dropsListed bool
 	for _, rep := range replicas {
+		led = led || seated(rep) && r.isUsable(rep)
 		switch {
 		case rep.removing:
-			growth--
+			removing++
+			dropsListed = dropsListed || rep.standing != unlisted
 		case rep.adding && !seated(rep):
-			return replicas
+			return false
 		case rep.adding:
-			growth++
+			adding++
 			inSync++
 		case seated(rep):
 			inSync++
@@ -152,28 +160,50 @@ func completed(replicas []replica) []replica {
 			behind++
 		}
 	}
-	if inSync == 0 || growth < 0 && behind > 0 {
-		return replicas
+	switch {
+	case removing == 0:
+		return adding > 0
+	case dropsListed && !led: // The last member of the ISR may never come back.
+		return false
+	case adding < removing:
+		return behind == 0 && inSync > 0
 	}
+	return inSync >= min(r.topics[p.topic].minISR(), inSync+behind)
+}
+
+// finished returns the replicas after a reassignment. It modifies its argument.
+func finished(replicas []replica) []replica {
 	for i := range replicas {
 		replicas[i].adding = false
 	}
 	return slices.DeleteFunc(replicas, func(rep replica) bool { return rep.removing })
 }
 
+// finishReassignment ends a partition's reassignment if it can. The caller then
+// settles the partition and raises its epochs.
+func (t *table) finishReassignment(slot int32) (done, dropped bool) {
+	p := &t.partitions[slot]
+	if !t.canFinish(p, t.replicasOf(p)) {
+		return false, false
+	}
+	return true, t.setReplicas(slot, finished(slices.Clone(t.replicasOf(p))))
+}
+
 // rewrite gives a partition new replicas or a new ISR as one change, unless
 // they are what it has. It modifies next.
-func (t *table) rewrite(slot int32, next []replica) {
-	p := &t.partitions[slot]
-	next = completed(next)
+func (c *Controller) rewrite(slot int32, next []replica) {
+	p := &c.partitions[slot]
+	if c.canFinish(p, next) {
+		next = finished(next)
+	}
 	closeSeats(next)
-	closeSeats(t.replicasOf(p))
-	if slices.Equal(next, t.replicasOf(p)) {
+	closeSeats(c.replicasOf(p))
+	if slices.Equal(next, c.replicasOf(p)) {
 		return
 	}
-	dropped := t.setReplicas(slot, next)
-	_, elected := t.settle(p)
-	t.bump(slot, dropped || elected)
+	dropped := c.setReplicas(slot, next)
+	_, newLeader := c.settle(slot)
+	c.bump(slot, dropped || newLeader)
 }
 
 // closeSeats numbers the ISR from 1 without gaps, and returns its size.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller/internal/wire"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -27,10 +28,6 @@ var (
 	ErrNewer = errors.New("controller data of a newer version of logdirs")
 )
 
-// formatVersion also fixes the rules of election and placement: a record must
-// have the same effect whenever it is replayed.
-const formatVersion = 1
-
 // kind is the second byte of a record or snapshot.
 type kind byte
 
@@ -47,6 +44,10 @@ const (
 	kindReassign
 	kindElect
 	kindRebalance
+	// The kinds from here on came with format 2.
+	kindUpgrade
+	kindConfigure
+	kindGrow
 )
 
 // operation is a decoded record.
@@ -67,6 +68,9 @@ func (*deleteOp) kind() kind     { return kindDelete }
 func (*reassignOp) kind() kind   { return kindReassign }
 func (*electOp) kind() kind      { return kindElect }
 func (*rebalanceOp) kind() kind  { return kindRebalance }
+func (*upgradeOp) kind() kind    { return kindUpgrade }
+func (*configureOp) kind() kind  { return kindConfigure }
+func (*growOp) kind() kind       { return kindGrow }
 
 func (k kind) operation() operation {
 	switch k {
@@ -92,6 +96,12 @@ func (k kind) operation() operation {
 		return &electOp{}
 	case kindRebalance:
 		return &rebalanceOp{}
+	case kindUpgrade:
+		return &upgradeOp{}
+	case kindConfigure:
+		return &configureOp{}
+	case kindGrow:
+		return &growOp{}
 	default:
 		return nil
 	}
@@ -100,8 +110,9 @@ func (k kind) operation() operation {
 func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
 
 // seal frames a body of about size bytes.
-func seal(k kind, size int, body func(*wire.Codec)) []byte {
-	w := wire.Writer(append(make([]byte, 0, size+64), formatVersion, byte(k)))
+func seal(format int, k kind, size int, body func(*wire.Codec)) []byte {
+	w := wire.Writer(append(make([]byte, 0, size+64), byte(format), byte(k)))
+	w.Format = format
 	body(w)
 	return binary.BigEndian.AppendUint32(w.Bytes(), checksum(w.Bytes()))
 }
@@ -113,20 +124,22 @@ func unseal(data []byte) (kind, *wire.Codec, error) {
 	switch {
 	case end < 2 || checksum(data[:end]) != binary.BigEndian.Uint32(data[end:]):
 		return 0, nil, errors.WithMessage(ErrDamaged, "wrong checksum")
-	case data[0] > formatVersion:
-		return 0, nil, errors.WithMessagef(ErrNewer, "format %d, and this version reads %d", data[0], formatVersion)
+	case data[0] > LatestFormat:
+		return 0, nil, errors.WithMessagef(ErrNewer, "format %d, and this version reads %d", data[0], LatestFormat)
 	case data[0] == 0:
 		return 0, nil, errors.WithMessage(ErrDamaged, "format 0")
 	}
-	return kind(data[1]), wire.Reader(data[2:end]), nil
+	r := wire.Reader(data[2:end])
+	r.Format = int(data[0])
+	return kind(data[1]), r, nil
 }
 
-func propose(op operation) Decision {
+func (c *Controller) propose(op operation) Decision {
 	size := 0
 	if assign, ok := op.(*assignOp); ok {
-		size = len(assign.Assignments) * (assignmentSize + 3)
+		size = len(assign.Assignments) * (assignmentSize + 4)
 	}
-	record := seal(op.kind(), size, op.code)
+	record := seal(c.writeFormat(), op.kind(), size, op.code)
 	if len(record) > MaxRecordSize {
 		return refuse(errors.WithMessagef(errcode.MessageTooLarge, "the request takes %d bytes, and the limit is %d", len(record), MaxRecordSize))
 	}
@@ -139,7 +152,7 @@ func decodeRecord(record Record) (operation, error) {
 		return nil, errors.WithMessage(err, "read a record")
 	}
 	op := k.operation()
-	if op == nil {
+	if op == nil || r.Format < 2 && k >= kindUpgrade {
 		return nil, errors.WithMessagef(ErrDamaged, "read a record: unknown kind %d", k)
 	}
 	op.code(r)
@@ -156,7 +169,11 @@ func (op *registerOp) code(c *wire.Codec) {
 	c.Listeners(&op.listeners)
 	c.String(&op.rack)
 	wire.Int(c, &op.priorEpoch)
-	c.Flags(&op.priorExpired)
+	if c.Format < 2 {
+		c.Flags(&op.priorExpired)
+	} else {
+		c.Flags(&op.priorExpired, &op.unclean)
+	}
 }
 
 func (op *unregisterOp) code(c *wire.Codec) {
@@ -187,8 +204,17 @@ func (op *assignOp) code(c *wire.Codec) {
 	wire.Int(c, &op.BrokerEpoch)
 	wire.Int(c, &op.Sequence)
 	for i := range wire.List(c, &op.Assignments, assignmentSize) {
-		c.Key(&op.Assignments[i].Key)
-		c.ID(&op.Assignments[i].Dir)
+		a := &op.Assignments[i]
+		c.Key(&a.Key)
+		c.ID(&a.Dir)
+		if c.Format < 2 {
+			continue
+		}
+		wire.Int(c, &a.Log.State)
+		if a.Log.State != assignment.LogUnreported {
+			wire.Int(c, &a.Log.LeaderEpoch)
+			c.Position(&a.Log.End)
+		}
 	}
 }
 
@@ -211,8 +237,29 @@ func (op *createOp) code(c *wire.Codec) {
 	c.String(&op.Name)
 	wire.Int(c, &op.Partitions)
 	wire.Int(c, &op.ReplicationFactor)
-	for i := range wire.List(c, &op.Replicas, 1) {
-		wire.Ints(c, &op.Replicas[i])
+	codeReplicaLists(c, &op.Replicas)
+	if c.Format >= 2 {
+		c.Settings(&op.Settings)
+	}
+}
+
+func codeReplicaLists(c *wire.Codec, lists *[][]int32) {
+	for i := range wire.List(c, lists, 1) {
+		wire.Ints(c, &(*lists)[i])
+	}
+}
+
+func (op *growOp) code(c *wire.Codec) {
+	c.ID(&op.id)
+	wire.Int(c, &op.total)
+	codeReplicaLists(c, &op.replicas)
+}
+
+func (op *configureOp) code(c *wire.Codec) {
+	c.ID(&op.id)
+	c.Settings(&op.set)
+	for i := range wire.List(c, &op.remove, 1) {
+		c.String(&op.remove[i])
 	}
 }
 
@@ -236,3 +283,5 @@ func (op *electOp) code(c *wire.Codec) {
 }
 
 func (*rebalanceOp) code(*wire.Codec) {}
+
+func (*upgradeOp) code(*wire.Codec) {}

@@ -3,11 +3,8 @@ package controller
 import (
 	"time"
 
-	"github.com/pkg/errors"
-
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
@@ -21,6 +18,8 @@ type Request struct {
 	Assign             *assignment.Request     `json:",omitempty"`
 	AlterPartition     *assignment.ISRRequest  `json:"Alter,omitempty"`
 	CreateTopic        *Topic                  `json:",omitempty"`
+	CreatePartitions   *Growth                 `json:",omitempty"`
+	AlterTopicSettings *SettingsChange         `json:",omitempty"`
 	DeleteTopic        *dirid.ID               `json:"DeleteTopicID,omitempty"`
 	DeleteTopicNamed   *string                 `json:"DeleteTopic,omitempty"`
 	Reassign           *Reassignment           `json:",omitempty"`
@@ -49,12 +48,16 @@ func (c *Controller) Decide(now time.Time, req Request) Decision {
 		return c.AlterPartition(*req.AlterPartition)
 	case req.CreateTopic != nil:
 		return c.CreateTopic(*req.CreateTopic)
+	case req.CreatePartitions != nil:
+		return c.CreatePartitions(*req.CreatePartitions)
+	case req.AlterTopicSettings != nil:
+		return c.AlterTopicSettings(*req.AlterTopicSettings)
 	case req.DeleteTopic != nil:
 		return c.DeleteTopic(*req.DeleteTopic)
 	case req.DeleteTopicNamed != nil:
-		id, ok := c.TopicID(*req.DeleteTopicNamed)
-		if !ok {
-			return refuse(errors.WithMessagef(errcode.UnknownTopicOrPartition, "no topic is named %.300q", *req.DeleteTopicNamed))
+		id, err := c.topicNamed(*req.DeleteTopicNamed)
+		if err != nil {
+			return refuse(err)
 		}
 		return c.DeleteTopic(id)
 	case req.Reassign != nil:

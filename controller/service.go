@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"maps"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
@@ -25,12 +26,17 @@ type Service interface {
 	// full update in their place, and holds back nobody else.
 	Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error
 
-	// Metadata returns every broker and partition.
+	// Metadata returns every broker, topic and partition.
 	Metadata(ctx context.Context) (assignment.Update, error)
 	// CreateTopic spreads a new topic over the brokers, and returns its ID.
-	CreateTopic(ctx context.Context, name string, partitions, replicationFactor int) (dirid.ID, error)
+	CreateTopic(ctx context.Context, name string, partitions, replicationFactor int, options ...TopicOption) (dirid.ID, error)
 	// CreateTopicOn creates a topic with one partition for each list of brokers.
-	CreateTopicOn(ctx context.Context, name string, replicas [][]int32) (dirid.ID, error)
+	CreateTopicOn(ctx context.Context, name string, replicas [][]int32, options ...TopicOption) (dirid.ID, error)
+	// CreatePartitions adds partitions to a topic until it has total. They go on the
+	// given lists of brokers, one for each new partition, or else are spread.
+	CreatePartitions(ctx context.Context, name string, total int, replicas ...[]int32) error
+	// AlterTopicSettings sets and removes settings of a topic, and keeps the others.
+	AlterTopicSettings(ctx context.Context, name string, set map[string]string, remove ...string) error
 	DeleteTopic(ctx context.Context, name string) error
 	Reassign(ctx context.Context, key assignment.Key, replicas []int32) error
 	CancelReassignment(ctx context.Context, key assignment.Key) error
@@ -39,4 +45,17 @@ type Service interface {
 	Preview(ctx context.Context, e Election) (Election, error)
 	Elect(ctx context.Context, e Election) error
 	Unregister(ctx context.Context, broker int32) error
+}
+
+// TopicOption adds to the description of a topic that a [Service] is to create.
+type TopicOption func(*Topic)
+
+// WithSettings gives a new topic settings, under Kafka's names.
+func WithSettings(settings map[string]string) TopicOption {
+	return func(t *Topic) {
+		if t.Settings == nil && len(settings) > 0 {
+			t.Settings = map[string]string{}
+		}
+		maps.Copy(t.Settings, settings)
+	}
 }

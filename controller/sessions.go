@@ -92,7 +92,7 @@ func (c *Controller) Tick(now time.Time) Decision {
 	c.nextPreferred = now.Add(c.cfg.PreferredElectionInterval)
 	for slot := range c.partitions {
 		if c.canPrefer(&c.partitions[slot]) {
-			return propose(&rebalanceOp{})
+			return c.propose(&rebalanceOp{})
 		}
 	}
 	return Decision{}
@@ -114,7 +114,7 @@ func (c *Controller) fenceIf(due func(*broker) bool) Decision {
 	if len(op.brokers) == 0 {
 		return Decision{}
 	}
-	return propose(new(op))
+	return c.propose(new(op))
 }
 
 type brokerEpoch struct {

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"maps"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -17,14 +19,15 @@ import (
 type Snapshot struct {
 	clusterID string
 	offset    int64
+	format    int
 	brokers   []broker
 	rows
 }
 
 // Snapshot captures the state, at the cost of copying a few arrays.
 func (c *Controller) Snapshot() *Snapshot {
-	s := &Snapshot{clusterID: c.cfg.ClusterID, offset: c.offset, rows: rows{
-		slices.Clone(c.topics), slices.Clone(c.partitions), slices.Clone(c.replicas), slices.Clone(c.sites),
+	s := &Snapshot{clusterID: c.cfg.ClusterID, offset: c.offset, format: c.format, rows: rows{
+		slices.Clone(c.topics), slices.Clone(c.partitions), slices.Clone(c.replicas), slices.Clone(c.sites), maps.Clone(c.reports),
 	}}
 	for _, id := range c.brokerIDs {
 		s.brokers = append(s.brokers, *c.brokers[id])
@@ -37,7 +40,7 @@ func (s *Snapshot) Offset() int64 { return s.offset }
 
 // Full returns all the snapshot's metadata, as [Controller.Full] would have.
 func (s *Snapshot) Full() assignment.Update {
-	update := assignment.Update{Offset: s.offset, Full: true, ClusterID: s.clusterID, Partitions: s.describeAll()}
+	update := assignment.Update{Offset: s.offset, Full: true, ClusterID: s.clusterID, Topics: s.describeTopics(), Partitions: s.describeAll()}
 	for _, b := range s.brokers {
 		update.Brokers = append(update.Brokers, b.Broker)
 	}
@@ -48,7 +51,7 @@ func (s *Snapshot) Full() assignment.Update {
 func (s *Snapshot) Encode() []byte {
 	topics := slices.DeleteFunc(slices.Clone(s.topics), func(t topic) bool { return t.slots == nil })
 	slices.SortFunc(topics, func(a, b topic) int { return a.id.Compare(b.id) })
-	return seal(kindSnapshot, 6*len(s.partitions)+3*len(s.replicas)+32*len(topics), func(w *wire.Codec) {
+	return seal(s.format, kindSnapshot, 6*len(s.partitions)+3*len(s.replicas)+64*len(topics), func(w *wire.Codec) {
 		s.codeHead(w)
 		// Sites are numbered from 1 as they are met, and 0 introduces a new one.
 		numbers, met := make([]int32, len(s.sites)), int32(0)
@@ -56,8 +59,7 @@ func (s *Snapshot) Encode() []byte {
 		w.Len(len(topics), 1)
 		for i := range topics {
 			t := &topics[i]
-			w.ID(&t.id)
-			w.String(&t.name)
+			t.code(w)
 			w.Len(len(t.slots), 1)
 			for _, slot := range t.slots {
 				p := &s.partitions[slot]
@@ -75,6 +77,9 @@ func (s *Snapshot) Encode() []byte {
 						numbers[at] = met
 					}
 					replicas[i].code(w)
+					if hasReports(w, leader) {
+						new(s.reportOf(slot, s.sites[at].broker)).code(w)
+					}
 				}
 			}
 		}
@@ -93,6 +98,14 @@ func (s *Snapshot) codeHead(c *wire.Codec) {
 	}
 }
 
+func (t *topic) code(c *wire.Codec) {
+	c.ID(&t.id)
+	c.String(&t.name)
+	if c.Format >= 2 {
+		c.Settings(&t.settings)
+	}
+}
+
 func (p *partition) code(c *wire.Codec, leader *int) {
 	wire.Int(c, &p.leaderEpoch)
 	wire.Int(c, &p.epoch)
@@ -107,6 +120,20 @@ func (pl *place) code(c *wire.Codec) {
 func (rep *replica) code(c *wire.Codec) {
 	wire.Int(c, &rep.seat)
 	c.Flags(&rep.adding, &rep.removing)
+	if c.Format >= 2 && !seated(*rep) {
+		wire.Int(c, &rep.standing)
+	}
+}
+
+// hasReports says whether each of a partition's replicas is followed by its report.
+func hasReports(c *wire.Codec, leader int) bool { return c.Format >= 2 && leader == noLeader }
+
+func (r *report) code(c *wire.Codec) {
+	wire.Int(c, &r.state)
+	if r.state != assignment.LogUnreported {
+		wire.Int(c, &r.brokerEpoch)
+		c.Position(&r.end)
+	}
 }
 
 // Restore returns a controller with the state of an encoded snapshot, active
@@ -123,7 +150,7 @@ func Restore(cfg Config, snapshot []byte, now time.Time) (*Controller, error) {
 	var head Snapshot
 	head.codeHead(r)
 	c := New(cfg, now)
-	c.offset = head.offset
+	c.offset, c.format = head.offset, r.Format
 	for _, b := range head.brokers {
 		if c.brokers[b.ID] != nil || b.ID < 0 || !slices.Equal(b.Dirs, dirSet(b.Dirs)) || !slices.Equal(b.CordonedDirs, dirSet(b.CordonedDirs)) {
 			r.Fail("a registration is invalid")
@@ -142,73 +169,99 @@ func Restore(cfg Config, snapshot []byte, now time.Time) (*Controller, error) {
 
 func (c *Controller) readTopics(r *wire.Codec) {
 	const minPartition = 7 // bytes
-	var sites []int32
-	replicas := make([]replica, 0, MaxReplicas)
+	reader := partitionReader{Controller: c, r: r}
 	topics := r.Len(0, wire.KeySize+minPartition)
 	c.topics, c.topicByID, c.topicByName = make([]topic, 0, topics), make(map[dirid.ID]int32, topics), make(map[string]int32, topics)
 	for range topics {
 		var t topic
-		r.ID(&t.id)
-		r.String(&t.name)
+		t.code(r)
 		size := r.Len(0, minPartition)
-		if size == 0 || c.checkNewTopic(t.id, t.name) != nil {
+		if size == 0 || c.checkNewTopic(t.id, t.name, t.settings) != nil {
 			r.Fail("a topic is invalid")
 			return
 		}
-		for _, slot := range c.addTopic(t.id, t.name, size) {
-			p := &c.partitions[slot]
-			var leader int
-			p.code(r, &leader)
-			count := r.Len(0, 3)
-			if count > MaxReplicas || leader < noLeader || leader >= count {
-				r.Fail("a partition has too many replicas or an unknown leader")
+		for _, slot := range c.addPartitions(c.addTopic(t.id, t.name, t.settings), size) {
+			if problem := reader.read(slot); problem != "" {
+				r.Fail(problem)
 				return
 			}
-			replicas = replicas[:count]
-			for i := range replicas {
-				var number int
-				wire.Int(r, &number)
-				if number == 0 {
-					var pl place
-					pl.code(r)
-					sites = append(sites, c.intern(pl))
-					number = len(sites)
-				}
-				if number < 0 || number > len(sites) {
-					r.Fail("a replica is on an unknown directory")
-					return
-				}
-				replicas[i].site = sites[number-1]
-				replicas[i].code(r)
-			}
-			if !c.sound(replicas, leader) {
-				r.Fail("a partition's replicas, ISR and leader disagree")
-				return
-			}
-			c.setReplicas(slot, replicas)
-			p.leader = int8(leader)
 		}
 	}
 }
 
-// sound reports whether records could have left a partition like this.
+// partitionReader reads the partitions of one snapshot.
+type partitionReader struct {
+	*Controller
+	r      *wire.Codec
+	met    []int32 // the sites, in the order in which the snapshot numbers them
+	buffer [MaxReplicas]replica
+}
+
+// read fills in a partition, or says what is wrong with it.
+func (pr *partitionReader) read(slot int32) (problem string) {
+	p := &pr.partitions[slot]
+	var leader int
+	p.code(pr.r, &leader)
+	count := pr.r.Len(0, 3)
+	if count > MaxReplicas || leader < noLeader || leader >= count {
+		return "a partition has too many replicas or an unknown leader"
+	}
+	replicas := pr.buffer[:count]
+	for i := range replicas {
+		var number int
+		wire.Int(pr.r, &number)
+		if number == 0 {
+			var pl place
+			pl.code(pr.r)
+			pr.met = append(pr.met, pr.intern(pl))
+			number = len(pr.met)
+		}
+		if number < 0 || number > len(pr.met) {
+			return "a replica is on an unknown directory"
+		}
+		replicas[i] = replica{site: pr.met[number-1]}
+		replicas[i].code(pr.r)
+		if !hasReports(pr.r, leader) {
+			continue
+		}
+		stored := report{broker: pr.brokerOf(replicas[i])}
+		stored.code(pr.r)
+		if !validReport(stored.state, stored.end) {
+			return "a log report is invalid"
+		}
+		if stored.state != assignment.LogUnreported {
+			pr.putReport(slot, stored)
+		}
+	}
+	if !pr.sound(replicas, leader) {
+		return "a partition's replicas, ISR and leader disagree"
+	}
+	pr.setReplicas(slot, replicas)
+	p.leader = int8(leader)
+	if changed, _ := pr.settle(slot); changed {
+		return "a partition's ISR, leader and eligible replicas disagree with its brokers"
+	}
+	return ""
+}
+
+// sound reports whether a partition has the shape that settling relies on.
 func (c *Controller) sound(replicas []replica, leader int) bool {
 	var seats uint64
 	inSync := 0
 	for i, rep := range replicas {
-		if id := c.brokerOf(rep); id < 0 || c.position(replicas[:i], id) >= 0 || rep.adding && rep.removing {
+		if id := c.brokerOf(rep); id < 0 || c.position(replicas[:i], id) >= 0 || rep.adding && rep.removing || rep.standing > lastKnown {
 			return false
 		}
 		if seated(rep) {
-			if c.sites[rep.site].eligible != (leader != noLeader) {
-				return false
-			}
 			seats |= 1 << (rep.seat - 1)
 			inSync++
 		}
 	}
-	if leader == noLeader {
-		return seats == 1 && inSync == 1
+	switch {
+	case bits.OnesCount64(seats) != inSync || seats != 1<<inSync-1:
+		return false
+	case leader == noLeader:
+		return inSync <= 1 && slices.ContainsFunc(replicas, candidate)
 	}
-	return seats == 1<<inSync-1 && seated(replicas[leader])
+	return seated(replicas[leader])
 }

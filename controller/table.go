@@ -20,19 +20,23 @@ type partition struct {
 	first              int32 // of its replicas, in rows.replicas
 	count              uint8 // of its replicas; 0 marks a free slot
 	leader             int8  // a position among its replicas
+	minISR             uint8 // its topic's minimum, capped by capMinimum
 	touched            bool  // listed in table.touched
 }
 
 type replica struct {
 	site             int32
-	seat             uint8 // orders the ISR; 0 is outside it, and gaps are allowed
+	seat             uint8    // orders the ISR; 0 is outside it, and gaps are allowed
+	standing         standing // unlisted while it has a seat
 	adding, removing bool
 }
 
 type topic struct {
-	id    dirid.ID
-	name  string
-	slots []int32 // of its partitions; never modified
+	id   dirid.ID
+	name string
+	// Snapshots and updates share these, so what they hold is never modified.
+	slots    []int32 // of its partitions, by index
+	settings map[string]string
 }
 
 // place is a directory ID as one broker uses it.
@@ -44,12 +48,12 @@ type place struct {
 // site is an interned place. It exists while a replica refers to it.
 type site struct {
 	place
-	// eligible caches Controller.eligible.
-	eligible bool
-	live     int32 // replicas here
-	position int32 // in table.brokerSites
-	// members holds the slot of every partition with a replica here. Leaving
-	// does not look for the entry, so others and repeats may be among them.
+	condition condition // caches Controller.conditionOf
+	live      int32     // replicas here
+	position  int32     // in table.brokerSites
+	// members holds the slot of every partition with a replica here. A replica
+	// that leaves keeps its entry until the next sweep, so the list may also hold
+	// other slots, and some twice.
 	members []int32
 }
 
@@ -59,6 +63,8 @@ type rows struct {
 	partitions []partition
 	replicas   []replica
 	sites      []site
+	// reports is by slot. Its lists are replaced, never modified.
+	reports map[int32][]report
 }
 
 // table stores the partitions densely, indexed by topic and by directory.
@@ -68,6 +74,9 @@ type table struct {
 	topicByName map[string]int32 // by collisionName
 	siteByPlace map[place]int32
 	brokerSites map[int32][]int32
+
+	settingsSize    int                          // of all topics, in bytes
+	defaultSettings map[string]map[string]string // by minimum; see putSettings
 
 	freeTopics, freePartitions, freeSites []int32
 	freeReplicas                          [MaxReplicas + 1][]int32 // by length of the run
@@ -83,6 +92,8 @@ func newTable() table {
 		topicByName: map[string]int32{},
 		siteByPlace: map[place]int32{},
 		brokerSites: map[int32][]int32{},
+
+		defaultSettings: map[string]map[string]string{},
 	}
 }
 
@@ -153,37 +164,48 @@ func (t *table) slotOf(topicAt, index int32) (int32, errcode.Code) {
 	return slots[index], errcode.None
 }
 
-// addTopic makes a topic whose partitions have no replicas yet.
-func (t *table) addTopic(id dirid.ID, name string, partitions int) []int32 {
+// addTopic makes a topic that has no partitions yet, and returns its position.
+func (t *table) addTopic(id dirid.ID, name string, settings map[string]string) int32 {
 	at := allocate(&t.topics, &t.freeTopics, 1)
-	slots := make([]int32, partitions)
-	t.partitions = slices.Grow(t.partitions, max(0, partitions-len(t.freePartitions)))
-	for i := range slots {
-		slots[i] = allocate(&t.partitions, &t.freePartitions, 1)
-		t.partitions[slots[i]] = partition{topic: at, index: int32(i), leader: noLeader}
-	}
-	t.topics[at] = topic{id: id, name: name, slots: slots}
+	t.topics[at] = topic{id: id, name: name}
+	t.putSettings(&t.topics[at], settings)
 	t.topicByID[id], t.topicByName[collisionName(name)] = at, at
-	return slots
+	return at
+}
+
+// addPartitions returns the slots of new partitions, which have no replicas yet.
+func (t *table) addPartitions(at int32, count int) []int32 {
+	first := len(t.topics[at].slots)
+	slots := slices.Grow(t.topics[at].slots, count)
+	t.partitions = slices.Grow(t.partitions, max(0, count-len(t.freePartitions)))
+	for index := first; index < first+count; index++ {
+		slot := allocate(&t.partitions, &t.freePartitions, 1)
+		t.partitions[slot] = partition{topic: at, index: int32(index), leader: noLeader}
+		slots = append(slots, slot)
+	}
+	t.topics[at].slots = slots
+	return slots[first:]
 }
 
 func (t *table) removeTopic(at int32) {
-	gone := t.topics[at]
+	old := t.topics[at]
 	// Backwards, so that the next topic gets the slots in rising order.
-	for _, slot := range slices.Backward(gone.slots) {
+	for _, slot := range slices.Backward(old.slots) {
 		t.changes.Partitions = append(t.changes.Partitions, t.keyOf(&t.partitions[slot]))
 		t.setReplicas(slot, nil)
 		t.freePartitions = append(t.freePartitions, slot)
 	}
-	delete(t.topicByID, gone.id)
-	delete(t.topicByName, collisionName(gone.name))
+	delete(t.topicByID, old.id)
+	delete(t.topicByName, collisionName(old.name))
+	t.changes.Topics = append(t.changes.Topics, old.id)
+	t.settingsSize -= sizeOf(old.settings)
 	t.topics[at] = topic{}
 	t.freeTopics = append(t.freeTopics, at)
 }
 
 // setReplicas replaces a partition's replicas with a copy of next. Those that
 // stay must keep their sites. The leader keeps its role if it stays. The result
-// says whether a replica was dropped.
+// says whether a replica was dropped, which must raise the leader epoch.
 func (t *table) setReplicas(slot int32, next []replica) (dropped bool) {
 	p := &t.partitions[slot]
 	leader := t.leaderOf(p)
@@ -199,6 +221,7 @@ func (t *table) setReplicas(slot int32, next []replica) (dropped bool) {
 	}
 	copy(t.replicasOf(p), next)
 	p.leader = int8(t.position(next, leader))
+	t.capMinimum(p)
 	for _, rep := range next {
 		if !onSite(old, rep.site) {
 			t.join(rep.site, slot)
@@ -210,6 +233,9 @@ func (t *table) setReplicas(slot int32, next []replica) (dropped bool) {
 			t.leave(rep.site)
 			dropped = true
 		}
+	}
+	if dropped {
+		t.forgetReports(slot)
 	}
 	return dropped
 }
@@ -224,7 +250,7 @@ func (c *Controller) intern(pl place) int32 {
 	at, ok := c.siteByPlace[pl]
 	if !ok {
 		at = allocate(&c.sites, &c.freeSites, 1)
-		c.sites[at] = site{place: pl, eligible: c.eligible(pl), position: int32(len(c.brokerSites[pl.broker]))}
+		c.sites[at] = site{place: pl, condition: c.conditionOf(pl), position: int32(len(c.brokerSites[pl.broker]))}
 		c.siteByPlace[pl] = at
 		c.brokerSites[pl.broker] = append(c.brokerSites[pl.broker], at)
 	}
@@ -290,7 +316,7 @@ func (t *table) touch(slot int32) {
 	}
 }
 
-// bump ends one change to a partition.
+// bump raises the epochs of a partition that has changed, and lists it.
 func (t *table) bump(slot int32, newLeaderEpoch bool) {
 	t.partitions[slot].raiseEpochs(newLeaderEpoch)
 	t.touch(slot)

@@ -17,6 +17,9 @@ func (c *Controller) Broker(id int32) (assignment.Broker, bool) {
 	return assignment.Broker{}, false
 }
 
+// BrokerIDs returns the registered brokers, in rising order.
+func (c *Controller) BrokerIDs() []int32 { return slices.Clone(c.brokerIDs) }
+
 // Partition returns a partition's state, if it exists.
 func (c *Controller) Partition(key assignment.Key) (assignment.Partition, bool) {
 	slot, code := c.find(key)
@@ -29,7 +32,7 @@ func (c *Controller) Partition(key assignment.Key) (assignment.Partition, bool) 
 // Full returns all the metadata in a scope. Its partitions are in an order that
 // only depends on the controller's history.
 func (c *Controller) Full(scope assignment.Scope) assignment.Update {
-	update := assignment.Update{Offset: c.offset, Full: true, ClusterID: c.cfg.ClusterID}
+	update := assignment.Update{Offset: c.offset, Full: true, ClusterID: c.cfg.ClusterID, Topics: c.describeTopics()}
 	for _, id := range c.brokerIDs {
 		update.Brokers = append(update.Brokers, c.brokers[id].Broker)
 	}
@@ -68,6 +71,13 @@ func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.
 			update.Brokers = append(update.Brokers, b.Broker)
 		} else {
 			update.RemovedBrokers = append(update.RemovedBrokers, id)
+		}
+	}
+	for _, id := range changes.Topics {
+		if at := c.topicAt(id); at >= 0 {
+			update.Topics = append(update.Topics, c.topics[at].describe())
+		} else {
+			update.RemovedTopics = append(update.RemovedTopics, id)
 		}
 	}
 	var slots []int32
@@ -111,6 +121,22 @@ func (c *Controller) inScope(scope assignment.Scope, slot int32) bool {
 	return scope.All || c.position(c.replicasOf(&c.partitions[slot]), scope.Broker) >= 0
 }
 
+func (t *topic) describe() assignment.Topic {
+	return assignment.Topic{ID: t.id, Name: t.name, Partitions: int32(len(t.slots)), Settings: t.settings}
+}
+
+func (r *rows) describeTopics() (topics []assignment.Topic) {
+	for i := range r.topics {
+		if t := &r.topics[i]; t.slots != nil {
+			if topics == nil {
+				topics = make([]assignment.Topic, 0, len(r.topics)-i)
+			}
+			topics = append(topics, t.describe())
+		}
+	}
+	return topics
+}
+
 func (r *rows) describeAll() []assignment.Partition {
 	slots := make([]int32, 0, len(r.partitions))
 	for _, t := range r.topics {
@@ -143,14 +169,19 @@ func (r *rows) describe(slots []int32) []assignment.Partition {
 		replicas := append(buffer[:0], r.replicasOf(p)...)
 		inSync := closeSeats(replicas)
 		d.Key, d.Topic = r.keyOf(p), r.topics[p.topic].name
-		d.Leader, d.LeaderEpoch, d.PartitionEpoch = r.leaderOf(p), p.leaderEpoch, p.epoch
+		d.Leader, d.LeaderEpoch, d.PartitionEpoch, d.MinISR = r.leaderOf(p), p.leaderEpoch, p.epoch, int32(p.minISR)
 		d.Replicas, d.ISR, d.Dirs = ids[:n:n], ids[n:n+inSync:n+inSync], dirs[:n:n]
 		ids, dirs = ids[2*n:], dirs[n:]
 		for j, rep := range replicas {
 			s := &r.sites[rep.site]
 			d.Replicas[j], d.Dirs[j] = s.broker, s.dir
-			if seated(rep) {
+			switch {
+			case seated(rep):
 				d.ISR[rep.seat-1] = s.broker
+			case rep.standing == eligible:
+				d.Eligible = append(d.Eligible, s.broker)
+			case rep.standing == lastKnown:
+				d.LastKnown = append(d.LastKnown, s.broker)
 			}
 			if rep.adding {
 				d.Adding = append(d.Adding, s.broker)
@@ -160,6 +191,9 @@ func (r *rows) describe(slots []int32) []assignment.Partition {
 			}
 		}
 		slices.Sort(d.Adding)
+		if inSync == 0 {
+			d.ISR = nil
+		}
 	}
 	return out
 }

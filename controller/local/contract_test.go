@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/controller/local"
-	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/proof/contracttest"
 )
 
@@ -18,10 +17,7 @@ func TestContract(t *testing.T) {
 			c, err := local.Open(t.TempDir(), local.Config{ClusterID: "test", Logger: slog.New(slog.DiscardHandler)})
 			require.NoError(t, err)
 			defer c.Close()
-			check(t, contracttest.Backend{
-				Controller: c, ClusterID: "test", SessionTimeout: heartbeat.DefaultSessionTimeout,
-				CreateTopic: c.CreateTopicOn, DeleteTopic: c.DeleteTopic,
-			})
+			check(t, contracttest.Of(c, "test"))
 		})
 	})
 }

@@ -132,7 +132,7 @@ func TestOpenRefuses(t *testing.T) {
 			require.NoError(t, db.Close())
 		}
 	}
-	newer := binary.BigEndian.AppendUint32([]byte{2, 1}, crc32.Checksum([]byte{2, 1}, crc32.MakeTable(crc32.Castagnoli)))
+	newer := binary.BigEndian.AppendUint32([]byte{3, 1}, crc32.Checksum([]byte{3, 1}, crc32.MakeTable(crc32.Castagnoli)))
 	for name, test := range map[string]struct {
 		cluster string
 		change  func(file string)

@@ -154,7 +154,8 @@ func (l *boltLog) commit(batch []proposal) {
 	for _, p := range batch {
 		var result controller.Result
 		if err == nil {
-			if result, err = l.machine.Apply(p.record); err != nil {
+			result, err = l.machine.Apply(p.record)
+			if err != nil {
 				l.stop(err)
 			}
 			l.replay += 64 + len(p.record) + 4*len(result.Changes.Partitions)

@@ -168,7 +168,7 @@ func (r *route) learn(addrs ...string) {
 
 // reach calls try on one member after another, until one is active.
 func (r *route) reach(ctx context.Context, repeatable bool, try func(addr string) error) error {
-	giveUp := time.Now().Add(3 * r.cfg.Timeout)
+	deadline := time.Now().Add(3 * r.cfg.Timeout)
 	strangers := map[string]bool{} // the members of other clusters
 	for tries := 1; ; tries++ {
 		if err := cmp.Or(ctx.Err(), context.Cause(r.closed)); err != nil {
@@ -187,7 +187,8 @@ func (r *route) reach(ctx context.Context, repeatable bool, try func(addr string
 			return err
 		}
 		if p.Code == errcode.InconsistentClusterID {
-			if strangers[addr] = true; len(strangers) >= known {
+			strangers[addr] = true
+			if len(strangers) >= known {
 				return errors.WithMessagef(err, "no controller in %v is of this cluster, last %s", r.cfg.Members, addr)
 			}
 		}
@@ -199,13 +200,10 @@ func (r *route) reach(ctx context.Context, repeatable bool, try func(addr string
 			return errors.WithMessagef(stopped, "controller %s: %v", addr, err)
 		case !repeatable && !p.Elsewhere:
 			return errors.WithMessagef(err, "controller %s may or may not have acted", addr)
-		case time.Now().After(giveUp):
+		case time.Now().After(deadline):
 			return errors.WithMessagef(ErrUnavailable, "tried %v, last %s: %v", r.cfg.Members, addr, err)
 		case tries > known:
-			select {
-			case <-time.After(min(time.Duration(tries)*5*time.Millisecond, 200*time.Millisecond)):
-			case <-ctx.Done():
-			}
+			pause(ctx, min(time.Duration(tries)*5*time.Millisecond, 200*time.Millisecond))
 		}
 	}
 }
@@ -262,7 +260,8 @@ func (r *route) Watch(ctx context.Context, scope assignment.Scope, apply func(as
 		s.ctx, s.cancel = within(ctx, r.closed)
 		cancel := s.cancel
 		s.silence = time.AfterFunc(r.cfg.Timeout, func() { cancel(errSilent) })
-		if s.body, err = r.link.open(s.ctx, addr, pathWatch, body); err != nil {
+		s.body, err = r.link.open(s.ctx, addr, pathWatch, body)
+		if err != nil {
 			s.cancel(nil)
 		}
 		s.silence.Stop()

@@ -86,7 +86,8 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{Path: file, BoltOptions: &bbolt.Options{Timeout: time.Second}})
 	if err == nil && inPlace {
-		if err = tryWriting(bolt); err != nil {
+		err = tryWriting(bolt)
+		if err != nil {
 			_ = bolt.Close()
 		}
 	}

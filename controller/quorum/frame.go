@@ -10,10 +10,11 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 )
 
-// A frame holds at most so many brokers and partitions, which keeps it well
+// A frame holds at most so many brokers, topics and partitions, which keeps it well
 // below maxFrame bytes.
 const (
 	frameBrokers    = 128
+	frameTopics     = 256
 	framePartitions = 4096
 	maxFrame        = 64 << 20
 )
@@ -28,6 +29,8 @@ type frame struct {
 	Offset         int64
 	Brokers        []assignment.Broker
 	RemovedBrokers []int32
+	Described      []assignment.Topic
+	RemovedTopics  []dirid.ID
 	Removed        []assignment.Key
 	// Later counts the update's partitions in the frames to come.
 	Later int
@@ -40,6 +43,13 @@ type frame struct {
 	Rows     []int32 // rowSize numbers for each partition
 	Lists    []int32 // each partition's replicas, ISR, adding and removing
 	Dirs     []byte  // 16 bytes for each replica
+
+	// These came with format 2. They are columns of their own because gob lets a
+	// reader skip a field that it does not know, and lets a writer lack one.
+	MinISRs []byte // one for each partition
+	// Standings has, for each partition with eligible or last known replicas, its
+	// position in the frame, the lengths of those two lists, and the lists.
+	Standings []int32
 }
 
 // A row has the topic's position, the index, the leader, the two epochs and the
@@ -64,14 +74,20 @@ func carve[T any](spare *[]T, n, left int) []T {
 	return slices.Clip(cut(spare, n))
 }
 
+func entries(u *assignment.Update) int {
+	return len(u.Brokers) + len(u.Topics) + len(u.Partitions) + len(u.RemovedBrokers) + len(u.RemovedTopics) + len(u.RemovedPartitions)
+}
+
 func sendUpdate(u assignment.Update, send func(*frame) error) error {
 	for f := new(frame); !f.Last; {
 		*f = frame{
 			Brokers: cut(&u.Brokers, frameBrokers), RemovedBrokers: cut(&u.RemovedBrokers, framePartitions), Removed: cut(&u.RemovedPartitions, framePartitions),
-			Rows: f.Rows[:0], Lists: f.Lists[:0], Dirs: f.Dirs[:0],
+			Described: cut(&u.Topics, frameTopics), RemovedTopics: cut(&u.RemovedTopics, framePartitions),
+			Rows: f.Rows[:0], Lists: f.Lists[:0], Dirs: f.Dirs[:0], MinISRs: f.MinISRs[:0], Standings: f.Standings[:0],
 		}
 		f.pack(cut(&u.Partitions, framePartitions))
-		if f.Later = len(u.Partitions); len(u.Brokers)+len(u.RemovedBrokers)+len(u.RemovedPartitions)+f.Later == 0 {
+		f.Later = len(u.Partitions)
+		if entries(&u) == 0 {
 			f.Last, f.Full, f.ClusterID, f.Offset = true, u.Full, u.ClusterID, u.Offset
 		}
 		if err := send(f); err != nil {
@@ -96,6 +112,11 @@ func (f *frame) pack(partitions []assignment.Partition) {
 		for _, dir := range p.Dirs {
 			f.Dirs = append(f.Dirs, dir[:]...)
 		}
+		f.MinISRs = append(f.MinISRs, byte(p.MinISR))
+		if len(p.Eligible)+len(p.LastKnown) > 0 {
+			f.Standings = append(f.Standings, int32(i), int32(len(p.Eligible)), int32(len(p.LastKnown)))
+			f.Standings = append(append(f.Standings, p.Eligible...), p.LastKnown...)
+		}
 	}
 }
 
@@ -103,13 +124,13 @@ var errBadFrame = errors.New("the controller sent a malformed update")
 
 // addTo adds the frame's content to an update.
 func (f *frame) addTo(u *assignment.Update) error {
-	if len(f.Rows)%rowSize != 0 || len(f.TopicIDs) != idSize*len(f.Topics) ||
-		len(u.Brokers)+len(u.RemovedBrokers)+len(u.Partitions)+len(u.RemovedPartitions) > 3*controller.MaxPartitions {
+	if len(f.Rows)%rowSize != 0 || len(f.TopicIDs) != idSize*len(f.Topics) || entries(u) > 5*controller.MaxPartitions {
 		return errBadFrame
 	}
 	u.Full, u.ClusterID, u.Offset = f.Full, f.ClusterID, f.Offset
 	u.Brokers = append(u.Brokers, f.Brokers...)
 	u.RemovedBrokers = append(u.RemovedBrokers, f.RemovedBrokers...)
+	u.Topics, u.RemovedTopics = append(u.Topics, f.Described...), append(u.RemovedTopics, f.RemovedTopics...)
 	u.RemovedPartitions = append(u.RemovedPartitions, f.Removed...)
 	if n := len(f.Rows) / rowSize; n > cap(u.Partitions)-len(u.Partitions) {
 		u.Partitions = slices.Grow(u.Partitions, max(n+min(max(f.Later, 0), 4*framePartitions), len(u.Partitions)))
@@ -139,6 +160,28 @@ func (f *frame) addTo(u *assignment.Update) error {
 			p.Dirs[i] = dirid.ID(cut(&f.Dirs, idSize))
 		}
 		u.Partitions = append(u.Partitions, p)
+	}
+	return f.addStandings(u.Partitions[len(u.Partitions)-len(f.Rows)/rowSize:])
+}
+
+// addStandings gives the frame's partitions their minimum, and their eligible and
+// last known replicas.
+func (f *frame) addStandings(partitions []assignment.Partition) error {
+	if len(f.MinISRs) != 0 && len(f.MinISRs) != len(partitions) {
+		return errBadFrame
+	}
+	for i, minimum := range f.MinISRs {
+		partitions[i].MinISR = int32(minimum)
+	}
+	for len(f.Standings) > 0 {
+		head := cut(&f.Standings, 3)
+		if len(head) < 3 || slices.Min(head) < 0 || int(head[0]) >= len(partitions) ||
+			max(head[1], head[2]) > controller.MaxReplicas || int(head[1]+head[2]) > len(f.Standings) {
+			return errBadFrame
+		}
+		p := &partitions[head[0]]
+		p.Eligible = append([]int32(nil), cut(&f.Standings, int(head[1]))...)
+		p.LastKnown = append([]int32(nil), cut(&f.Standings, int(head[2]))...)
 	}
 	return nil
 }

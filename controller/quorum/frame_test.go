@@ -24,6 +24,14 @@ func sampleUpdate(partitions int) assignment.Update {
 		if i%3 == 0 {
 			p.Adding, p.Removing = []int32{i}, []int32{1}
 		}
+		if i%2 == 0 {
+			p.MinISR, p.Eligible = 2, []int32{i}
+		}
+		if i%5 == 0 {
+			p.LastKnown = []int32{7, 8}
+			u.Topics = append(u.Topics, assignment.Topic{ID: dirid.ID{byte(i)}, Name: p.Topic, Partitions: i, Settings: map[string]string{"a": "b"}})
+			u.RemovedTopics = append(u.RemovedTopics, p.TopicID)
+		}
 		u.Partitions = append(u.Partitions, p)
 	}
 	return u

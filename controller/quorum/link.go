@@ -9,10 +9,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/controller"
 )
 
 const (
@@ -62,6 +65,7 @@ func (l *link) open(ctx context.Context, addr, path string, body []byte) (io.Rea
 		return nil, errors.WithStack(err)
 	}
 	req.Header.Set("Content-Type", jsonType)
+	req.Header.Set(headerFormat, strconv.Itoa(controller.LatestFormat))
 	if id := l.cluster.Load(); id != nil {
 		req.Header.Set(headerCluster, url.QueryEscape(*id))
 	}
@@ -97,7 +101,8 @@ func (l *link) post(ctx context.Context, addr, path string, request []byte, repl
 
 func decode(body io.ReadCloser, into any) (text []byte, err error) {
 	defer body.Close()
-	if text, err = io.ReadAll(io.LimitReader(body, maxBody)); err == nil {
+	text, err = io.ReadAll(io.LimitReader(body, maxBody))
+	if err == nil {
 		err = json.Unmarshal(text, into)
 	}
 	return text, errors.Wrap(err, "read the reply")

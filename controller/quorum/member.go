@@ -105,7 +105,7 @@ type Member struct {
 	mount   *Mount
 	stable  raft.StableStore
 	// admitted is false on a directory that was neither bootstrapped nor added. It
-	// may stand in for a lost one, whose votes and entries it cannot answer for.
+	// may replace a lost one, whose votes and entries it cannot answer for.
 	admitted atomic.Bool
 	// peers reaches the other members, and changing has one change of
 	// membership go at a time.
@@ -153,7 +153,8 @@ func (m *Member) start(dir string) error {
 	m.cleanup = append(m.cleanup, lock.Close)
 	var listeners [2]net.Listener
 	for i, addr := range []string{cfg.Self.Addr, cfg.Self.RaftAddr} {
-		if listeners[i], err = listen(cfg, addr); err != nil {
+		listeners[i], err = listen(cfg, addr)
+		if err != nil {
 			return err
 		}
 		m.onClose(func() { _ = listeners[i].Close() }) // Its user may have closed it.
@@ -172,7 +173,8 @@ func (m *Member) start(dir string) error {
 		return errors.WithStack(err)
 	}
 	mark, _ := bolt.Get([]byte(admittedKey)) // It fails for a missing key.
-	if m.admitted.Store(founded || len(mark) > 0); !m.admitted.Load() {
+	m.admitted.Store(founded || len(mark) > 0)
+	if !m.admitted.Load() {
 		if len(cfg.Bootstrap) > 0 {
 			return errors.New("it was first opened without Config.Bootstrap, so it cannot found a quorum: use an empty directory, or AddMember")
 		}
@@ -184,7 +186,8 @@ func (m *Member) start(dir string) error {
 	}
 	transport := raft.NewNetworkTransport(newRaftStreams(cfg, listeners[1], &m.admitted), 3, raftTimeout, raftLog{cfg.Logger})
 	m.cleanup = append(m.cleanup, transport.Close)
-	if m.raft, err = raft.NewRaft(cfg.raftConfig(), m.machine, logs, bolt, snapshots, transport); err != nil {
+	m.raft, err = raft.NewRaft(cfg.raftConfig(), m.machine, logs, bolt, snapshots, transport)
+	if err != nil {
 		return errors.Wrap(err, "start raft")
 	}
 	m.cleanup = append(m.cleanup, func() error {
@@ -194,8 +197,7 @@ func (m *Member) start(dir string) error {
 
 	m.peers = newLink(cfg.TLS, cfg.Dial)
 	m.onClose(m.peers.close)
-	m.mount = m.machine.Mount(m.raft, nil)
-	m.mount.member = m
+	m.mount = m.machine.mount(m.raft, nil, m)
 	m.onClose(m.mount.Close)
 	server := &http.Server{
 		Handler: m.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * idleTimeout, MaxHeaderBytes: 16 << 10,

@@ -45,6 +45,8 @@ type MemberStatus struct {
 	// record that it has applied.
 	Reachable bool
 	Offset    int64
+	// Format is the latest that the member can read, if it has answered.
+	Format int `json:",omitzero"`
 }
 
 // Members lists the quorum's members.
@@ -78,10 +80,11 @@ type progress struct {
 	Offset    int64
 	Index     uint64 // the last in its raft log
 	Admitted  bool
+	Format    int // the latest that it reads; a member that reads only 1 leaves it out
 }
 
 func (m *Member) progress(context.Context, struct{}) (progress, error) {
-	return progress{m.cfg.ClusterID, m.cfg.Self, m.machine.machine.Offset(), m.raft.LastIndex(), m.admitted.Load()}, nil
+	return progress{m.cfg.ClusterID, m.cfg.Self, m.machine.machine.Offset(), m.raft.LastIndex(), m.admitted.Load(), controller.LatestFormat}, nil
 }
 
 // admit opens the raft port for good. The leader has checked who this member is.
@@ -120,6 +123,9 @@ func (m *Member) survey(ctx context.Context) []MemberStatus {
 		probes.Go(func() {
 			p, err := m.probe(ctx, members[i].Addr)
 			members[i].Reachable, members[i].Offset = err == nil && p.ClusterID == m.cfg.ClusterID, p.Offset
+			if members[i].Reachable {
+				members[i].Format = max(p.Format, 1)
+			}
 		})
 	}
 	probes.Wait()
@@ -164,6 +170,8 @@ func (m *Member) add(ctx context.Context, peer Peer) error {
 		return errors.WithMessagef(errcode.InconsistentClusterID, "%s belongs to cluster %q", peer.Addr, p.ClusterID)
 	case p.Self != peer:
 		return refuse("it calls itself %+v", p.Self)
+	case max(p.Format, 1) < m.machine.machine.Format():
+		return refuse("it runs an older version, which cannot read this quorum's format %d", m.machine.machine.Format())
 	case votes && !p.Admitted:
 		return refuse("it has a vote and has lost its log: remove it first, then add it")
 	case !known && p.Index > 0:

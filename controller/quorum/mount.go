@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,7 @@ type StateMachine struct {
 // NewStateMachine returns an empty state machine. Every member of the group
 // needs the same cluster ID. A nil logger means [slog.Default].
 func NewStateMachine(cfg controller.Config, logger *slog.Logger) *StateMachine {
+	cfg.AwaitUpgrade = true
 	s := &StateMachine{machine: engine.NewMachine(cfg), clusterID: cfg.ClusterID, logger: cmp.Or(logger, slog.Default())}
 	s.halted, s.stop = context.WithCancelCause(context.Background())
 	return s
@@ -103,6 +105,8 @@ type Mount struct {
 	wrap    func(record []byte) []byte
 	member  *Member // nil in a host's group
 
+	upgraded upgradedBrokers
+
 	active   atomic.Pointer[engine.Active]
 	inFlight *semaphore.Weighted
 	bulky    chan struct{}
@@ -118,7 +122,11 @@ type Mount struct {
 // not nil, it turns each record into an entry that the host's FSM can tell from
 // its own. Close the mount before shutting raft down.
 func (s *StateMachine) Mount(r *raft.Raft, wrap func(record []byte) []byte) *Mount {
-	m := &Mount{machine: s, raft: r, wrap: wrap, barring: make(chan struct{}, 1), stopped: make(chan struct{})}
+	return s.mount(r, wrap, nil)
+}
+
+func (s *StateMachine) mount(r *raft.Raft, wrap func(record []byte) []byte, member *Member) *Mount {
+	m := &Mount{machine: s, raft: r, wrap: wrap, member: member, barring: make(chan struct{}, 1), stopped: make(chan struct{})}
 	m.inFlight, m.bulky = semaphore.NewWeighted(maxInFlight), make(chan struct{}, maxBulky)
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(s.halted)
@@ -169,11 +177,20 @@ func (t term) current() bool {
 
 func (t term) lead(ctx context.Context, changed <-chan raft.Observation) {
 	if t.await(ctx, func() raft.Future { return t.raft.Barrier(0) }) != nil {
-		select { // A transfer of leadership refuses barriers while it lasts.
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-		}
+		pause(ctx, 10*time.Millisecond) // A transfer of leadership refuses barriers while it lasts.
 		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var upgrading sync.WaitGroup
+	defer upgrading.Wait()
+	defer cancel()
+	if err := t.upgradeIfNew(ctx); err != nil {
+		pause(ctx, 10*time.Millisecond)
+		return
+	}
+	t.upgraded.reset()
+	if t.member != nil {
+		upgrading.Go(func() { t.upgradeWhenReady(ctx) })
 	}
 	active := engine.Activate(t.machine.machine, t, t.machine.logger, true)
 	t.active.Store(active)
@@ -186,6 +203,13 @@ func (t term) lead(ctx context.Context, changed <-chan raft.Observation) {
 	}
 	t.active.Store(nil)
 	active.Stop(errNotActive)
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
 }
 
 // await waits for a call to raft, which knows no contexts.

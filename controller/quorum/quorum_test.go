@@ -26,11 +26,7 @@ func withQuorum(t *testing.T, members int, run func(*testing.T, *testQuorum)) {
 func TestContract(t *testing.T) {
 	contracttest.Run(t, func(t *testing.T, check func(*testing.T, contracttest.Backend)) {
 		withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
-			c := q.client()
-			check(t, contracttest.Backend{
-				Controller: c, ClusterID: "test", SessionTimeout: heartbeat.DefaultSessionTimeout,
-				CreateTopic: c.CreateTopicOn, DeleteTopic: c.DeleteTopic,
-			})
+			check(t, contracttest.Of(q.client(), "test"))
 		})
 	})
 }
@@ -183,7 +179,7 @@ func TestGrowingShrinkingAndRestarting(t *testing.T) {
 		members, err := c.Members(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, []MemberStatus{
-			{q.configs[0].Self, Leader, true, 302}, {q.configs[1].Self, Follower, true, 302}, {q.configs[2].Self, Follower, false, 0},
+			{q.configs[0].Self, Leader, true, 303, 2}, {q.configs[1].Self, Follower, true, 303, 2}, {q.configs[2].Self, Follower, false, 0, 0},
 		}, members)
 		require.ErrorContains(t, c.RemoveMember(ctx, q.configs[1].Self.Addr), "only 1 of 2 members")
 

@@ -30,7 +30,9 @@ const (
 )
 
 // A request may name its cluster. A reply names its own, and the members.
+// A request gives the latest format that its sender knows, unless that is 1.
 const (
+	headerFormat  = "Logdirs-Format"
 	headerCluster = "Logdirs-Cluster"
 	headerMember  = "Logdirs-Member"
 )
@@ -97,7 +99,12 @@ func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case m.active.Load() == nil:
 		m.turnAway(w, r, errNotActive)
 	case path == pathCall:
-		serve(m, w, r, m.call)
+		serve(m, w, r, func(ctx context.Context, req controller.Request) (engine.Reply, error) {
+			if err := m.checkBrokerFormat(req, r.Header.Get(headerFormat)); err != nil {
+				return engine.Reply{}, err
+			}
+			return m.call(ctx, req)
+		})
 	case path == pathWatch:
 		m.watch(w, r)
 	case path == pathMembers && m.member != nil:
@@ -221,7 +228,8 @@ func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 	var scope assignment.Scope
 	active := m.active.Load()
 	err := receive(m, w, r, func(wanted assignment.Scope) error {
-		if scope = wanted; active == nil {
+		scope = wanted
+		if active == nil {
 			return errNotActive
 		}
 		_, err := active.Call(ctx, controller.Request{})

@@ -67,22 +67,34 @@ func (a api) Metadata(ctx context.Context) (assignment.Update, error) {
 	return first, err
 }
 
-func (a api) CreateTopic(ctx context.Context, name string, partitions, replicationFactor int) (dirid.ID, error) {
-	return a.create(ctx, controller.Topic{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor})
+func (a api) CreateTopic(ctx context.Context, name string, partitions, replicationFactor int, options ...controller.TopicOption) (dirid.ID, error) {
+	return a.create(ctx, controller.Topic{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor}, options)
 }
 
-func (a api) CreateTopicOn(ctx context.Context, name string, replicas [][]int32) (dirid.ID, error) {
-	return a.create(ctx, controller.Topic{Name: name, Replicas: replicas})
+func (a api) CreateTopicOn(ctx context.Context, name string, replicas [][]int32, options ...controller.TopicOption) (dirid.ID, error) {
+	return a.create(ctx, controller.Topic{Name: name, Replicas: replicas}, options)
 }
 
-func (a api) create(ctx context.Context, topic controller.Topic) (id dirid.ID, err error) {
-	if topic.ID, err = dirid.NewV4(rand.Reader); err != nil {
+func (a api) create(ctx context.Context, topic controller.Topic, options []controller.TopicOption) (id dirid.ID, err error) {
+	for _, option := range options {
+		option(&topic)
+	}
+	topic.ID, err = dirid.NewV4(rand.Reader)
+	if err != nil {
 		return id, err
 	}
 	if err := a.do(ctx, controller.Request{CreateTopic: &topic}); err != nil {
 		return id, err
 	}
 	return topic.ID, nil
+}
+
+func (a api) CreatePartitions(ctx context.Context, name string, total int, replicas ...[]int32) error {
+	return a.do(ctx, controller.Request{CreatePartitions: &controller.Growth{Topic: name, Total: total, Replicas: replicas}})
+}
+
+func (a api) AlterTopicSettings(ctx context.Context, name string, set map[string]string, remove ...string) error {
+	return a.do(ctx, controller.Request{AlterTopicSettings: &controller.SettingsChange{Topic: name, Set: set, Remove: remove}})
 }
 
 func (a api) DeleteTopic(ctx context.Context, name string) error {
@@ -98,11 +110,13 @@ func (a api) CancelReassignment(ctx context.Context, key assignment.Key) error {
 }
 
 func (a api) Preview(ctx context.Context, e controller.Election) (controller.Election, error) {
+	e.Comparison = nil // It is only ever an answer.
 	reply, err := a.Call(ctx, controller.Request{Preview: &e})
 	return reply.Election, err
 }
 
 func (a api) Elect(ctx context.Context, e controller.Election) error {
+	e.Comparison = nil
 	return a.do(ctx, controller.Request{Elect: &e})
 }
 

@@ -103,12 +103,18 @@ func TestAReplicaThatLeavesAndReturnsIsNotRemoved(t *testing.T) {
 func TestOnlyBareProgressLingers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, s := start(t)
+		id, err := s.CreateTopicOn(t.Context(), "orders", [][]int32{{1}, {2}})
+		require.NoError(t, err)
 		updates := watch(t, s, assignment.Scope{Broker: 1})
-		offset := (<-updates).Offset
-		for broker, wait := range []time.Duration{0, minLinger} {
+		first := <-updates
+		offset := first.Offset
+		for i, wait := range []time.Duration{0, minLinger} {
 			synctest.Wait()
 			since := time.Now()
-			_, err := s.CreateTopicOn(t.Context(), strconv.Itoa(broker), [][]int32{{int32(broker + 1)}})
+			b := first.Brokers[i]
+			_, err := s.AssignReplicasToDirs(t.Context(), assignment.Request{BrokerID: b.ID, BrokerEpoch: b.Epoch, Assignments: []assignment.Assignment{
+				{Key: assignment.Key{TopicID: id, Index: int32(i)}, Dir: b.Dirs[0]},
+			}})
 			require.NoError(t, err)
 			offset++
 			assert.Equal(t, offset, (<-updates).Offset)

@@ -68,6 +68,27 @@ func (m *Machine) Offset() int64 {
 	return m.state.Offset()
 }
 
+// Format returns the newest format among the applied records.
+func (m *Machine) Format() int {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.Format()
+}
+
+// BrokerIDs returns the registered brokers, in rising order.
+func (m *Machine) BrokerIDs() []int32 {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.BrokerIDs()
+}
+
+// Upgrade returns the record that moves the state to the latest format, or nil.
+func (m *Machine) Upgrade() controller.Record {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.Upgrade().Record
+}
+
 // Snapshot captures the state.
 func (m *Machine) Snapshot() *controller.Snapshot {
 	m.mu.RLock()
@@ -106,9 +127,9 @@ func (m *Machine) decide(f func(c *controller.Controller, now time.Time)) {
 // own goroutine may use it under the read lock.
 type watcher struct {
 	scope   assignment.Scope
-	full    bool // pending was given up for a full update
+	full    bool // the next update is a full one, so nothing is pending
 	pending controller.Changes
-	records int // merged in pending; one alone names nothing twice
+	records int // how many are merged in pending, which has repeats only if several are
 	// news means that the scope changed, and progress that only the offset did.
 	news, progress chan struct{}
 }
@@ -147,11 +168,13 @@ func (m *Machine) publish(changes controller.Changes) {
 			if w.full {
 				continue
 			}
-			if w.records++; scope.All {
+			w.records++
+			if scope.All {
 				w.pending.Partitions = append(w.pending.Partitions, changes.Partitions...)
 			}
 			w.pending.Brokers = append(w.pending.Brokers, changes.Brokers...)
-			switch n := len(w.pending.Brokers) + len(w.pending.Partitions) + len(w.pending.Dropped); {
+			w.pending.Topics = append(w.pending.Topics, changes.Topics...)
+			switch n := len(w.pending.Brokers) + len(w.pending.Topics) + len(w.pending.Partitions) + len(w.pending.Dropped); {
 			case n == 0:
 				signal(w.progress)
 				continue
@@ -179,8 +202,9 @@ func (m *Machine) next(w *watcher) assignment.Update {
 		return m.state.Full(w.scope)
 	}
 	slices.Sort(changes.Brokers)
-	if changes.Brokers = slices.Compact(changes.Brokers); merged {
-		changes.Partitions, changes.Dropped = unique(changes.Partitions), unique(changes.Dropped)
+	changes.Brokers = slices.Compact(changes.Brokers)
+	if merged {
+		changes.Topics, changes.Partitions, changes.Dropped = unique(changes.Topics), unique(changes.Partitions), unique(changes.Dropped)
 	}
 	return m.state.Update(w.scope, changes)
 }

@@ -4,6 +4,8 @@ package wire
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 
 	"github.com/pkg/errors"
 
@@ -15,6 +17,9 @@ import (
 // Codec writes the values that it is pointed at, or reads into them. After an
 // error it reads only zeros.
 type Codec struct {
+	// Format is the version of the layout, for the functions that describe it.
+	Format int
+
 	buf     []byte
 	reading bool
 	err     error
@@ -117,7 +122,8 @@ func (c *Codec) String(s *string) {
 // Items take at least size bytes. An empty list reads as nil.
 func List[T any](c *Codec, list *[]T, size int) []T {
 	if n := c.Len(len(*list), size); c.reading {
-		if *list = nil; n > 0 {
+		*list = nil
+		if n > 0 {
 			*list = make([]T, n)
 		}
 	}
@@ -129,6 +135,40 @@ func Ints[T int32 | int64](c *Codec, list *[]T) {
 	for i := range List(c, list, 1) {
 		Int(c, &(*list)[i])
 	}
+}
+
+// Settings codes a list of names and values, in rising order of name. An empty map
+// reads as nil.
+func (c *Codec) Settings(settings *map[string]string) {
+	n := c.Len(len(*settings), 2)
+	if !c.reading {
+		for _, name := range slices.Sorted(maps.Keys(*settings)) {
+			c.String(&name)
+			c.String(new((*settings)[name]))
+		}
+		return
+	}
+	*settings = nil
+	if n > 0 {
+		*settings = map[string]string{}
+	}
+	var previous string
+	for i := range n {
+		var name, value string
+		c.String(&name)
+		c.String(&value)
+		if i > 0 && name <= previous {
+			c.Fail("settings are out of order")
+			return
+		}
+		(*settings)[name], previous = value, name
+	}
+}
+
+// Position codes a leader epoch and an offset.
+func (c *Codec) Position(p *assignment.Position) {
+	Int(c, &p.Epoch)
+	Int(c, &p.Offset)
 }
 
 // IDs codes a list of IDs.

@@ -250,7 +250,8 @@ func stuckWatcher(e *env) {
 	v, resume := &view{changed: make(chan struct{}, 1)}, make(chan struct{})
 	e.running.Go(func() {
 		_ = e.Controller.Watch(e.ctx, scope, func(u assignment.Update) {
-			if v.apply(e, scope, u); v.updates == 1 {
+			v.apply(e, scope, u)
+			if v.updates == 1 {
 				select {
 				case <-resume:
 				case <-e.ctx.Done():

@@ -18,6 +18,7 @@ import (
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/heartbeat"
 )
@@ -32,6 +33,17 @@ type Backend struct {
 	// It returns the ID.
 	CreateTopic func(ctx context.Context, name string, replicas [][]int32) (dirid.ID, error)
 	DeleteTopic func(ctx context.Context, name string) error
+}
+
+// Of returns the back end for one of this project's controllers, which has the
+// default session timeout.
+func Of(c controller.Service, clusterID string) Backend {
+	return Backend{
+		Controller: c, ClusterID: clusterID, SessionTimeout: heartbeat.DefaultSessionTimeout, DeleteTopic: c.DeleteTopic,
+		CreateTopic: func(ctx context.Context, name string, replicas [][]int32) (dirid.ID, error) {
+			return c.CreateTopicOn(ctx, name, replicas)
+		},
+	}
 }
 
 // Run runs each case as a subtest. For each it calls with, which passes a back
