@@ -76,11 +76,14 @@ func liveHeap() float64 {
 }
 
 // benchmarkReport times broker 0's heartbeat, from deciding to the list of
-// changed partitions. Each round starts with all in sync, and with other
+// changed partitions. Each round starts from the same ISRs, and with other
 // data in the processor's caches.
-func benchmarkReport(b *testing.B, s shape, req heartbeat.Request, want int) {
+func benchmarkReport(b *testing.B, s shape, req heartbeat.Request, want int, prepare ...func(*cluster)) {
 	empty := liveHeap()
 	c := s.build(b)
+	for _, step := range prepare {
+		step(c)
+	}
 	perPartition := (liveHeap() - empty) / float64(s.partitions)
 	healthy, evictor := c.Snapshot(), make([]byte, min(256*s.partitions, 256<<20))
 	for b.Loop() {
@@ -102,6 +105,20 @@ func benchmarkReport(b *testing.B, s shape, req heartbeat.Request, want int) {
 func BenchmarkFailover(b *testing.B) {
 	eachShape(b, func(b *testing.B, s shape) {
 		benchmarkReport(b, s, heartbeat.Request{OfflineDirs: []dirid.ID{dirOf(0, 0)}}, s.partitions*s.factor/s.brokers/s.dirs)
+	})
+}
+
+// BenchmarkFailoverBelowMinimum starts with every ISR at its minimum, so that each
+// evicted replica becomes eligible.
+func BenchmarkFailoverBelowMinimum(b *testing.B) {
+	eachShape(b, func(b *testing.B, s shape) {
+		benchmarkReport(b, s, heartbeat.Request{OfflineDirs: []dirid.ID{dirOf(0, 0)}}, s.partitions*s.factor/s.brokers/s.dirs, func(c *cluster) {
+			for _, p := range c.Full(everything).Partitions {
+				if p.Index == 0 {
+					c.setMinimum(p.Key, s.factor)
+				}
+			}
+		})
 	})
 }
 

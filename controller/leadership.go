@@ -195,10 +195,9 @@ func (c *Controller) settle(slot int32) (changed, newLeader bool) {
 func (c *Controller) successor(slot int32) int8 {
 	replicas := c.replicasOf(&c.partitions[slot])
 	if slices.ContainsFunc(replicas, complete) {
-		return c.longestLog(slot, func(rep replica) bool { return rep.standing == eligible })
+		return c.longestLog(slot, isEligible)
 	}
 	// Any of the last known replicas may be the only one that lost nothing.
-	isLastKnown := func(rep replica) bool { return rep.standing == lastKnown }
 	if countFunc(replicas, isLastKnown) > 1 {
 		for _, rep := range replicas {
 			if _, reported := c.availableLog(slot, rep); isLastKnown(rep) && (!reported || !c.isUsable(rep)) {
@@ -209,10 +208,12 @@ func (c *Controller) successor(slot int32) int8 {
 	return c.longestLog(slot, isLastKnown)
 }
 
-func seated(rep replica) bool { return rep.seat != 0 }
+func seated(rep replica) bool      { return rep.seat != 0 }
+func isEligible(rep replica) bool  { return rep.standing == eligible }
+func isLastKnown(rep replica) bool { return rep.standing == lastKnown }
 
 // complete reports whether a replica is known to hold every committed record.
-func complete(rep replica) bool { return seated(rep) || rep.standing == eligible }
+func complete(rep replica) bool { return seated(rep) || isEligible(rep) }
 
 // candidate reports whether a replica could come to lead without an operator.
 func candidate(rep replica) bool { return seated(rep) || rep.standing != unlisted }

@@ -170,7 +170,14 @@ func (r *rows) describe(slots []int32) []assignment.Partition {
 		inSync := closeSeats(replicas)
 		d.Key, d.Topic = r.keyOf(p), r.topics[p.topic].name
 		d.Leader, d.LeaderEpoch, d.PartitionEpoch, d.MinISR = r.leaderOf(p), p.leaderEpoch, p.epoch, int32(p.minISR)
-		d.Replicas, d.ISR, d.Dirs = ids[:n:n], ids[n:n+inSync:n+inSync], dirs[:n:n]
+		d.Replicas, d.Dirs = ids[:n:n], dirs[:n:n]
+		// No replica is in two of these lists, so together they fit in n places.
+		rest := ids[n : 2*n]
+		d.ISR = take(&rest, inSync)
+		if inSync < int(p.minISR) {
+			d.Eligible = take(&rest, countFunc(replicas, isEligible))[:0]
+			d.LastKnown = take(&rest, countFunc(replicas, isLastKnown))[:0]
+		}
 		ids, dirs = ids[2*n:], dirs[n:]
 		for j, rep := range replicas {
 			s := &r.sites[rep.site]
@@ -178,9 +185,9 @@ func (r *rows) describe(slots []int32) []assignment.Partition {
 			switch {
 			case seated(rep):
 				d.ISR[rep.seat-1] = s.broker
-			case rep.standing == eligible:
+			case isEligible(rep):
 				d.Eligible = append(d.Eligible, s.broker)
-			case rep.standing == lastKnown:
+			case isLastKnown(rep):
 				d.LastKnown = append(d.LastKnown, s.broker)
 			}
 			if rep.adding {
@@ -191,9 +198,16 @@ func (r *rows) describe(slots []int32) []assignment.Partition {
 			}
 		}
 		slices.Sort(d.Adding)
-		if inSync == 0 {
-			d.ISR = nil
-		}
 	}
 	return out
+}
+
+// take cuts n items off a list. It returns nil for none.
+func take(list *[]int32, n int) []int32 {
+	if n == 0 {
+		return nil
+	}
+	head := (*list)[:n:n]
+	*list = (*list)[n:]
+	return head
 }

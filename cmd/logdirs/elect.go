@@ -21,11 +21,11 @@ import (
 func electCommand() *cobra.Command {
 	cmd := group("elect", "Choose another leader for partitions of a running cluster",
 		electionCommand(controller.Preferred, "preferred", "Give leadership back to the first replica, which loses nothing"),
-		electionCommand(controller.Unclean, "unclean", "Let an outdated replica lead, and lose the records that it lacks"),
+		electionCommand(controller.Unclean, "unclean", "Let the longest available copy lead, and lose the records that it lacks"),
 		electionCommand(controller.Empty, "empty", "Start a partition afresh when no copy is left, and lose all its records"),
 	)
-	cmd.Long = `A partition whose last in-sync copy is unavailable waits for that copy. If it is
-gone for good, elect says what would be lost by going on without it, and asks.
+	cmd.Long = `A partition with no complete copy available waits for one. If they are gone for
+good, elect says what would be lost by going on without them, and asks.
 It then holds exactly the election that it showed, or none.`
 	cmd.Example = "  logdirs elect unclean orders-3 --controllers 127.0.0.1:9111"
 	return cmd
@@ -105,15 +105,55 @@ func explain(cmd *cobra.Command, plan controller.Election, p assignment.Partitio
 		return
 	}
 	say(cmd, "%s: %s", p.Name(), brokers.cause(p))
+	if plan.Comparison != nil {
+		for _, c := range plan.Comparison.Copies {
+			say(cmd, "  broker %d: %s", c.Broker, describeCopy(c))
+		}
+	}
 	if dir, _ := p.Dir(plan.Leader); plan.Kind == controller.Empty || dir == dirid.Unknown {
 		say(cmd, "  Broker %d would lead with an empty log. Every record of the partition is lost.", plan.Leader)
 	} else {
-		say(cmd, "  Broker %d would lead with an outdated copy. Every record that it lacks is lost, acknowledged or not.", plan.Leader)
+		say(cmd, "  Broker %d would lead. %s", plan.Leader, describeLoss(plan.Comparison))
 	}
 	say(cmd, "  A copy that comes back later is cut to match.")
 }
 
-// confirm takes nothing but the word for consent: least of all, the end of the input.
+func describeCopy(c controller.Copy) string {
+	facts := []string{"unavailable", "may be outdated", "has not reported its log"}
+	if c.Usable {
+		facts[0] = "available"
+	}
+	if c.Complete {
+		facts[1] = "complete"
+	}
+	end := fmt.Sprintf("offset %d in leader epoch %d", c.End.Offset, c.End.Epoch)
+	if c.End.Epoch < 0 {
+		end = fmt.Sprintf("offset %d with no record", c.End.Offset)
+	}
+	switch c.State {
+	case assignment.LogAvailable:
+		facts[2] = "ends at " + end
+	case assignment.LogUnavailable:
+		facts[2] = "last ended at " + end
+	case assignment.LogUnreported:
+	}
+	return strings.Join(facts, ", ")
+}
+
+// describeLoss gets no comparison from a controller of an older version.
+func describeLoss(c *controller.Comparison) string {
+	switch {
+	case c == nil || c.Certainty == controller.LossUnknown:
+		return "Every record that it lacks is lost, acknowledged or not. How many is unknown."
+	case c.Lost == 0:
+		return "It has every record that a complete copy has reported, so no committed record is lost."
+	case c.Certainty == controller.LossAtLeast:
+		return fmt.Sprintf("That loses at least %s, acknowledged or not.", admin.Count(int(c.Lost), "record"))
+	}
+	return fmt.Sprintf("That loses %s, acknowledged or not.", admin.Count(int(c.Lost), "record"))
+}
+
+// confirm accepts only the word yes. In particular, the end of the input is no consent.
 func confirm(cmd *cobra.Command, partitions int) error {
 	fmt.Fprintf(cmd.ErrOrStderr(), "Accept this loss in %s? Type yes: ", admin.Count(partitions, "partition"))
 	answer := bufio.NewScanner(cmd.InOrStdin())
@@ -127,7 +167,8 @@ func confirm(cmd *cobra.Command, partitions int) error {
 	return nil
 }
 
-// hold goes on past an election that is refused, but not past a silent controller.
+// hold holds the elections. It carries on after a refusal, and stops if the
+// controller does not answer.
 func hold(cmd *cobra.Command, c controller.Service, ballots []ballot) error {
 	var failures []error
 	for _, b := range ballots {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/assignment"
 )
 
 func (c *liveCluster) elect(stdin io.Reader, args string) (string, error) {
@@ -49,7 +51,9 @@ func TestElectSaysWhatIsLostAndAsks(t *testing.T) {
 	out, err := c.elect(strings.NewReader(" Yes\r\n"), "unclean orders-0 orders-0")
 	require.NoError(t, err)
 	assert.Equal(t, `orders-0: the last in-sync copy is on broker 1, in the offline directory BAAAAAAAAAAAAAAAAAAAAA
-  Broker 2 would lead with an outdated copy. Every record that it lacks is lost, acknowledged or not.
+  broker 1: unavailable, complete, has not reported its log
+  broker 2: available, may be outdated, has not reported its log
+  Broker 2 would lead. Every record that it lacks is lost, acknowledged or not. How many is unknown.
   A copy that comes back later is cut to match.
 Accept this loss in 1 partition? Type yes: orders-0: broker 2 is elected
 `, out)
@@ -58,6 +62,34 @@ Accept this loss in 1 partition? Type yes: orders-0: broker 2 is elected
 	require.NoError(t, err)
 	assert.Contains(t, out, "Broker 1 would lead with an empty log. Every record of the partition is lost.")
 	assert.Equal(t, map[string]int32{"orders": 2, "sole": 1}, c.leaders())
+}
+
+func TestElectCountsTheRecordsThatItWouldLose(t *testing.T) {
+	c := startCluster(t, nil)
+	c.loseADisk()
+	metadata, err := c.Metadata(t.Context())
+	require.NoError(t, err)
+	p := metadata.Partitions[0]
+	report := func(broker int32, state assignment.LogState, end assignment.Position) {
+		_, err := c.AssignReplicasToDirs(t.Context(), assignment.Request{BrokerID: broker, BrokerEpoch: c.epochs[broker], Assignments: []assignment.Assignment{
+			{Key: p.Key, Dir: liveDir(broker, 0), Log: assignment.LogReport{State: state, LeaderEpoch: p.LeaderEpoch, End: end}},
+		}})
+		require.NoError(t, err)
+	}
+	report(1, assignment.LogUnavailable, assignment.Position{Epoch: 3, Offset: 120})
+	for end, want := range map[assignment.Position]string{
+		{Epoch: 3, Offset: 100}: "ends at offset 100 in leader epoch 3\n  Broker 2 would lead. That loses 20 records,",
+		{Epoch: 2, Offset: 90}:  "That loses at least 30 records,",
+		{Epoch: 2, Offset: 150}: "That loses at least 1 record,",
+		{Epoch: -1}:             "ends at offset 0 with no record\n  Broker 2 would lead. That loses 120 records,",
+		{Epoch: 3, Offset: 120}: "no committed record is lost",
+	} {
+		report(2, assignment.LogAvailable, end)
+		out, err := c.elect(noInput, "unclean orders-0 --dry-run")
+		require.NoError(t, err)
+		assert.Contains(t, out, "broker 1: unavailable, complete, last ended at offset 120 in leader epoch 3\n")
+		assert.Contains(t, out, want)
+	}
 }
 
 func TestElectChangesNothingWithoutConsent(t *testing.T) {

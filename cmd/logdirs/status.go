@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -15,7 +17,7 @@ import (
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status --controllers HOST:PORT",
-		Short: "Show a running cluster's brokers, directories and leaderless partitions",
+		Short: "Show a running cluster's brokers, directories and partitions in trouble",
 		Long:  "Status asks a logdirs quorum, and changes nothing. It exits with 0 whatever it is\ntold, and with 1 if no controller is active.",
 		Args:  cobra.NoArgs,
 	}
@@ -64,11 +66,43 @@ func printStatus(cmd *cobra.Command, s clusterStatus) {
 			say(cmd, "  %s  %-10s  %s", d.ID, d.State, load)
 		}
 	}
-	say(cmd, "%s: %d under-replicated, %d without a leader", admin.Count(s.Partitions, "partition"), s.UnderReplicated, len(s.Leaderless))
+	printMinimums(cmd, s.TopicMinimums)
+	say(cmd, "%s: %d under-replicated, %d led but below the minimum ISR, %d without a leader",
+		admin.Count(s.Partitions, "partition"), s.UnderReplicated, len(s.BelowMinimum), len(s.Leaderless))
+	for _, p := range s.BelowMinimum {
+		say(cmd, "  %s-%d: takes no writes (%s)", p.Topic, p.Partition, p.lists())
+	}
 	for _, p := range s.Leaderless {
-		say(cmd, "  %s-%d: %s", p.Topic, p.Partition, p.Cause)
+		say(cmd, "  %s-%d: no leader (%s)", p.Topic, p.Partition, p.lists())
+		say(cmd, "    %s", p.Cause)
 	}
 	if len(s.Leaderless) > 0 {
-		say(cmd, "Each gets a leader when that copy is back. If it is gone for good, see 'logdirs elect --help'.")
+		say(cmd, "A partition gets a leader when an in-sync or eligible copy is back. With neither, it needs every last known one.")
+		say(cmd, "If they are gone for good, see 'logdirs elect --help'.")
 	}
+}
+
+func printMinimums(cmd *cobra.Command, minimums map[string]int) {
+	topics := map[int]int{}
+	for _, minimum := range minimums {
+		topics[minimum]++
+	}
+	var groups []string
+	for _, minimum := range slices.Sorted(maps.Keys(topics)) {
+		groups = append(groups, fmt.Sprintf("%d for %s", minimum, admin.Count(topics[minimum], "topic")))
+	}
+	if len(groups) > 0 {
+		say(cmd, "min.insync.replicas: %s", strings.Join(groups, ", "))
+	}
+}
+
+func (p partitionStatus) lists() string {
+	text := fmt.Sprintf("minimum %d, ISR %v", p.MinISR, p.ISR)
+	if len(p.Eligible) > 0 {
+		text += fmt.Sprintf(", eligible %v", p.Eligible)
+	}
+	if len(p.LastKnown) > 0 {
+		text += fmt.Sprintf(", last known %v", p.LastKnown)
+	}
+	return text
 }

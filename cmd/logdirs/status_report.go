@@ -7,8 +7,10 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/dirid"
 )
@@ -21,7 +23,11 @@ type clusterStatus struct {
 	TopicIDs        map[string]dirid.ID `json:"topicIds"`
 	Partitions      int                 `json:"partitions"`
 	UnderReplicated int                 `json:"underReplicated"`
-	Leaderless      []leaderless        `json:"leaderless"`
+	// TopicMinimums has each topic's min.insync.replicas.
+	TopicMinimums map[string]int `json:"topicMinIsr"`
+	// BelowMinimum lists the partitions that have a leader and cannot commit.
+	BelowMinimum []partitionStatus `json:"belowMinIsr"`
+	Leaderless   []partitionStatus `json:"leaderless"`
 }
 
 type controllerStatus struct {
@@ -49,12 +55,24 @@ type directoryStatus struct {
 	GivenUp  int      `json:"givenUp"`
 }
 
-type leaderless struct {
+type partitionStatus struct {
 	Topic     string  `json:"topic"`
 	Partition int32   `json:"partition"`
 	Replicas  []int32 `json:"replicas"`
 	ISR       []int32 `json:"isr"`
-	Cause     string  `json:"cause"`
+	MinISR    int32   `json:"minIsr"`
+	Eligible  []int32 `json:"eligible"`
+	LastKnown []int32 `json:"lastKnown"`
+	// Cause says what a partition without a leader waits for.
+	Cause string `json:"cause,omitempty"`
+}
+
+func describePartition(p assignment.Partition) partitionStatus {
+	list := func(ids []int32) []int32 { return append([]int32{}, ids...) } // JSON gets [], not null.
+	return partitionStatus{
+		Topic: p.Topic, Partition: p.Index, Replicas: p.Replicas, MinISR: max(p.MinISR, 1),
+		ISR: list(p.ISR), Eligible: list(p.Eligible), LastKnown: list(p.LastKnown),
+	}
 }
 
 // registry holds the brokers' registrations by ID.
@@ -109,28 +127,50 @@ func (r registry) locate(p assignment.Partition, broker int32) (dir dirid.ID, gi
 	return dir, false
 }
 
-// cause says what keeps the last in-sync replica of a partition from leading.
+// cause says what a partition without a leader waits for.
 func (r registry) cause(p assignment.Partition) string {
-	if len(p.ISR) == 0 {
-		return "no replica is in sync"
+	var causes []string
+	for _, id := range p.ISR {
+		causes = append(causes, r.obstacle(p, id, "the last in-sync copy"))
 	}
-	last := p.ISR[0]
-	dir, givenUp := r.locate(p, last)
-	_, registered := r[last]
-	switch state := r.dirState(last, dir); {
+	for _, id := range p.Eligible {
+		causes = append(causes, r.obstacle(p, id, "an eligible copy"))
+	}
+	if len(causes) > 0 {
+		return strings.Join(causes, "; ")
+	}
+	for _, id := range p.LastKnown {
+		if obstacle := r.obstacle(p, id, "a last known copy"); obstacle != "" {
+			causes = append(causes, obstacle)
+		}
+	}
+	if len(causes) == 0 {
+		causes = []string{"not all of them have reported how far they reach"}
+	}
+	return "no copy is known to be complete, so it waits for every last known one: " + strings.Join(causes, "; ")
+}
+
+// obstacle says what keeps a broker's copy from leading, or nothing if it is usable.
+func (r registry) obstacle(p assignment.Partition, broker int32, which string) string {
+	dir, givenUp := r.locate(p, broker)
+	_, registered := r[broker]
+	switch state := r.dirState(broker, dir); {
 	case givenUp || state == "lost":
-		return fmt.Sprintf("broker %d has lost or given up the last in-sync copy", last)
+		return fmt.Sprintf("broker %d has lost or given up %s", broker, which)
 	case registered && state == "offline":
-		return fmt.Sprintf("the last in-sync copy is on broker %d, in the offline directory %s", last, dir)
+		return fmt.Sprintf("%s is on broker %d, in the offline directory %s", which, broker, dir)
+	case r.brokerState(broker) == stateActive:
+		return ""
 	}
-	return fmt.Sprintf("the last in-sync copy is on broker %d, which is %s", last, r.brokerState(last))
+	return fmt.Sprintf("%s is on broker %d, which is %s", which, broker, r.brokerState(broker))
 }
 
 func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) clusterStatus {
 	r := registryOf(metadata)
 	s := clusterStatus{
 		Offset: metadata.Offset, Partitions: len(metadata.Partitions), TopicIDs: map[string]dirid.ID{},
-		Controllers: []controllerStatus{}, Brokers: r.describeBrokers(metadata.Partitions), Leaderless: []leaderless{},
+		Controllers: []controllerStatus{}, Brokers: r.describeBrokers(metadata.Partitions),
+		TopicMinimums: map[string]int{}, BelowMinimum: []partitionStatus{}, Leaderless: []partitionStatus{},
 	}
 	for _, m := range members {
 		c := controllerStatus{Address: m.Addr, Role: m.Role, Reachable: m.Reachable}
@@ -140,17 +180,29 @@ func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) 
 		s.Controllers = append(s.Controllers, c)
 	}
 	for _, p := range metadata.Partitions {
-		s.TopicIDs[p.Topic] = p.TopicID
+		s.TopicIDs[p.Topic], s.TopicMinimums[p.Topic] = p.TopicID, 1
 		if len(p.ISR) < len(p.Replicas)-len(p.Adding) {
 			s.UnderReplicated++
 		}
-		if p.Leader == assignment.NoLeader {
-			s.Leaderless = append(s.Leaderless, leaderless{p.Topic, p.Index, p.Replicas, p.ISR, r.cause(p)})
+		switch {
+		case p.Leader == assignment.NoLeader:
+			waiting := describePartition(p)
+			waiting.Cause = r.cause(p)
+			s.Leaderless = append(s.Leaderless, waiting)
+		case len(p.ISR) < int(p.MinISR):
+			s.BelowMinimum = append(s.BelowMinimum, describePartition(p))
 		}
 	}
-	slices.SortFunc(s.Leaderless, func(a, b leaderless) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	for _, t := range metadata.Topics {
+		if minimum, err := strconv.Atoi(t.Settings[controller.MinInSyncReplicas]); err == nil {
+			s.TopicMinimums[t.Name] = minimum
+		}
+	}
+	for _, list := range [][]partitionStatus{s.BelowMinimum, s.Leaderless} {
+		slices.SortFunc(list, func(a, b partitionStatus) int {
+			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+		})
+	}
 	return s
 }
 

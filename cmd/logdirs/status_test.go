@@ -122,20 +122,58 @@ func TestStatusShowsWhatWaitsAndWhy(t *testing.T) {
 
 	status, out, _ := c.logdirs("status")
 	assert.Zero(t, status)
-	assert.Equal(t, `controller ADDR: leader, offset 20
+	assert.Equal(t, `controller ADDR: leader, offset 21
 broker 1: active, [::1]:9091, rack r\x1b
   BAAAAAAAAAAAAAAAAAAAAA  offline     2 replicas, 0 leading
   BBAAAAAAAAAAAAAAAAAAAA  online      2 replicas, 1 leading, 1 given up
 broker 2: fenced, [::1]:9092, rack r\x1b
   CAAAAAAAAAAAAAAAAAAAAA  online      1 replica, 0 leading
   CBAAAAAAAAAAAAAAAAAAAA  online      2 replicas, 0 leading
-5 partitions: 2 under-replicated, 4 without a leader
-  away-0: the last in-sync copy is on broker 2, which is fenced
-  missing-0: broker 1 has lost or given up the last in-sync copy
-  orders-0: the last in-sync copy is on broker 1, in the offline directory BAAAAAAAAAAAAAAAAAAAAA
-  sole-0: the last in-sync copy is on broker 1, in the offline directory BAAAAAAAAAAAAAAAAAAAAA
-Each gets a leader when that copy is back. If it is gone for good, see 'logdirs elect --help'.
+min.insync.replicas: 1 for 5 topics
+5 partitions: 2 under-replicated, 0 led but below the minimum ISR, 4 without a leader
+  away-0: no leader (minimum 1, ISR [2])
+    the last in-sync copy is on broker 2, which is fenced
+  missing-0: no leader (minimum 1, ISR [1])
+    broker 1 has lost or given up the last in-sync copy
+  orders-0: no leader (minimum 1, ISR [1])
+    the last in-sync copy is on broker 1, in the offline directory BAAAAAAAAAAAAAAAAAAAAA
+  sole-0: no leader (minimum 1, ISR [1])
+    the last in-sync copy is on broker 1, in the offline directory BAAAAAAAAAAAAAAAAAAAAA
+A partition gets a leader when an in-sync or eligible copy is back. With neither, it needs every last known one.
+If they are gone for good, see 'logdirs elect --help'.
 `, out)
+}
+
+func TestStatusFollowsAPartitionBelowItsMinimum(t *testing.T) {
+	c := startCluster(t, nil)
+	c.create("orders", liveDir(1, 0), liveDir(2, 0))
+	require.NoError(t, c.AlterTopicSettings(t.Context(), "orders", map[string]string{"min.insync.replicas": "2"}))
+	shows := func(want string) {
+		t.Helper()
+		_, out, _ := c.logdirs("status")
+		assert.Contains(t, out, want)
+	}
+	restartUncleanly := func(id int32) {
+		epoch, err := c.Register(t.Context(), heartbeat.Registration{
+			ClusterID: "live", BrokerID: id, Incarnation: liveDir(id, 8), Dirs: []dirid.ID{liveDir(id, 0)}, Unclean: true,
+		})
+		require.NoError(t, err)
+		c.epochs[id] = epoch
+	}
+	c.beat(2, heartbeat.Request{WantFence: true})
+	shows(`min.insync.replicas: 2 for 1 topic
+1 partition: 1 under-replicated, 1 led but below the minimum ISR, 0 without a leader
+  orders-0: takes no writes (minimum 2, ISR [1], eligible [2])
+`)
+	c.beat(1, heartbeat.Request{WantFence: true})
+	shows("the last in-sync copy is on broker 1, which is fenced; an eligible copy is on broker 2, which is fenced\n")
+	restartUncleanly(1)
+	shows("no leader (minimum 2, ISR [], eligible [2], last known [1])\n    an eligible copy is on broker 2, which is fenced\n")
+	restartUncleanly(2)
+	c.beat(1, heartbeat.Request{})
+	shows("so it waits for every last known one: a last known copy is on broker 2, which is fenced\n")
+	c.beat(2, heartbeat.Request{})
+	shows("so it waits for every last known one: not all of them have reported how far they reach\n")
 }
 
 func TestStatusAsJSON(t *testing.T) {
@@ -149,7 +187,7 @@ func TestStatusAsJSON(t *testing.T) {
 	status, out, _ := c.logdirs("status", "--json")
 	assert.Zero(t, status)
 	assert.JSONEq(t, `{
-		"offset": `+string(offset)+`, "partitions": 1, "underReplicated": 0,
+		"offset": `+string(offset)+`, "partitions": 1, "underReplicated": 0, "topicMinIsr": {"away": 1}, "belowMinIsr": [],
 		"topicIds": {"away": "`+metadata.Partitions[0].TopicID.String()+`"},
 		"controllers": [{"address": "ADDR", "role": "leader", "reachable": true, "offset": `+string(offset)+`, "lag": 0}],
 		"brokers": [
@@ -158,7 +196,7 @@ func TestStatusAsJSON(t *testing.T) {
 				{"id": "BBAAAAAAAAAAAAAAAAAAAA", "state": "online", "replicas": 0, "leaders": 0, "givenUp": 0}]},
 			{"id": 2, "state": "unregistered", "rack": "", "addresses": [], "directories": [
 				{"id": "CBAAAAAAAAAAAAAAAAAAAA", "state": "offline", "replicas": 1, "leaders": 0, "givenUp": 0}]}],
-		"leaderless": [{"topic": "away", "partition": 0, "replicas": [2], "isr": [2],
+		"leaderless": [{"topic": "away", "partition": 0, "replicas": [2], "isr": [2], "minIsr": 1, "eligible": [], "lastKnown": [],
 			"cause": "the last in-sync copy is on broker 2, which is unregistered"}]}`, out)
 }
 

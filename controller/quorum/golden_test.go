@@ -1,8 +1,6 @@
 package quorum
 
 import (
-	"archive/zip"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,13 +13,7 @@ import (
 // gets an archive beside it.
 func TestADirectoryInFormat1Opens(t *testing.T) {
 	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
-		stored, err := zip.OpenReader("testdata/v1.zip")
-		require.NoError(t, err)
-		defer stored.Close()
-		q.stop(0)
-		q.dirs[0], q.configs[0].Bootstrap = t.TempDir(), nil
-		require.NoError(t, os.CopyFS(q.dirs[0], stored))
-		q.start(0)
+		q.startFrom("testdata/v1.zip")
 
 		update := q.metadata(q.client())
 		require.Len(t, update.Brokers, 1)
@@ -29,6 +21,7 @@ func TestADirectoryInFormat1Opens(t *testing.T) {
 		var names []string
 		for _, p := range update.Partitions {
 			names = append(names, p.Name())
+			assert.EqualValues(t, 1, p.MinISR)
 		}
 		assert.Equal(t, []string{"in-snapshot-0", "in-snapshot-1", "in-log-0"}, names)
 	})
