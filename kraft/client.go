@@ -58,6 +58,8 @@ type Client struct {
 	// Kafka serves a connection's requests one at a time, so a heartbeat that
 	// reports a failure gets a connection where nothing can be ahead of it.
 	heartbeats, changes, probes *lane
+	// admin carries the requests about topics, since a quota can mute their connection.
+	admin *lane
 
 	epochs *brokerEpochs
 
@@ -90,6 +92,7 @@ func New(cfg Config) (*Client, error) {
 	c := &Client{cfg: cfg, epochs: newBrokerEpochs()}
 	c.open, c.close = context.WithCancel(context.Background())
 	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
+	c.admin = c.newLane(writeTimeout)
 	return c, nil
 }
 
@@ -99,6 +102,7 @@ func (c *Client) Close() error {
 	c.heartbeats.close()
 	c.changes.close()
 	c.probes.close()
+	c.admin.close()
 	return nil
 }
 

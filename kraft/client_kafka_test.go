@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -44,6 +45,7 @@ func TestAgainstOneController(t *testing.T) {
 	t.Run("partitions enter and leave the scope", s.scope)
 	t.Run("topics and their settings", s.topics)
 	t.Run("a removed replica stays eligible", s.removedButEligible)
+	t.Run("creating topics and partitions", s.creating)
 	t.Run("wrong cluster", s.wrongCluster)
 }
 
@@ -176,6 +178,32 @@ func (s shared) scope(t *testing.T) {
 	holds(1)
 	require.NoError(t, s.DeleteTopic(t.Context(), "scope"))
 	holds(0)
+}
+
+func (s shared) creating(t *testing.T) {
+	s.join(t, 90)
+	s.join(t, 91)
+	ctx := t.Context()
+	id, err := s.client.CreateTopic(ctx, "made", 3, 2, controller.WithSettings(twoInSync))
+	require.NoError(t, err)
+	require.NoError(t, s.client.CreatePartitions(ctx, "made", 4))
+	require.NoError(t, s.client.CreatePartitions(ctx, "made", 5, []int32{91, 90}))
+	p := s.all.partition(t, assignment.Key{TopicID: id, Index: 4}, 0)
+	require.Equal(t, []int32{91, 90}, p.Replicas)
+	require.EqualValues(t, 2, p.MinISR)
+	s.all.change(func() {
+		require.Equal(t, assignment.Topic{ID: id, Name: "made", Partitions: 5, Settings: twoInSync}, s.all.topics[id])
+	})
+
+	_, err = s.client.CreateTopic(ctx, "made", 1, 1)
+	require.ErrorIs(t, err, errcode.TopicAlreadyExists)
+	_, err = s.client.CreateTopic(ctx, "wide", 1, 1000)
+	require.ErrorIs(t, err, errcode.InvalidReplicationFactor)
+	_, err = s.client.CreateTopic(ctx, "odd", 1, 1, controller.WithSettings(map[string]string{"retention.ms": "soon"}))
+	require.ErrorIs(t, err, errcode.InvalidConfig)
+	require.ErrorContains(t, err, "retention.ms", "Kafka's explanation is kept")
+	require.ErrorIs(t, s.client.CreatePartitions(ctx, "made", 5), errcode.InvalidPartitions)
+	require.ErrorIs(t, s.client.CreatePartitions(ctx, "absent", 5), errcode.UnknownTopicOrPartition)
 }
 
 func (s shared) wrongCluster(t *testing.T) {

@@ -8,9 +8,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -128,6 +130,40 @@ func TestBadRequestsAndRepliesAreRefused(t *testing.T) {
 	_, err = client.Heartbeat(ctx, heartbeat.Request{})
 	require.ErrorIs(t, err, kraft.ErrClosed)
 	require.ErrorIs(t, client.Watch(ctx, assignment.Scope{}, nil), kraft.ErrClosed)
+}
+
+// topicAdmin is what a host needs in order to create topics under any controller.
+type topicAdmin interface {
+	CreateTopic(ctx context.Context, name string, partitions, replicationFactor int, options ...controller.TopicOption) (dirid.ID, error)
+	CreatePartitions(ctx context.Context, name string, total int, replicas ...[]int32) error
+}
+
+var _ topicAdmin = controller.Service(nil)
+
+func TestTopicRequestsAreSentOnceAndWhole(t *testing.T) {
+	var sent atomic.Int32
+	var admin topicAdmin = connectTo(t, fake{epoch: leads(1), serve: func(_ kmsg.Request, resp kmsg.Response) {
+		sent.Add(1)
+		switch resp := resp.(type) {
+		case *kmsg.CreateTopicsResponse:
+			resp.Topics = []kmsg.CreateTopicsResponseTopic{{ErrorCode: int16(errcode.NotController)}}
+		case *kmsg.CreatePartitionsResponse:
+			resp.Topics = []kmsg.CreatePartitionsResponseTopic{{ErrorCode: kerr.TopicAuthorizationFailed.Code}}
+		}
+	}})
+	ctx := t.Context()
+	_, err := admin.CreateTopic(ctx, "orders", 1, 1)
+	require.ErrorContains(t, err, "outcome unknown")
+	require.NotErrorAs(t, err, new(errcode.Code))
+	require.ErrorContains(t, admin.CreatePartitions(ctx, "orders", 2), "needs ALTER")
+
+	// Cut to the size of its field on the wire, this count would be 1.
+	_, err = admin.CreateTopic(ctx, "orders", 1, 1<<16+1)
+	require.ErrorIs(t, err, errcode.InvalidReplicationFactor)
+	_, err = admin.CreateTopic(ctx, "orders", -2, 1)
+	require.ErrorIs(t, err, errcode.InvalidPartitions)
+	require.ErrorIs(t, admin.CreatePartitions(ctx, "orders", -1), errcode.InvalidPartitions)
+	require.EqualValues(t, 2, sent.Load())
 }
 
 func TestAnOlderControllerGetsNoNewerTag(t *testing.T) {

@@ -5,6 +5,9 @@
 // the cluster's ID and the controllers' addresses, or get the addresses and
 // security settings from a broker's server.properties with [ReadConfig].
 //
+// A client also creates topics and adds partitions, with the same calls as a
+// controller.Service.
+//
 // # Errors
 //
 // A refusal wraps an errcode.Code. Four of them no retry can cure:

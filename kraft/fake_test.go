@@ -88,7 +88,7 @@ func (f fake) answer(req kmsg.Request, resp kmsg.Response) {
 		// The versions of Kafka 4.0.
 		for key, newest := range map[kmsg.Key]int16{
 			kmsg.ApiVersions: 4, kmsg.Fetch: 17, kmsg.FetchSnapshot: 1, kmsg.BrokerRegistration: 4,
-			kmsg.BrokerHeartbeat: 1, kmsg.AssignReplicasToDirs: 0, kmsg.AlterPartition: 3,
+			kmsg.BrokerHeartbeat: 1, kmsg.AssignReplicasToDirs: 0, kmsg.AlterPartition: 3, kmsg.CreateTopics: 7, kmsg.CreatePartitions: 3,
 		} {
 			if key != f.missing {
 				resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: newest})
