@@ -18,7 +18,8 @@ type difference struct {
 	risk func(trial) bool
 	// shows tells whether the two sides parted in the way that the docs say.
 	shows func(trial) bool
-	// opening leads up to a difference that random steps reach too seldom.
+	// opening leads up to a difference that random steps reach too seldom. Its last
+	// step may show it.
 	opening []step
 }
 
@@ -30,7 +31,7 @@ func joining(brokers ...int32) (steps []step) {
 	return steps
 }
 
-func rejoining(id int32) step {
+func rejoining(id int32) register {
 	return register{broker: id, incarnation: dirid.ID{1, byte(id)}, dirs: []dirid.ID{dirOf(id, 0), dirOf(id, 1)}}
 }
 
@@ -42,20 +43,10 @@ func on[S step](risk func(trial, S) bool) func(trial) bool {
 	}
 }
 
-// some reports whether a partition passes a test.
-func (s state) some(test func(assignment.Partition) bool) bool {
-	for _, p := range s.Partitions {
-		if test(p) {
-			return true
-		}
-	}
-	return false
-}
-
 // somePair makes a check that some partition passes on the two sides.
 func somePair(test func(kafka, ours assignment.Partition) bool) func(trial) bool {
 	return func(tr trial) bool {
-		return tr.kafka.some(func(p assignment.Partition) bool { return test(p, tr.ours.Partitions[ref{p.Topic, p.Index}]) })
+		return tr.kafka.some(func(p assignment.Partition) bool { return test(p, tr.ours.Partitions[refOf(p)]) })
 	}
 }
 
@@ -65,20 +56,20 @@ func online(p assignment.Partition, broker int32, dirs []dirid.ID) bool {
 	return dir.Online(dirs)
 }
 
-// failing reports whether a heartbeat takes an in-sync replica offline.
+// failing reports whether a heartbeat takes a replica offline that is or could be in sync.
 func (s state) failing(st beat) bool {
 	return s.some(func(p assignment.Partition) bool {
 		dir, _ := p.Dir(st.broker)
-		return p.InSync(st.broker) && slices.Contains(st.offline, dir) && slices.Contains(s.Brokers[st.broker].Dirs, dir)
+		return candidate(p, st.broker) && slices.Contains(st.offline, dir) && slices.Contains(s.Brokers[st.broker].Dirs, dir)
 	})
 }
 
 // again reports whether a registration comes from an active incarnation, and
-// turns an in-sync replica online or offline.
+// turns a replica online or offline that is or could be in sync.
 func (s state) again(st register, toOnline bool) bool {
 	b := s.Brokers[st.broker]
 	return s.active(st.broker) && b.Incarnation == st.incarnation && s.some(func(p assignment.Partition) bool {
-		return p.InSync(b.ID) && online(p, b.ID, b.Dirs) != toOnline && online(p, b.ID, st.dirs) == toOnline
+		return candidate(p, b.ID) && online(p, b.ID, b.Dirs) != toOnline && online(p, b.ID, st.dirs) == toOnline
 	})
 }
 
@@ -117,13 +108,17 @@ var (
 	kafkaCountsMore = somePair(func(kafka, ours assignment.Partition) bool { return kafka.PartitionEpoch > ours.PartitionEpoch })
 )
 
-var differences = []difference{
+var differences = slices.Concat(brokerDifferences, eligibilityDifferences)
+
+var brokerDifferences = []difference{
 	{
 		name: "New replica on a broker with one directory",
 		risk: func(tr trial) bool {
 			var added []int32
 			switch st := tr.step.(type) {
 			case create:
+				added = slices.Concat(st.replicas...)
+			case grow:
 				added = slices.Concat(st.replicas...)
 			case reassign:
 				added = slices.DeleteFunc(slices.Clone(st.replicas), func(id int32) bool {
@@ -160,8 +155,8 @@ var differences = []difference{
 	},
 	{
 		name: "A directory fails whose ID another broker gave for its replica",
-		opening: append(joining(0, 1), create{"topic0", [][]int32{{0, 1}}},
-			assign{sender{broker: 1}, []ref{{"topic0", 0}}, []dirid.ID{dirOf(0, 0)}}),
+		opening: append(joining(0, 1), create{"topic0", [][]int32{{0, 1}}, 1},
+			assign{sender: sender{broker: 1}, refs: []ref{first}, dirs: []dirid.ID{dirOf(0, 0)}}),
 		risk: on(func(tr trial, st beat) bool {
 			return tr.before.some(func(p assignment.Partition) bool {
 				own, _ := p.Dir(st.broker)
@@ -175,8 +170,8 @@ var differences = []difference{
 	{
 		name: "Registering again without a directory",
 		risk: on(func(tr trial, st register) bool { return tr.before.again(st, false) }),
-		shows: somePair(func(kafka, ours assignment.Partition) bool {
-			return len(kafka.ISR) > len(ours.ISR) || kafka.Leader != assignment.NoLeader && ours.Leader == assignment.NoLeader
+		shows: on(func(tr trial, st register) bool {
+			return somePair(func(kafka, ours assignment.Partition) bool { return kafka.InSync(st.broker) && !ours.InSync(st.broker) })(tr)
 		}),
 	},
 	{
@@ -204,7 +199,7 @@ var differences = []difference{
 	},
 	{
 		name: "A registration changes while another broker shuts down",
-		opening: append(joining(0, 1), create{"topic0", [][]int32{{0}}}, beat{sender: sender{broker: 0}, shutDown: true},
+		opening: append(joining(0, 1), create{"topic0", [][]int32{{0}}, 1}, beat{sender: sender{broker: 0}, shutDown: true},
 			beat{sender: sender{broker: 1}, offline: []dirid.ID{dirOf(1, 0)}}),
 		risk: on(func(tr trial, st beat) bool {
 			for id, other := range tr.before.Brokers {
@@ -218,27 +213,27 @@ var differences = []difference{
 	},
 	{
 		name:    "Registering again during a controlled shutdown",
-		opening: append(joining(0), create{"topic0", [][]int32{{0}}}, beat{sender: sender{broker: 0}, shutDown: true}, rejoining(0)),
+		opening: append(joining(0), create{"topic0", [][]int32{{0}}, 1}, beat{sender: sender{broker: 0}, shutDown: true}, rejoining(0)),
 		risk:    on(func(tr trial, st beat) bool { return tr.sessions[st.broker].interrupted }),
 		shows:   func(tr trial) bool { return tr.ours.Heartbeat != tr.kafka.Heartbeat },
 	},
 	{
 		name: "Unfencing after a controlled shutdown",
-		opening: append(joining(0), create{"topic0", [][]int32{{0}}}, beat{sender: sender{broker: 0}, shutDown: true},
+		opening: append(joining(0), create{"topic0", [][]int32{{0}}, 1}, beat{sender: sender{broker: 0}, shutDown: true},
 			beat{sender: sender{broker: 0}, shutDown: true}),
 		risk: on(func(tr trial, st beat) bool {
 			b := tr.before.Brokers[st.broker]
 			return b.Fenced && b.ShuttingDown && !st.fence && !st.shutDown && !st.behind &&
-				tr.before.some(func(p assignment.Partition) bool { return p.InSync(b.ID) })
+				tr.before.some(func(p assignment.Partition) bool { return candidate(p, b.ID) })
 		}),
 		shows: onlyKafkaElects,
 	},
 	{
-		name: "The last in-sync replica is assigned to an online directory",
+		name: "A replica that could lead is assigned to an online directory",
 		risk: on(func(tr trial, st assign) bool {
 			for i, r := range st.refs {
 				p := tr.before.Partitions[r]
-				if p.Leader == assignment.NoLeader && p.InSync(st.broker) && tr.before.active(st.broker) &&
+				if p.Leader == assignment.NoLeader && candidate(p, st.broker) && tr.before.active(st.broker) &&
 					st.dirs[i].Online(tr.before.Brokers[st.broker].Dirs) {
 					return true
 				}
@@ -270,13 +265,13 @@ var differences = []difference{
 		risk: func(tr trial) bool { return repeated(tr.step) != nil },
 		shows: func(tr trial) bool {
 			return tr.kafka.Code == tr.ours.Code && !somePair(func(kafka, ours assignment.Partition) bool {
-				return !reflect.DeepEqual(kafka, ours) && !slices.Contains(repeated(tr.step), ref{kafka.Topic, kafka.Index})
+				return !reflect.DeepEqual(kafka, ours) && !slices.Contains(repeated(tr.step), refOf(kafka))
 			})(tr)
 		},
 	},
 	{
 		name: "An unchanged ISR after an unclean election",
-		opening: append(joining(0, 1), create{"topic0", [][]int32{{0, 1}}}, beat{sender: sender{broker: 1}, fence: true},
+		opening: append(joining(0, 1), create{"topic0", [][]int32{{0, 1}}, 1}, beat{sender: sender{broker: 1}, fence: true},
 			beat{sender: sender{broker: 0}, fence: true}, beat{sender: sender{broker: 1}}, elect{ref{"topic0", 0}, true}),
 		risk: on(func(tr trial, st alter) bool {
 			return slices.ContainsFunc(st.proposals, func(p proposal) bool { return tr.recovering[p.ref] && len(p.isr) == 1 })
@@ -284,12 +279,11 @@ var differences = []difference{
 		shows: kafkaCountsMore,
 	},
 	{
-		name: "An unclean election that finishes a reassignment",
-		opening: append(joining(0, 1), create{"topic0", [][]int32{{0}}}, reassign{ref{"topic0", 0}, []int32{1}},
+		name: "An election from outside the ISR finishes a reassignment",
+		opening: append(joining(0, 1), create{"topic0", [][]int32{{0}}, 1}, reassign{ref{"topic0", 0}, []int32{1}},
 			beat{sender: sender{broker: 0}, fence: true}),
-		risk: on(func(tr trial, st elect) bool {
-			p := tr.before.Partitions[st.ref]
-			return st.unclean && p.Leader == assignment.NoLeader && moving(p)
+		risk: changes(func(tr trial, old, next assignment.Partition) bool {
+			return promoted(tr, old, next) && moving(old) && (!moving(next) || kafkaFinishes(next, next.ISR))
 		}),
 		shows: somePair(func(kafka, ours assignment.Partition) bool {
 			return moving(kafka) && !moving(ours) && kafka.Leader == ours.Leader

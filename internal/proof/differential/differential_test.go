@@ -11,10 +11,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 )
@@ -29,6 +32,8 @@ const (
 	// looks for one of them until it is found or the sequence is too long.
 	avoidingSteps = 120
 	longest       = 300
+	// searchTries is how many steps are drawn in search of one that risks a difference.
+	searchTries = 300
 )
 
 // outcome is what a step did on one side.
@@ -51,12 +56,22 @@ type session struct {
 
 // trial is a step in its setting.
 type trial struct {
-	step   step
+	step step
+	// before is our controller's state, as it writes it.
 	before state
+	// predict returns what the step would make of before.
+	predict func() state
 	// recovering holds the partitions that have had an unclean election and no
 	// ISR change since.
-	recovering  map[ref]bool
-	sessions    map[int32]session
+	recovering map[ref]bool
+	// lastLeaders has Kafka's last known leader of each partition without a leader.
+	lastLeaders map[ref]int32
+	// cleared has the brokers that were eligible when a minimum was set.
+	cleared []int32
+	// orphans has the directories of partitions that were deleted without a leader.
+	orphans  []dirid.ID
+	sessions map[int32]session
+	// kafka and ours are translated into common terms, and must be equal.
 	kafka, ours outcome
 }
 
@@ -88,10 +103,18 @@ func TestControllerAgreesWithKafkas(t *testing.T) {
 	}
 	docs, err := os.ReadFile("../../../docs/differences.md")
 	assert.NoError(t, err)
+	requireRow := func(name string, times int) {
+		assert.Positive(t, times, "never happened: %s", name)
+		assert.True(t, strings.Contains(string(docs), "| "+name+" |"), "not in the docs: %s", name)
+	}
 	for _, d := range differences {
 		t.Logf("%6d %s", r.seen[d.name], d.name)
-		assert.Positive(t, r.seen[d.name], "never happened: %s", d.name)
-		assert.True(t, strings.Contains(string(docs), "| "+d.name+" |"), "not in the docs: %s", d.name)
+		requireRow(d.name, r.seen[d.name])
+	}
+	requireRow(lastMemberRow, r.kinds[lastMemberRow])
+	requireRow(lastKnownRow, r.kinds[lastKnownRow])
+	for name := range agreements {
+		assert.Positive(t, r.kinds[name], "never compared: %s", name)
 	}
 }
 
@@ -105,35 +128,44 @@ func (r *run) sequence(random *rand.Rand, target difference) {
 		if n >= avoidingSteps || target.opening != nil {
 			due = &target
 		}
-		sought := false
+		sought := n == len(target.opening)-1
 		if n < len(target.opening) {
 			tr.step = target.opening[n]
 		} else {
-			sought = tr.draw(newGenerator(random, tr.before), due)
+			sought = tr.draw(newGenerator(random, tr.before), mine.predictor(r.t), due)
 		}
-		tr.kafka.reply, tr.kafka.state = r.kafka.do(tr.step)
-		tr.ours.reply, tr.ours.state = mine.do(tr.step)
+		var kafkas, our state
+		tr.kafka.reply, kafkas = r.kafka.do(tr.step)
+		tr.ours.reply, our = mine.do(tr.step)
+		tr.kafka.state = kafkas.withLastKnown(tr.before, tr.electedUncleanly)
+		tr.ours.state = our.withEmptyISRs()
 		history = append(history, fmt.Sprintf("%s%+v: %+v", reflect.TypeOf(tr.step).Name(), tr.step, tr.kafka.reply))
 		r.compared++
-		r.count(tr)
+		r.count(tr, kafkas, our)
 
 		if !reflect.DeepEqual(tr.kafka, tr.ours) {
 			if sought && target.shows(tr) {
 				r.seen[target.name]++
 				return
 			}
-			r.t.Fatalf("an unlisted difference (sought %v: %s) after:\n%s\n%s", sought, target.name,
-				strings.Join(history, "\n"), tr.explain())
+			defer func() {}()
+			r.t.Errorf("an unlisted difference (sought %v: %s) after:\n%s\n%s", sought, target.name,
+				strings.Join(history[len(history)-1:], "\n"), tr.explain())
+			return
 		}
-		tr.advance()
+		tr.advance(kafkas, our)
 	}
 }
 
 // draw picks the next step. It returns true if that risks the difference which
 // is due. No step risks any other.
-func (tr *trial) draw(g generator, due *difference) bool {
+func (tr *trial) draw(g generator, predict func(step) state, due *difference) bool {
 	for tries := 0; ; tries++ {
-		tr.step = g.step()
+		st := g.step()
+		tr.step, tr.predict = st, sync.OnceValue(func() state { return predict(st) })
+		if due != nil && tries < searchTries && !due.risk(*tr) {
+			continue
+		}
 		var risks []string
 		for _, d := range differences {
 			if d.risk(*tr) {
@@ -143,13 +175,30 @@ func (tr *trial) draw(g generator, due *difference) bool {
 		switch {
 		case due != nil && slices.Equal(risks, []string{due.name}):
 			return true
-		case risks == nil && (due == nil || tries >= 300):
+		case risks == nil && (due == nil || tries >= searchTries):
 			return false
 		}
 	}
 }
 
-func (tr *trial) advance() {
+// electedUncleanly reports whether the step was an operator's unclean election of a
+// partition's leader.
+func (tr *trial) electedUncleanly(r ref) bool {
+	st, ok := tr.step.(elect)
+	return ok && st == elect{r, true} && tr.kafka.Code == errcode.None
+}
+
+// advance takes each side's state, as that side writes it.
+func (tr *trial) advance(kafkas, ours state) {
+	tr.lastLeaders = map[ref]int32{}
+	for r, p := range kafkas.Partitions {
+		if len(p.LastKnown) > 0 {
+			tr.lastLeaders[r] = p.LastKnown[0]
+		}
+		if old := tr.before.Partitions[r]; tr.electedUncleanly(r) || old.Leader != p.Leader && complete(old) == nil && old.Topic != "" {
+			tr.recovering[r] = true
+		}
+	}
 	switch st := tr.step.(type) {
 	case register:
 		if b := tr.ours.Brokers[st.broker]; tr.ours.Code == errcode.None {
@@ -162,9 +211,11 @@ func (tr *trial) advance() {
 			changed := old.registered || !reflect.DeepEqual(b, tr.before.Brokers[b.ID])
 			tr.sessions[b.ID] = session{heard: true, changed: changed, interrupted: old.interrupted && !b.Fenced}
 		}
-	case elect:
-		if st.unclean && tr.ours.Code == errcode.None {
-			tr.recovering[st.ref] = true
+	case setMinimum:
+		for r, p := range tr.before.Partitions {
+			if r.topic == st.topic {
+				tr.cleared = append(tr.cleared, p.Eligible...)
+			}
 		}
 	case alter:
 		for i, code := range tr.ours.Codes {
@@ -173,11 +224,16 @@ func (tr *trial) advance() {
 			}
 		}
 	}
-	tr.before = tr.ours.state
+	for r, p := range tr.before.Partitions {
+		if _, kept := ours.Partitions[r]; !kept && p.Leader == assignment.NoLeader {
+			tr.orphans = append(tr.orphans, p.Dirs...)
+		}
+	}
+	tr.before = ours
 	maps.DeleteFunc(tr.recovering, func(r ref, _ bool) bool { _, ok := tr.before.Partitions[r]; return !ok })
 }
 
-func (r *run) count(tr trial) {
+func (r *run) count(tr trial, kafkas, ours state) {
 	codes := tr.kafka.Codes
 	if codes == nil {
 		codes = []errcode.Code{tr.kafka.Code}
@@ -185,11 +241,48 @@ func (r *run) count(tr trial) {
 	for _, code := range codes {
 		r.kinds[reflect.TypeOf(tr.step).Name()+" "+code.Error()]++
 	}
-	for ref, p := range tr.kafka.Partitions {
-		if old, ok := tr.before.Partitions[ref]; ok && old.Leader != p.Leader {
-			r.kinds["changes of leader"]++
+	if !reflect.DeepEqual(tr.kafka, tr.ours) {
+		return
+	}
+	for ref, old := range tr.before.Partitions {
+		kafka, our := kafkas.Partitions[ref], ours.Partitions[ref]
+		if our.Topic == "" || reflect.DeepEqual(old, our) {
+			continue
+		}
+		for name, happened := range agreements {
+			if happened(tr, old, our) {
+				r.kinds[name]++
+			}
+		}
+		if !slices.Equal(kafka.ISR, our.ISR) {
+			r.kinds[lastMemberRow]++
+		}
+		if our.LastKnown != nil && !slices.Equal(kafka.LastKnown, our.LastKnown) {
+			r.kinds[lastKnownRow]++
 		}
 	}
+}
+
+// agreements are changes to a partition on which a run must have compared the two
+// controllers, so that avoiding the differences cannot empty the test.
+var agreements = map[string]func(tr trial, old, next assignment.Partition) bool{
+	"the leader changes":         func(_ trial, old, next assignment.Partition) bool { return old.Leader != next.Leader },
+	"the minimum changes":        func(_ trial, old, next assignment.Partition) bool { return old.MinISR != next.MinISR },
+	"a reassignment ends":        func(_ trial, old, next assignment.Partition) bool { return moving(old) && !moving(next) },
+	"a replica becomes eligible": func(_ trial, old, next assignment.Partition) bool { return without(next.Eligible, old.Eligible) != nil },
+	"an eligible replica is elected": func(_ trial, old, next assignment.Partition) bool {
+		return slices.Contains(old.Eligible, next.Leader)
+	},
+	"the ISR regains its minimum": func(_ trial, old, next assignment.Partition) bool {
+		return old.Eligible != nil && len(liveISR(next)) >= int(next.MinISR)
+	},
+	"an unclean restart ends eligibility": func(tr trial, old, next assignment.Partition) bool {
+		_, restart := tr.step.(register)
+		return restart && without(next.LastKnown, old.LastKnown) != nil
+	},
+	"the only last known replica is elected": func(tr trial, old, next assignment.Partition) bool {
+		return slices.Contains(old.LastKnown, next.Leader) && !tr.electedUncleanly(refOf(next))
+	},
 }
 
 // explain lists what differs.
@@ -197,6 +290,7 @@ func (tr trial) explain() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Kafka replied %+v\nours replied  %+v\n", tr.kafka.reply, tr.ours.reply)
 	explainMap(&text, tr.before.Brokers, tr.kafka.Brokers, tr.ours.Brokers)
+	explainMap(&text, tr.before.Topics, tr.kafka.Topics, tr.ours.Topics)
 	explainMap(&text, tr.before.Partitions, tr.kafka.Partitions, tr.ours.Partitions)
 	return text.String()
 }

@@ -41,6 +41,9 @@ type (
 		incarnation  dirid.ID
 		dirs         []dirid.ID
 		wrongCluster bool
+		// unclean is Registration.Unclean, and timedOut says that the session of the
+		// fenced broker ends first.
+		unclean, timedOut bool
 	}
 	unregister struct{ broker int32 }
 	beat       struct {
@@ -52,6 +55,7 @@ type (
 		sender
 		refs []ref
 		dirs []dirid.ID
+		log  assignment.LogReport
 	}
 	alter struct {
 		sender
@@ -59,6 +63,18 @@ type (
 	}
 	create struct {
 		topic    string
+		replicas [][]int32
+		// minimum is the topic's min.insync.replicas, or 0 for none.
+		minimum int
+	}
+	// setMinimum deletes the setting if minimum is 0.
+	setMinimum struct {
+		topic   string
+		minimum int
+	}
+	grow struct {
+		topic    string
+		total    int
 		replicas [][]int32
 	}
 	remove struct{ topic string }
@@ -86,20 +102,11 @@ func (beat) isStep()       {}
 func (assign) isStep()     {}
 func (alter) isStep()      {}
 func (create) isStep()     {}
+func (setMinimum) isStep() {}
+func (grow) isStep()       {}
 func (remove) isStep()     {}
 func (reassign) isStep()   {}
 func (elect) isStep()      {}
-
-// state is the metadata, without the topic IDs and broker epochs.
-type state struct {
-	Brokers    map[int32]assignment.Broker
-	Partitions map[ref]assignment.Partition
-}
-
-func (s state) active(id int32) bool {
-	b, ok := s.Brokers[id]
-	return ok && !b.Fenced && !b.ShuttingDown
-}
 
 // generator draws steps that mostly make sense in the current state.
 type generator struct {
@@ -164,20 +171,24 @@ func (g generator) step() step {
 	switch n := g.IntN(100); {
 	case g.Brokers[id].ShuttingDown && g.oneIn(4):
 		return unregister{id}
-	case n < 9:
+	case n < 9 || g.Brokers[id].Fenced && n < 20:
 		return g.register(id)
 	case n < 10 && g.oneIn(2):
 		return unregister{id}
 	case n < 32 || !g.active(id) && n < 50:
 		return g.beat(id)
 	case n < 40 || len(g.refs) == 0:
-		s, factor := create{topic: g.topic()}, 3-g.IntN(2)*g.IntN(3)
+		s, factor := create{topic: g.topic(), minimum: g.minimum()}, 3-g.IntN(2)*g.IntN(3)
 		for range 1 + g.IntN(4) {
 			s.replicas = append(s.replicas, g.replicas(factor))
 		}
 		return s
-	case n < 62:
+	case n < 56:
 		return g.assign()
+	case n < 59:
+		return setMinimum{g.ref().topic, g.minimum()}
+	case n < 62:
+		return g.grow()
 	case n < 84:
 		return g.alter()
 	case n < 85 && g.oneIn(2):
@@ -193,11 +204,30 @@ func (g generator) step() step {
 	}
 }
 
+func (g generator) minimum() int { return []int{0, 1, 2, 2, 2, 2, 3, 3, 4}[g.IntN(9)] }
+
+func (g generator) grow() step {
+	s := grow{topic: g.ref().topic}
+	factor := max(1, g.replicationFactor(s.topic))
+	if g.oneIn(15) {
+		factor = 1 + g.IntN(3)
+	}
+	for range 1 + g.IntN(2) {
+		s.replicas = append(s.replicas, g.replicas(factor))
+	}
+	s.total = int(g.Topics[s.topic].Partitions) + len(s.replicas)
+	if g.oneIn(8) {
+		s.total += g.IntN(4) - 2
+	}
+	return s
+}
+
 func (g generator) register(id int32) step {
 	s := register{broker: id, incarnation: dirid.ID{0: 0x20, 1: byte(g.Uint32()), 2: byte(g.Uint32())}, wrongCluster: g.oneIn(40)}
 	if b, ok := g.Brokers[id]; ok && (g.active(id) || g.oneIn(3)) && !g.oneIn(8) {
 		s.incarnation = b.Incarnation
 	}
+	s.unclean, s.timedOut = g.oneIn(2), g.Brokers[id].Fenced && !g.oneIn(8)
 	s.dirs = g.dirs(id, dirsEach-g.IntN(2)*g.IntN(dirsEach))
 	switch {
 	case g.oneIn(40):
@@ -209,7 +239,7 @@ func (g generator) register(id int32) step {
 }
 
 func (g generator) beat(id int32) step {
-	s := beat{sender: g.sender(id), behind: g.oneIn(10), fence: g.oneIn(7), shutDown: g.oneIn(20), cordoned: g.Brokers[id].CordonedDirs}
+	s := beat{sender: g.sender(id), behind: g.oneIn(10), fence: g.oneIn(5), shutDown: g.oneIn(20), cordoned: g.Brokers[id].CordonedDirs}
 	if g.oneIn(4) {
 		s.offline = append(g.dirs(id, g.IntN(2)), g.dir(id))
 	}

@@ -40,6 +40,10 @@ type Options struct {
 	// ExtraListeners names further controller listeners, whose addresses
 	// [Server.Listener] gives. Settings must map them to security protocols.
 	ExtraListeners []string
+	// ControllerMain starts the controllers in place of the class kafka.Kafka. It is a
+	// class or a Java source file and its arguments, to which the path of
+	// server.properties is added.
+	ControllerMain []string
 	// LogLevel is the level of the servers' logs, "warn" unless set.
 	LogLevel string
 }
@@ -150,7 +154,11 @@ func (k *Kafka) newCluster(opts Options) (*Cluster, error) {
 	}
 	maps.Copy(c.settings, opts.Settings)
 	for i := range listeners {
-		c.Controllers = append(c.Controllers, c.newServer(firstControllerID+int32(i), "controller", listeners[i]))
+		s := c.newServer(firstControllerID+int32(i), "controller", listeners[i])
+		if opts.ControllerMain != nil {
+			s.main = opts.ControllerMain
+		}
+		c.Controllers = append(c.Controllers, s)
 	}
 	return c, nil
 }
@@ -158,7 +166,7 @@ func (k *Kafka) newCluster(opts Options) (*Cluster, error) {
 func (c *Cluster) newServer(id int32, role string, listeners []string) *Server {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &Server{ID: id, cluster: c, home: filepath.Join(c.home, fmt.Sprint(len(c.servers)))}
+	s := &Server{ID: id, cluster: c, main: []string{"kafka.Kafka"}, home: filepath.Join(c.home, fmt.Sprint(len(c.servers)))}
 	_, s.Addr, _ = strings.Cut(listeners[0], "://")
 	s.Settings = map[string]string{
 		"node.id":       fmt.Sprint(id),

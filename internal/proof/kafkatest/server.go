@@ -31,6 +31,7 @@ type Server struct {
 	cluster  *Cluster
 	home     string
 	jvmFlags []string
+	main     []string
 	cmd      *exec.Cmd
 	exited   chan struct{}
 }
@@ -98,8 +99,7 @@ func (s *Server) Start(ctx context.Context) error {
 	cmd := s.cluster.Java(context.WithoutCancel(ctx), slices.Concat(s.jvmFlags, []string{
 		logger + "showDateTime=true", logger + "dateTimeFormat=HH:mm:ss.SSS",
 		logger + "defaultLogLevel=" + s.cluster.logLevel, logger + "log.kafka.server.KafkaRaftServer=info",
-		"kafka.Kafka", s.ConfigPath(),
-	})...)
+	}, s.main, []string{s.ConfigPath()})...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return errors.Wrap(err, "start Java")
