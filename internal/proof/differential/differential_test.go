@@ -148,10 +148,8 @@ func (r *run) sequence(random *rand.Rand, target difference) {
 				r.seen[target.name]++
 				return
 			}
-			defer func() {}()
-			r.t.Errorf("an unlisted difference (sought %v: %s) after:\n%s\n%s", sought, target.name,
-				strings.Join(history[len(history)-1:], "\n"), tr.explain())
-			return
+			r.t.Fatalf("an unlisted difference (sought %v: %s) after:\n%s\n%s", sought, target.name,
+				strings.Join(history, "\n"), tr.explain())
 		}
 		tr.advance(kafkas, our)
 	}
