@@ -20,6 +20,7 @@ import (
 	"github.com/logdirs/logdirs/internal/core"
 	"github.com/logdirs/logdirs/internal/paths"
 	"github.com/logdirs/logdirs/metaprops"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Layout arranges replicas inside a log directory. [layout.Layout] says what one must do.
@@ -54,6 +55,9 @@ type Config struct {
 	// AllPartitions makes the node's metadata cover the whole cluster, for a host
 	// that routes clients. Otherwise it covers the node's own replicas.
 	AllPartitions bool
+	// Durability says when a replica counts as holding a record. The default is
+	// [replication.Synced]. [replication.Unsynced] is Kafka's way.
+	Durability replication.Durability
 
 	// BrokerHeartbeatInterval is broker.heartbeat.interval.ms, 2 s by default.
 	BrokerHeartbeatInterval time.Duration
@@ -67,6 +71,9 @@ type Config struct {
 	// LogDirFailureTimeout is log.dir.failure.timeout.ms, 30 s by default: how long
 	// the node may go on leading from an offline directory before it stops.
 	LogDirFailureTimeout time.Duration
+	// ReplicaLagTimeMax is replica.lag.time.max.ms, 30 s by default: how long a follower
+	// may be behind before it leaves the ISR.
+	ReplicaLagTimeMax time.Duration
 	// BufferMemory is buffer.memory, 32 MiB by default, and MaxBlock is
 	// max.block.ms, 60 s by default. See [Replica.Acquire].
 	BufferMemory int64
@@ -121,6 +128,7 @@ func ReadConfig(path string) (Config, error) {
 		BrokerHeartbeatInterval:          server.BrokerHeartbeatInterval,
 		BrokerSessionTimeout:             server.BrokerSessionTimeout,
 		InitialBrokerRegistrationTimeout: server.InitialBrokerRegistrationTimeout,
+		ReplicaLagTimeMax:                server.ReplicaLagTimeMax,
 		LogDirFailureTimeout:             server.LogDirFailureTimeout,
 	}, nil
 }
@@ -165,6 +173,8 @@ func (cfg Config) validate() error {
 		return errors.Errorf("LogDirs has %d directories, and needs 1 to %d", len(cfg.LogDirs), core.MaxDirs)
 	case slices.Contains(cfg.LogDirs, ""):
 		return errors.New("LogDirs has an empty path")
+	case cfg.Durability > replication.Unsynced:
+		return errors.Errorf("Durability is %d, which is neither Synced nor Unsynced", cfg.Durability)
 	case cfg.BufferMemory < 0:
 		return errors.Errorf("BufferMemory is %d, and must not be negative", cfg.BufferMemory)
 	}
@@ -176,6 +186,7 @@ func (cfg Config) validate() error {
 		{"BrokerSessionTimeout", cfg.BrokerSessionTimeout},
 		{"InitialBrokerRegistrationTimeout", cfg.InitialBrokerRegistrationTimeout},
 		{"LogDirFailureTimeout", cfg.LogDirFailureTimeout},
+		{"ReplicaLagTimeMax", cfg.ReplicaLagTimeMax},
 		{"MaxBlock", cfg.MaxBlock},
 		{"ProbeInterval", cfg.ProbeInterval},
 		{"StallTimeout", cfg.StallTimeout},
@@ -229,6 +240,8 @@ func (cfg Config) core(host core.Host, notify func()) (core.Config, error) {
 		ProbeInterval:       cfg.ProbeInterval,
 		StallTimeout:        cfg.StallTimeout,
 		StallHold:           cfg.StallHold,
+		LagTime:             cfg.ReplicaLagTimeMax,
+		Durability:          cfg.Durability,
 		Watermarks:          cfg.Watermarks,
 		FS:                  cfg.FS,
 		Layout:              cfg.Layout,

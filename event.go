@@ -18,7 +18,8 @@ const (
 	// Created hands over a replica that has just been made, and is empty.
 	Created EventKind = iota
 	// Opened hands over a replica that was on disk already: at start-up, when its
-	// directory has returned, or after a move. Recover its log as after a crash.
+	// directory has returned, or after a move. Unless Event.Clean is set, recover
+	// its log as after a crash.
 	Opened
 	// Leader means that this node leads the partition.
 	Leader
@@ -34,6 +35,9 @@ const (
 	DirChanged
 	// Stopped is the last event. Err is what [Node.Err] returns.
 	Stopped
+	// TopicChanged means that a topic has other settings or more partitions, which Topic
+	// describes. A new topic has no event.
+	TopicChanged
 )
 
 // String returns the kind's name in lower case.
@@ -41,7 +45,8 @@ func (k EventKind) String() string {
 	return [...]string{
 		Created: "created", Opened: "opened", Leader: "leader", Follower: "follower",
 		Offline: "offline", Removed: "removed", DirChanged: "directory changed", Stopped: "stopped",
-	}[min(k, Stopped)]
+		TopicChanged: "topic changed",
+	}[min(k, TopicChanged)]
 }
 
 // MarshalText returns the kind's name.
@@ -53,9 +58,13 @@ type Event struct {
 	// Partition is the metadata as of the event, with the leader, epochs and ISR.
 	Partition assignment.Partition
 	Replica   *Replica
-	// Dir is set for DirChanged only.
-	Dir *DirStatus
-	Err error
+	// Clean is set for Created, and for Opened if the node's last stop was clean: the copy
+	// had been recovered, no write to it had failed, and all its files were synced.
+	Clean bool
+	// Dir is set for DirChanged only, and Topic for TopicChanged.
+	Dir   *DirStatus
+	Topic *assignment.Topic
+	Err   error
 }
 
 // mailbox carries events to the host without ever making the node wait.
@@ -81,7 +90,7 @@ func (m *mailbox) take() [][]Event {
 	return batches
 }
 
-func signal(c chan struct{}) {
+func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -116,7 +125,7 @@ func (n *Node) logEvent(e Event) {
 		n.log.Error("node stopped", "cause", e.Err.Error())
 	case e.Kind == Offline && e.Replica == nil:
 		n.log.Warn("replica is offline", "partition", e.Partition.Name(), "cause", e.Err.Error())
-	case e.Kind != Stopped && n.log.Enabled(context.Background(), slog.LevelDebug):
+	case e.Kind < DirChanged && n.log.Enabled(context.Background(), slog.LevelDebug):
 		n.log.Debug("replica changed", "event", e.Kind, "partition", e.Partition.Name(), "leader", e.Partition.Leader)
 	}
 }

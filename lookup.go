@@ -6,6 +6,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/core"
 )
@@ -29,6 +30,34 @@ func (n *Node) Partitions() []assignment.Partition {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	return n.core.View().Partitions()
+}
+
+// Topic returns a topic by name, with its settings. The node knows every topic.
+func (n *Node) Topic(name string) (assignment.Topic, bool) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.core.View().Topic(name)
+}
+
+// TopicByID returns a topic by ID.
+func (n *Node) TopicByID(id dirid.ID) (assignment.Topic, bool) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.core.View().TopicByID(id)
+}
+
+// Topics returns every topic, ordered by name.
+func (n *Node) Topics() []assignment.Topic {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.core.View().Topics()
+}
+
+// TopicPartitions returns the partitions of one topic that the node knows, ordered by index.
+func (n *Node) TopicPartitions(id dirid.ID) []assignment.Partition {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.core.View().TopicPartitions(id)
 }
 
 // Broker returns a broker's registration, with its addresses.
@@ -75,27 +104,53 @@ func (n *Node) replica(topic string, index int32) (*Replica, error) {
 // The topic need not exist yet. Like every lookup, it may be ahead of the events
 // that the host has seen.
 func (n *Node) WaitLeader(ctx context.Context, topic string, index int32) (*Replica, error) {
+	var leader *Replica
+	err := n.waitFor(ctx, "leadership", func() error {
+		r, err := n.replica(topic, index)
+		switch {
+		case err != nil:
+			return err
+		case r.Err() != nil:
+			return r.Err()
+		case r.Partition().Leader != n.cfg.NodeID:
+			return errors.Errorf("%s-%d: the leader is %d", topic, index, r.Partition().Leader)
+		}
+		leader = r
+		return nil
+	})
+	return leader, err
+}
+
+// WaitTopic waits until the node's metadata shows a topic with at least so many partitions.
+// A controller answers a call that creates or extends one before the nodes have seen it.
+func (n *Node) WaitTopic(ctx context.Context, name string, partitions int) (assignment.Topic, error) {
+	var topic assignment.Topic
+	err := n.waitFor(ctx, "a topic", func() error {
+		seen, known := n.core.View().Topic(name)
+		if !known || int(seen.Partitions) < partitions {
+			return errors.Errorf("%s has %d partitions", name, seen.Partitions)
+		}
+		topic = seen
+		return nil
+	})
+	return topic, err
+}
+
+// waitFor calls check, under the lock of the lookups, after each change until it returns nil.
+func (n *Node) waitFor(ctx context.Context, what string, check func() error) error {
 	for {
 		n.mu.RLock()
-		r, err := n.replica(topic, index)
-		changed := n.changed
+		err, changed := check(), n.changed
 		n.mu.RUnlock()
 		if err == nil {
-			err = r.Err()
-		}
-		if err == nil {
-			leader := r.Partition().Leader
-			if leader == n.cfg.NodeID {
-				return r, nil
-			}
-			err = errors.Errorf("%s-%d: the leader is %d", topic, index, leader)
+			return nil
 		}
 		select {
 		case <-changed:
 		case <-n.session.Done():
-			return nil, n.Err()
+			return n.Err()
 		case <-ctx.Done():
-			return nil, errors.WithMessagef(ctx.Err(), "wait for leadership (%v)", err)
+			return errors.WithMessagef(ctx.Err(), "wait for %s (%v)", what, err)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (s *news) Opened(p *assignment.Partition, open *core.Copy, empty bool) {
 	if empty {
 		kind = Created
 	}
-	s.events = append(s.events, Event{Kind: kind, Partition: *p, Replica: s.node.newReplica(open, *p)})
+	s.events = append(s.events, Event{Kind: kind, Partition: *p, Clean: open.Clean, Replica: s.node.newReplica(open, *p)})
 }
 
 func (s *news) Changed(p *assignment.Partition) {
@@ -45,12 +45,16 @@ func (s *news) DirChanged(d *core.Dir) {
 	s.events = append(s.events, Event{Kind: DirChanged, Dir: &status, Err: status.Err})
 }
 
+func (s *news) TopicChanged(t assignment.Topic) {
+	s.events = append(s.events, Event{Kind: TopicChanged, Topic: &t})
+}
+
 func (s *news) Stopped(cause error) { s.events = append(s.events, Event{Kind: Stopped, Err: cause}) }
 
 // publish shows the events so far to lookups, and then to the host.
 func (n *Node) publish() {
 	events := n.news.events
-	if len(events) == 0 && n.epoch == n.core.Epoch() && n.published == n.core.View().Offset() {
+	if len(events) == 0 && n.published == n.core.View().Offset() {
 		return
 	}
 	n.news.events = nil
@@ -58,7 +62,7 @@ func (n *Node) publish() {
 	for i := range events {
 		n.record(&events[i])
 	}
-	n.epoch, n.published = n.core.Epoch(), n.core.View().Offset()
+	n.published = n.core.View().Offset()
 	close(n.changed)
 	n.changed = make(chan struct{})
 	n.mu.Unlock()
@@ -83,7 +87,6 @@ func (n *Node) record(e *Event) {
 		n.replicas[key] = holding{err: e.Err}
 	case Removed:
 		delete(n.replicas, key)
-		delete(n.proposals, key)
 	case DirChanged:
 		n.revise = true
 		if e.Dir.State.Offline() {
@@ -94,6 +97,7 @@ func (n *Node) record(e *Event) {
 		if e.Dir.Retired {
 			delete(n.budgets, e.Dir.ID)
 		}
+	case TopicChanged:
 	case Stopped:
 		for _, budget := range n.budgets {
 			budget.Shut(e.Err)

@@ -2,6 +2,7 @@ package logdirs
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -40,8 +41,6 @@ type Node struct {
 	// mu guards what lookups read: the core's view and the fields below.
 	mu        sync.RWMutex
 	replicas  map[assignment.Key]holding
-	proposals map[assignment.Key]unanswered
-	epoch     int64
 	published int64         // metadata offset
 	changed   chan struct{} // closed and replaced when replicas or metadata change
 
@@ -78,8 +77,6 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		woken:     make(chan struct{}, 1),
 		mail:      mailbox{posted: make(chan struct{}, 1)},
 		replicas:  map[assignment.Key]holding{},
-		proposals: map[assignment.Key]unanswered{},
-		epoch:     -1,
 		changed:   make(chan struct{}),
 		running:   make(chan struct{}),
 		exited:    make(chan struct{}),
@@ -101,6 +98,9 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		return n, nil
 	case <-n.session.Done():
 		err = n.Err()
+		if watchErr := n.watchErr.Load(); watchErr != nil && !errors.Is(err, *watchErr) && !errors.Is(*watchErr, context.Canceled) {
+			err = fmt.Errorf("%w (%w)", err, *watchErr)
+		}
 	case <-ctx.Done():
 		err = n.explain(ctx.Err())
 	}
@@ -218,22 +218,23 @@ func (n *Node) Done() <-chan struct{} { return n.session.Done() }
 // *failure.TimeoutError from the watchdog, or the metadata directory's error.
 func (n *Node) Err() error { return context.Cause(n.session) }
 
-// Close hands the node's leadership to other brokers, ends its replicas and
-// unlocks its directories. It returns the reason if the node had stopped by
-// itself, and otherwise nil.
+// Close hands the node's leadership to other brokers, ends its replicas, syncs their files
+// and unlocks its directories. It returns the reason if the node had stopped by itself, and
+// otherwise nil.
 //
-// It stops waiting for a controller after Config.BrokerSessionTimeout at most, and for
-// a hung disk or callback after a second. A directory stays locked for as long
-// as an operation is stuck in it.
+// It waits Config.BrokerSessionTimeout at most for the controller, and as long again for the
+// sync. It waits a few seconds for a disk that hangs or, if that has unsynced records, until
+// it stalls. It waits a second for the host's callback. A directory stays locked for as long as
+// an operation is stuck in it.
 func (n *Node) Close() error { return n.close(n.cfg.BrokerSessionTimeout) }
 
 func (n *Node) close(patience time.Duration) error {
-	n.send(func() { n.core.ShutDown(ErrClosed) })
-	select {
-	case <-n.session.Done():
-	case <-time.After(patience):
-		n.send(func() { n.core.Stop(ErrClosed) })
-		<-n.session.Done()
+	for _, step := range []func(){func() { n.core.ShutDown(ErrClosed) }, n.core.SkipHandover, func() { n.core.Stop(ErrClosed) }} {
+		n.send(step)
+		select {
+		case <-n.session.Done():
+		case <-time.After(patience):
+		}
 	}
 	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()

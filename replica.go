@@ -9,7 +9,6 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk/space"
-	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/core"
 )
 
@@ -23,6 +22,8 @@ type Replica struct {
 	copy      *core.Copy
 	budget    *space.Budget
 	partition atomic.Pointer[assignment.Partition]
+	// log is the host's, from Attach on.
+	log atomic.Pointer[Log]
 }
 
 // Path returns the folder in which the host keeps the replica's files. The node
@@ -41,21 +42,40 @@ func (r *Replica) Partition() assignment.Partition { return *r.partition.Load() 
 // disk is at fault. So wrap that error with %w, if at all, and a raw fsync's with
 // os.NewSyscallError.
 //
-// The write may be acknowledged only if Write returns nil, which it does not if
-// the directory went offline meanwhile. Write does not check for leadership,
-// since followers write too. It allocates nothing and takes no lock.
+// With one replica, a write that is synced inside io may be acknowledged if Write returns
+// nil, which it does not if the directory went offline meanwhile. To replicate records, use
+// [Replica.Append]. Write does not check for leadership, but a leader that is below
+// min.insync.replicas refuses it. It allocates nothing and takes no lock.
 //
 // One call that lasts Config.StallTimeout stalls the directory. So split long
 // work, and do not wait for the network inside io.
-func (r *Replica) Write(io func() error) error { return r.copy.Do(failure.Write, io) }
+func (r *Replica) Write(io func() error) error { return r.do(core.Write, io) }
 
 // Read is like [Replica.Write] for reading, which a full directory admits too.
-func (r *Replica) Read(io func() error) error { return r.copy.Do(failure.Read, io) }
+func (r *Replica) Read(io func() error) error { return r.do(core.Read, io) }
 
 // Reclaim is like [Replica.Write] for freeing space: deleting old segments, and
 // the small checkpoints that go with that. A full directory admits it. The end of
 // a move refuses it, as it does writes.
-func (r *Replica) Reclaim(io func() error) error { return r.copy.Do(failure.Reclaim, io) }
+func (r *Replica) Reclaim(io func() error) error { return r.do(core.Reclaim, io) }
+
+var errPanicked = errors.New("the operation panicked")
+
+// do runs io as one operation.
+func (r *Replica) do(use core.Use, io func() error) error {
+	op, err := r.copy.Begin(use)
+	if err != nil {
+		return err
+	}
+	return finish(op, io)
+}
+
+// finish runs io and ends its operation, even if io panics and the host recovers.
+func finish(op core.Op, io func() error) (err error) {
+	err = errPanicked
+	defer func() { err = op.End(err) }()
+	return io()
+}
 
 // Discard sets aside a copy whose records the host has found corrupt. The replica
 // ends at once, and leaves the ISR and its leadership. The host gets [Offline]

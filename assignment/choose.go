@@ -10,10 +10,7 @@ import (
 func (r *Replica) choose(f *facts) {
 	// An operator's empty election clears the recorded directory, to start afresh.
 	reset := r.has(wasAssigned) && f.recorded == dirid.Unknown
-	r.history &^= wasAssigned
-	if f.recorded != dirid.Unknown {
-		r.history |= wasAssigned
-	}
+	r.set(wasAssigned, f.recorded != dirid.Unknown)
 	if r.state >= Original && !reset && r.stays(f) {
 		return
 	}
@@ -29,6 +26,8 @@ func (r *Replica) choose(f *facts) {
 // than metadata that may lag behind its own reports.
 func (r *Replica) stays(f *facts) bool {
 	switch {
+	case r.state == Shortened:
+		return f.recorded != dirid.Lost
 	case r.indexOf(r.dir) < 0:
 		return false
 	case r.state.Replacing() && !f.at(r.dir):

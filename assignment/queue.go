@@ -42,7 +42,7 @@ type entry struct {
 // partition. An urgent one goes ahead of the rest and does not wait out a
 // back-off. Setting the same again changes nothing, except to make it urgent.
 func (q *Queue) Set(now time.Time, a Assignment, urgent bool) {
-	if old := q.entries[a.Key]; old != nil && old.Dir == a.Dir && (old.urgent || !urgent) {
+	if old := q.entries[a.Key]; old != nil && old.Assignment == a && (old.urgent || !urgent) {
 		return
 	}
 	q.Drop(a.Key)

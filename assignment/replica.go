@@ -34,6 +34,8 @@ func (c Copy) Native() bool { return len(c.Homes) == 1 && c.Homes[0] == c.Dir }
 //	either of those    Original     the metadata names its directory
 //	a copy in use      Missing      that copy is gone, or can no longer be used
 //	a copy in use      Discarded    the broker calls Discard
+//	Original           Shortened    the broker calls Shortened
+//	Shortened          Missing      the metadata shows the replica as lost
 //	any                Original     the broker calls Moved
 type State uint8
 
@@ -49,6 +51,9 @@ const (
 	// Original means that the copy in use is the one that the metadata vouches for.
 	// Its directory may be offline.
 	Original
+	// Shortened means that the original has lost records, and that the controller has yet
+	// to hear of it.
+	Shortened
 	// Replacement means that the copy in use is empty or outdated. It must not be
 	// recorded while the controller could take it for the original.
 	Replacement
@@ -58,7 +63,7 @@ const (
 
 // String returns the state's name in lower case.
 func (s State) String() string {
-	return [...]string{"missing", "new", "discarded", "original", "replacement", "refilling"}[min(s, Refilling)]
+	return [...]string{"missing", "new", "discarded", "original", "shortened", "replacement", "refilling"}[min(s, Refilling)]
 }
 
 // Replacing reports whether the state is [Replacement] or [Refilling].
@@ -97,6 +102,8 @@ const (
 	createFailed
 	// lossAccepted lasts from the operator's decision until a copy is recorded.
 	lossAccepted
+	// behind is set and cleared by [Replica.SetBehind].
+	behind
 )
 
 func (r *Replica) has(fact history) bool { return r.history&fact != 0 }
@@ -165,6 +172,25 @@ func (r *Replica) Moved(to dirid.ID) { r.use(to, Original) }
 func (r *Replica) Discard() {
 	r.Gone(r.dir)
 	r.state = Discarded
+}
+
+// Shortened tells that the copy in use has come back with fewer records than it held, as
+// after a disk lost writes that were never synced. It is then no better than an outdated one.
+func (r *Replica) Shortened() {
+	if r.state == Original {
+		r.state = Shortened
+	}
+}
+
+// SetBehind says whether the replica's fetches have promised its leader records that the
+// replacement copy is not known to hold. It is not recorded until it does.
+func (r *Replica) SetBehind(is bool) { r.set(behind, is) }
+
+func (r *Replica) set(fact history, is bool) {
+	r.history &^= fact
+	if is {
+		r.history |= fact
+	}
 }
 
 // AcceptLoss is the operator's decision to go on with an outdated or empty copy, even

@@ -34,6 +34,8 @@ type ServerConfig struct {
 	CordonedLogDirs []string
 	// LogDirFailureTimeout is log.dir.failure.timeout.ms.
 	LogDirFailureTimeout time.Duration
+	// ReplicaLagTimeMax is replica.lag.time.max.ms.
+	ReplicaLagTimeMax time.Duration
 	// BrokerHeartbeatInterval is broker.heartbeat.interval.ms.
 	BrokerHeartbeatInterval time.Duration
 	// BrokerSessionTimeout is broker.session.timeout.ms.
@@ -100,6 +102,7 @@ func parseServerConfig(data []byte) (ServerConfig, error) {
 		c.readRoles(),
 		c.readDirs(),
 		c.readMillis("log.dir.failure.timeout.ms", &c.LogDirFailureTimeout),
+		c.readMillis("replica.lag.time.max.ms", &c.ReplicaLagTimeMax),
 		c.readMillis("broker.heartbeat.interval.ms", &c.BrokerHeartbeatInterval),
 		c.readMillis("broker.session.timeout.ms", &c.BrokerSessionTimeout),
 		c.readMillis("initial.broker.registration.timeout.ms", &c.InitialBrokerRegistrationTimeout),

@@ -11,7 +11,6 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/disk/space"
-	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/core"
 )
@@ -57,8 +56,8 @@ func (b *builtinBroker) Step() time.Time {
 }
 
 func (b *builtinBroker) call(call *core.Call) {
-	b.p.Call(Request{Register: call.Registration, Heartbeat: call.Heartbeat, Assign: call.Assign}, func(resp Response) {
-		call.Epoch, call.Beat, call.Assigned.Codes, call.Err = resp.Epoch, resp.Heartbeat, resp.Codes, resp.Err
+	b.p.Call(Request{Register: call.Registration, Heartbeat: call.Heartbeat, Assign: call.Assign, AlterPartition: call.Alter}, func(resp Response) {
+		call.Epoch, call.Beat, call.Codes, call.Err = resp.Epoch, resp.Heartbeat, resp.Codes, resp.Err
 		b.core.Answer(call)
 	})
 }
@@ -68,7 +67,7 @@ func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, er
 	if open == nil {
 		return "", nil, assignment.Unrecorded
 	}
-	op, err := open.Begin(failure.Write)
+	op, err := open.Begin(core.Write)
 	if err != nil {
 		return "", nil, err
 	}
@@ -131,14 +130,14 @@ func (b *builtinBroker) copy(m *core.Move) {
 	var records []uint64
 	var err error
 	b.p.IO(m.From.Dir, func() {
-		err = m.From.Do(failure.Read, func() (err error) {
+		err = through(m.From, core.Read, func() (err error) {
 			records, err = b.p.ReadRecords(m.From.Path)
 			return err
 		})
 	}, func() {
 		b.p.IO(m.To.Dir, func() {
 			if err == nil {
-				err = m.To.Do(failure.Write, func() error { return b.p.WriteRecords(m.To.Path, records) })
+				err = through(m.To, core.Write, func() error { return b.p.WriteRecords(m.To.Path, records) })
 			}
 		}, func() {
 			if err != nil {
@@ -206,4 +205,13 @@ func (c *builtinController) Step() time.Time {
 	}
 	c.commit(c.state.Tick(c.log.Now()), func(Response) {})
 	return c.state.Wake()
+}
+
+// through runs io as one operation on a copy.
+func through(open *core.Copy, use core.Use, io func() error) error {
+	op, err := open.Begin(use)
+	if err != nil {
+		return err
+	}
+	return op.End(io())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Defaults that no smaller package owns.
@@ -35,6 +36,8 @@ type Config struct {
 	ProbeInterval       time.Duration
 	StallTimeout        time.Duration
 	StallHold           time.Duration
+	LagTime             time.Duration
+	Durability          replication.Durability
 	Watermarks          space.Watermarks
 
 	FS        disk.FS

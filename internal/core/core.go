@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/metaprops"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // pollInterval is how often the core looks whether the operations on a handle have
@@ -37,6 +39,8 @@ const (
 	registering
 	// joined has been registered at least once.
 	joined
+	// flushing has ended the session and the replicas, and syncs them for a clean stop.
+	flushing
 	// stopped admits no I/O and sends nothing. Steps go on until every lock is released.
 	stopped
 )
@@ -72,7 +76,15 @@ type Core struct {
 	queue        assignment.Queue
 	view         assignment.View
 	leadsOffline leadsOffline
+	logs         *replication.Set
 	replicaSet
+
+	// predecessor is the incarnation that was registered when this process began.
+	predecessor dirid.ID
+	// flushes and complete belong to the stage flushing. complete says that every record
+	// which the broker has acknowledged is, or is about to be, synced.
+	flushes  []*flush
+	complete bool
 }
 
 // New returns a core that starts by loading its directories.
@@ -104,6 +116,9 @@ func New(cfg Config, now time.Time) *Core {
 	c.disks = c.monitor.Disks()
 	c.disks.Placement = cfg.Placement
 	c.leadsOffline = leadsOffline{}
+	c.logs = replication.NewSet(replication.Config{
+		Broker: cfg.Self.BrokerID, Durability: cfg.Durability, LagTime: cfg.LagTime, Notify: cfg.Notify,
+	})
 	return c
 }
 
@@ -127,9 +142,13 @@ func (c *Core) Step(now time.Time) *Effects {
 	}
 	if c.inSession() {
 		c.followSession()
+		c.touchChangedLogs()
 		c.reconcile()
 		c.runWatchdog()
 		c.talk()
+	}
+	if c.stage == flushing {
+		c.tendFlush()
 	}
 	c.tendDirs()
 	c.out.Wake = c.wake()
@@ -187,33 +206,7 @@ func (c *Core) wake() time.Time {
 	}
 	if c.tracking() {
 		sooner(c.queue.Wake())
+		sooner(c.logs.Wake())
 	}
 	return wake
-}
-
-// ShutDown hands leadership over and then stops with cause.
-func (c *Core) ShutDown(cause error) {
-	if !c.inSession() {
-		c.Stop(cause)
-		return
-	}
-	c.closing, c.failedBeats = cause, 0
-	c.session.ShutDown()
-}
-
-// Stop ends the session and shuts every gate. Steps then release each
-// directory once its last operation has returned.
-func (c *Core) Stop(cause error) {
-	if c.stage == stopped {
-		return
-	}
-	if c.inSession() {
-		c.session.Stop()
-	}
-	c.stage, c.err = stopped, cause
-	c.forgetReplicas(cause)
-	for _, d := range c.dirs {
-		c.drop(d, cause)
-	}
-	c.cfg.Host.Stopped(cause)
 }

@@ -113,7 +113,7 @@ func (c *Core) investigate(d *Dir) {
 	var suspects []*Replica
 	var copies []*Copy
 	for _, r := range c.all {
-		if r.open != nil && r.open.DirID == d.id && take(&r.open.doubted) {
+		if r.open != nil && r.open.DirID == d.id && r.open.takeDoubt() {
 			suspects, copies = append(suspects, r), append(copies, r.open)
 		}
 	}

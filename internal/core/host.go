@@ -16,6 +16,8 @@ type Host interface {
 	Removed(p *assignment.Partition)
 	// DirChanged says that a directory's health or cordon has changed, or that it was retired.
 	DirChanged(d *Dir)
+	// TopicChanged says that a known topic has other settings or more partitions.
+	TopicChanged(t assignment.Topic)
 	// Stopped is the last call.
 	Stopped(cause error)
 }
@@ -37,6 +39,9 @@ func (NoHost) Removed(*assignment.Partition) {}
 
 // DirChanged does nothing.
 func (NoHost) DirChanged(*Dir) {}
+
+// TopicChanged does nothing.
+func (NoHost) TopicChanged(assignment.Topic) {}
 
 // Stopped does nothing.
 func (NoHost) Stopped(error) {}

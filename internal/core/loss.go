@@ -79,7 +79,8 @@ func (c *Core) AcceptLoss(key assignment.Key) error {
 		return id != c.cfg.Self.BrokerID && p.InSync(id) || slices.Contains(p.Eligible, id) && hasCopy(id)
 	})
 	switch {
-	case r.service == open || r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
+	case r.service == open || r.copies.State() == assignment.Original && c.servingDir(r.copies.Dir()) != nil ||
+		r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
 		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
 	case inSync >= 0:
 		return errors.Wrapf(errcode.InvalidRequest, "broker %d is in sync: only if its copy is gone too, accept the loss there", p.Replicas[inSync])

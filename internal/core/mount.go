@@ -124,6 +124,7 @@ func (c *Core) enterService(d *Dir, m *mounter) {
 	if d.is(holdsReplicas) {
 		c.monitor.Serve(d.entry(), d.gate)
 	}
+	d.lastRun = m.lastRun
 	c.scanned(d, m.found)
 	c.reply(d, nil)
 	c.dirChanged(d)
@@ -131,12 +132,13 @@ func (c *Core) enterService(d *Dir, m *mounter) {
 
 // mounter is the task that mounts a directory.
 type mounter struct {
-	dir   *Dir // The task touches only its lock.
-	cfg   *Config
-	role  role
-	meta  metaprops.Dir
-	probe probe
-	found []layout.Copy
+	dir     *Dir // The task touches only its lock.
+	cfg     *Config
+	role    role
+	meta    metaprops.Dir
+	probe   probe
+	found   []layout.Copy
+	lastRun lastRun
 }
 
 func (m *mounter) run(d layout.Dir) error {
@@ -164,6 +166,9 @@ func (m *mounter) run(d layout.Dir) error {
 	}
 	// If Kafka's marker stayed, it would make Kafka skip recovery after this process's crash.
 	if err := layout.RemoveCleanShutdown(d); err != nil && !outOfSpace(m.cfg.Classify(err)) {
+		return err
+	}
+	if err := m.readLastRun(d); err != nil {
 		return err
 	}
 	m.found, err = m.cfg.Layout.Scan(d)

@@ -71,7 +71,7 @@ func (c *Core) useChanged(d *Dir, name folderName) {
 // the host's operations on it have returned.
 func (c *Core) endHandle(r *Replica, cause error) {
 	handle := r.open.handle
-	handle.Close(cause)
+	r.open.close(cause)
 	// A directory that is down waits for all its I/O before it returns.
 	if d := c.servingDir(r.open.DirID); d != nil && !handle.Idle() {
 		d.use(r.name()).handles++

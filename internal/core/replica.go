@@ -4,6 +4,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Replica is the broker's replica of one partition. Its copies say what is on the disks;
@@ -20,6 +21,11 @@ type Replica struct {
 	wait error
 	// toldEpoch is the partition epoch that the host last heard of for open, or -1.
 	toldEpoch int32
+
+	// log is the open copy's, or else that of the last one that was open. It is nil until
+	// one has been. nextOrigin says how the next copy to open relates to it.
+	log        *replication.Log
+	nextOrigin replication.Origin
 
 	work work
 	// empty is the directory of a copy that this process has made and not opened yet.

@@ -6,6 +6,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -158,6 +159,8 @@ func (c *Core) forgetReplicas(cause error) {
 		}
 	}
 	c.replicas, c.touched = nil, nil
+	// What the last process left clean may have been written to since.
+	c.predecessor = dirid.ID{}
 }
 
 // forgetCopies drops what is known of a directory's contents.

@@ -9,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Why a partition has no open copy, when nothing is wrong.
@@ -23,6 +24,9 @@ var errDirOffline error = marked{failure.ErrOffline, assignment.DirOffline}
 // serve opens or closes a replica's copy as its plan says.
 func (c *Core) serve(r *Replica, plan assignment.Plan) {
 	if r.service == open && r.open.Err() != nil {
+		if r.open.has(unrepaired) && r.work == idle && c.servingDir(r.open.DirID) != nil {
+			c.rest(r) // Opened at once, it would most likely fail again.
+		}
 		c.closeCopy(r, r.open.Err())
 	}
 	inUse := r.copies.Dir()
@@ -52,7 +56,13 @@ func (c *Core) admitWrites(r *Replica, plan assignment.Plan) {
 	case !plan.Write || r.inDoubt():
 		handle.Refuse(failure.Write, ErrUnrecorded)
 	default:
-		handle.Refuse(failure.Write, nil)
+		// An eligible replica is elected as if it had every record, so a leader below its
+		// minimum takes none, whatever the host would do.
+		var refusal error
+		if r.partition.Leader == c.cfg.Self.BrokerID && !replication.Writable(r.partition) {
+			refusal = replication.ErrNotEnoughReplicas
+		}
+		handle.Refuse(failure.Write, refusal)
 		if len(r.copies.Copies()) > 1 && c.recorded(r) == r.open.DirID {
 			// From the first write on, every other copy is outdated.
 			for _, f := range c.takeCopies(r, func(d *Dir) bool { return d.id != r.open.DirID && d.phase == serving }) {
@@ -94,6 +104,9 @@ func (c *Core) openCopy(r *Replica) bool {
 		use.await(r)
 		return false
 	}
+	if r.work == resting {
+		return false
+	}
 	if len(held.Homes) > 0 && !held.Native() {
 		c.claim(r, d)
 		return false
@@ -105,6 +118,11 @@ func (c *Core) openCopy(r *Replica) bool {
 		d.homeless = append(d.homeless, r)
 	}
 	r.service, r.open, r.wait, r.toldEpoch = open, d.open(held.Name), nil, -1
+	r.open.Clean = empty || r.log == nil && c.leftClean(d, r.partition.Key)
+	if r.log != nil {
+		r.open.mark(reopened)
+	}
+	r.open.Log = c.openLog(r)
 	c.cfg.Host.Opened(r.partition, r.open, empty)
 	c.finishMove(r)
 	return true

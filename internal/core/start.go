@@ -29,7 +29,7 @@ func (c *Core) start() {
 		c.Stop(c.noDirectory())
 	case c.now.Before(c.startBy):
 	case c.stage < registering && c.awaitsDir(serving): // Loading may take as long as it makes progress.
-	case c.stage < registering:
+	case c.stage < registering && len(c.disks.Usable) == 0:
 		c.Stop(c.noDirectory())
 	default:
 		cause := c.lastErr
@@ -78,10 +78,13 @@ func (c *Core) verifyAll() {
 }
 
 func (c *Core) openSession() {
-	if len(c.disks.Usable) == 0 {
+	if len(c.disks.Usable) == 0 || c.awaitsPredecessor() {
 		return
 	}
+	last, _ := c.view.Broker(c.cfg.Self.BrokerID)
+	c.predecessor = last.Incarnation
 	self := c.cfg.Self
+	self.Unclean = c.stoppedUncleanly()
 	self.ClusterID = *c.identity.ClusterID
 	c.session = heartbeat.New(self, c.cfg.HeartbeatInterval)
 	c.stage, c.startBy = registering, c.now.Add(c.cfg.RegistrationTimeout)

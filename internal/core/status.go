@@ -30,6 +30,8 @@ func (c *Core) Phase() heartbeat.Phase {
 	switch {
 	case c.stage == stopped:
 		return heartbeat.Stopped
+	case c.stage == flushing:
+		return heartbeat.ShuttingDown
 	case c.session == nil:
 		return heartbeat.Registering
 	}

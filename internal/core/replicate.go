@@ -1,0 +1,64 @@
+package core
+
+import (
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/replication"
+)
+
+// openLog gives a copy that is being opened its log, which takes over from the last one.
+func (c *Core) openLog(r *Replica) *replication.Log {
+	if r.copies.State().Replacing() {
+		r.nextOrigin = replication.OtherCopy
+	}
+	r.log = c.logs.Open(r.partition, c.session.Epoch(), r.log, r.nextOrigin)
+	r.nextOrigin = replication.SameCopy
+	return r.log
+}
+
+// hearLog tells a replica's copies what its log has found out, before they are reconciled.
+func (c *Core) hearLog(r *Replica) {
+	if r.log == nil {
+		return
+	}
+	if state, err := r.log.State(); state == replication.Short {
+		r.copies.Shortened()
+		c.closeCopy(r, err)
+	}
+	r.copies.SetBehind(r.log.Behind(r.partition.LeaderEpoch))
+}
+
+// tellLog gives the open copy's log the metadata. Without one, it notes whether the next
+// copy to open can be held to what the last one had.
+func (c *Core) tellLog(r *Replica) {
+	state := r.copies.State()
+	switch {
+	case r.service == open:
+		r.log.Update(r.partition)
+	case state != assignment.Original && state != assignment.Missing, c.recorded(r) == dirid.Unknown:
+		r.nextOrigin = replication.OtherCopy
+	}
+}
+
+// logReport returns what the controller should know of a replica's log to choose among the
+// copies of a partition that has no leader.
+func (c *Core) logReport(r *Replica) assignment.LogReport {
+	p := r.partition
+	if p.Leader != assignment.NoLeader || r.log == nil {
+		return assignment.LogReport{}
+	}
+	report := r.log.Report(p.LeaderEpoch)
+	if report.State == assignment.LogAvailable && r.copies.State() != assignment.Original {
+		return assignment.LogReport{}
+	}
+	return report
+}
+
+// touchChangedLogs has the replicas reconciled whose logs have news.
+func (c *Core) touchChangedLogs() {
+	for _, key := range c.logs.Changed() {
+		if r := c.replicas[key]; r != nil {
+			c.touch(r)
+		}
+	}
+}

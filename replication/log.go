@@ -1,0 +1,220 @@
+package replication
+
+import (
+	"math"
+	"sync"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/errcode"
+)
+
+// State is how far a [Log] has come. It only moves forward.
+type State uint8
+
+const (
+	// Recovering waits for [Log.Recovered].
+	Recovering State = iota
+	// Ready leads or follows, as the metadata says.
+	Ready
+	// Short was recovered with fewer records than the same copy held earlier in this
+	// process. It does nothing, and the broker has to give the replica up as lost.
+	Short
+	// Closed does nothing.
+	Closed
+)
+
+// The refusals that pass by themselves. Clients retry after each.
+var (
+	// ErrBusy means that another change to the log has not ended yet.
+	ErrBusy = errors.Wrap(errcode.NotLeaderOrFollower, "another change to the log is under way")
+	// ErrNotEnoughReplicas means that nothing could be committed now.
+	ErrNotEnoughReplicas = errors.Wrap(errcode.NotEnoughReplicas, "the ISR is below min.insync.replicas")
+
+	errRecovering = errors.Wrap(errcode.NotLeaderOrFollower, "the log has not been recovered yet")
+	errNotLeader  = errors.Wrap(errcode.NotLeaderOrFollower, "this broker does not lead the partition")
+	errDeposed    = errors.Wrap(errcode.NotLeaderOrFollower, "the leader epoch has ended, and the records may or may not be kept")
+)
+
+// Log is what is known of the records in one open copy of a partition, and the role that
+// the copy plays. It is safe for concurrent use.
+type Log struct {
+	set         *Set
+	key         assignment.Key
+	brokerEpoch int64
+
+	mu    sync.Mutex
+	state State
+	// err is why the log refuses. It is nil exactly while the state is Ready.
+	err error
+
+	// These are the partition's, as of the last update.
+	leaderID, leaderEpoch, partitionEpoch int32
+	// leader is set exactly while this broker leads the partition and the log is not closed.
+	leader *leader
+	// proposal is the one for the ISR that was made in this partition epoch, if any. It
+	// passes on to the next copy's log, since it may land whatever becomes of this one.
+	proposal *proposal
+
+	history
+	// committed <= held <= the end of history. All three go back only by truncation.
+	committed, held int64
+	// kept is the offset that this copy must reach when it is next recovered. It follows
+	// held, but is lowered before a truncation begins.
+	kept int64
+	// change is the one under way, and syncingTo is where the sync under way will reach, or
+	// zero. A truncation never overlaps a sync.
+	change    Change
+	syncingTo int64
+
+	promises
+	waiters
+	// place is the log's in the lists of its Set.
+	place
+}
+
+// Update takes the partition's latest metadata. Only the goroutine that owns the [Set]
+// may call it.
+func (l *Log) Update(p *assignment.Partition) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == Closed {
+		return
+	}
+	if p.PartitionEpoch != l.partitionEpoch {
+		// The proposal shows in this metadata, or can no longer land.
+		l.proposal = nil
+	}
+	if p.LeaderEpoch != l.leaderEpoch || p.Leader != l.leaderID {
+		l.endRole(errDeposed)
+	}
+	l.leaderID, l.leaderEpoch, l.partitionEpoch = p.Leader, p.LeaderEpoch, p.PartitionEpoch
+	if p.Leader == l.set.cfg.Broker {
+		l.lead(p)
+	}
+	l.wakeTurns(len(l.turns))
+	l.notifyWatchers()
+}
+
+// endRole fails whatever waits on the present leader epoch.
+func (l *Log) endRole(cause error) {
+	l.leader = nil
+	l.failCommits(cause)
+}
+
+// Recovered tells the log what the copy holds, all of which must be synced. It fails if
+// that is impossible, or less than the copy held before.
+func (l *Log) Recovered(c Contents) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.state == Ready:
+		return errors.Wrap(errcode.InvalidRequest, "the log has been recovered already")
+	case l.state != Recovering:
+		return l.err
+	case c.Start < 0:
+		return errors.Wrapf(errcode.CorruptMessage, "the log starts at offset %d", c.Start)
+	}
+	l.history = history{start: c.Start}
+	if err := l.check(c.Ends, math.MaxInt32); err != nil {
+		return err
+	}
+	for _, end := range c.Ends {
+		l.extend(end)
+	}
+	l.set.report(l)
+	end := l.end().Offset
+	if end < l.kept {
+		l.state = Short
+		l.err = errors.Wrapf(errcode.KafkaStorageError, "the log reached offset %d, and now ends at %d", l.kept, end)
+		return l.err
+	}
+	l.state, l.err, l.held, l.kept = Ready, nil, end, end
+	l.committed = min(max(l.committed, c.Committed, c.Start), end)
+	l.moved()
+	return nil
+}
+
+// Close ends the log: what waits on it fails with cause, as does every later call. Call
+// it when the copy goes out of service, and after any I/O error that leaves the records
+// in doubt. Only the first cause is kept.
+func (l *Log) Close(cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == Closed {
+		return
+	}
+	l.state, l.err = Closed, cause
+	l.endRole(cause)
+	l.wakeTurns(len(l.turns))
+	l.notifyWatchers()
+}
+
+// State returns the log's state and, unless that is [Ready], why it refuses.
+func (l *Log) State() (State, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state, l.err
+}
+
+// Offsets returns how far the log reaches. They are zero until it is recovered.
+func (l *Log) Offsets() Offsets {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o := Offsets{Start: l.start, Committed: min(l.committed, l.held), Held: l.held, End: l.end().Offset}
+	if l.leader != nil {
+		o.Inherited = max(l.leader.inherited, 0)
+	}
+	return o
+}
+
+// EndOfEpoch answers Kafka's OffsetForLeaderEpoch: it returns the latest epoch up to the
+// given one that has records, and where they end.
+func (l *Log) EndOfEpoch(epoch int32) Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.endOf(epoch)
+}
+
+// Report returns what to tell the controller of the log while the partition has no leader,
+// so that it can compare the copies. It says nothing of a log that was never recovered.
+func (l *Log) Report(leaderEpoch int32) assignment.LogReport {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	report := assignment.LogReport{State: assignment.LogAvailable, LeaderEpoch: leaderEpoch, End: l.at(l.held)}
+	switch {
+	case l.state == Ready && l.change.Kind != Truncate:
+		return report
+	case l.state == Closed && l.held > 0:
+		report.State = assignment.LogUnavailable
+		return report
+	}
+	return assignment.LogReport{}
+}
+
+// Trim moves the log start offset forward, before the broker deletes the records below it.
+// It refuses to pass the committed offset.
+func (l *Log) Trim(start int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.err != nil:
+		return l.err
+	case start > l.committed:
+		return errors.Wrapf(errcode.OffsetOutOfRange, "offset %d is past the committed offset %d", start, l.committed)
+	case start > l.start:
+		l.trim(start)
+	}
+	return nil
+}
+
+// moved does all that follows from a change to the log's end, or to what is held.
+func (l *Log) moved() {
+	if l.leader != nil {
+		l.advance()
+	} else if l.leaderID == assignment.NoLeader {
+		l.set.report(l)
+	}
+	l.notifyWatchers()
+}

@@ -1,0 +1,102 @@
+package replication
+
+import "slices"
+
+// waiters is what waits on a log. Its callbacks run under the log's lock.
+type waiters struct {
+	// commits is ordered by offset.
+	commits  []*commitWaiter
+	watchers []*func()
+	// turns is in order of arrival.
+	turns []chan struct{}
+}
+
+type commitWaiter struct {
+	offset int64
+	done   func(error)
+}
+
+// OnCommit calls done once, now or later: with nil when the records that [Log.End] said
+// to end at a position are committed, or with an error when the leader epoch ends first.
+// done must neither block nor call the log. After cancel it is not called.
+func (l *Log) OnCommit(end Position, done func(error)) (cancel func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	leads := l.leader != nil && l.leaderEpoch == end.Epoch
+	switch {
+	case l.state == Recovering || l.state == Short:
+		done(l.err)
+	case end.Offset <= l.committed && (leads || l.at(end.Offset) == end):
+		done(nil)
+	case l.err != nil:
+		done(l.err)
+	case !leads:
+		done(errDeposed)
+	default:
+		w, i := &commitWaiter{end.Offset, done}, len(l.commits)
+		for i > 0 && l.commits[i-1].offset > w.offset {
+			i--
+		}
+		l.commits = slices.Insert(l.commits, i, w)
+		return func() { remove(l, &l.commits, w) }
+	}
+	return func() {}
+}
+
+func remove[T comparable](l *Log, list *[]T, item T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(*list, item); i >= 0 {
+		*list = slices.Delete(*list, i, i+1)
+	}
+}
+
+func (l *Log) releaseCommits() {
+	for len(l.commits) > 0 && l.commits[0].offset <= l.committed {
+		l.commits[0].done(nil)
+		l.commits[0], l.commits = nil, l.commits[1:]
+	}
+}
+
+func (w *waiters) failCommits(cause error) {
+	for _, each := range w.commits {
+		each.done(cause)
+	}
+	w.commits = nil
+}
+
+// Watch calls changed whenever the log's offsets, role or state may have changed, until
+// stop is called. changed must neither block nor call the log.
+func (l *Log) Watch(changed func()) (stop func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watchers = append(l.watchers, &changed)
+	return func() { remove(l, &l.watchers, &changed) }
+}
+
+func (w *waiters) notifyWatchers() {
+	for _, changed := range w.watchers {
+		(*changed)()
+	}
+}
+
+// Turn returns a channel that is closed when it is worth calling [Log.BeginAppend] again.
+// Whoever gets it must do so, since the turn passes on only when that change ends.
+func (l *Log) Turn() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	turn := make(chan struct{})
+	if l.leading() != nil || !l.leader.writable || l.change.Kind == Nothing {
+		close(turn)
+	} else {
+		l.turns = append(l.turns, turn)
+	}
+	return turn
+}
+
+func (w *waiters) wakeTurns(n int) {
+	for ; n > 0 && len(w.turns) > 0; n-- {
+		close(w.turns[0])
+		w.turns[0], w.turns = nil, w.turns[1:]
+	}
+}
