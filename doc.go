@@ -4,8 +4,8 @@
 // nothing else.
 //
 // A [Node] owns a broker's directories and its session with the [Controller].
-// The broker, called the host here, owns the records: it reads, writes and
-// replicates them.
+// The broker, called the host here, owns the records and the wire. The node decides
+// what is committed.
 //
 // # What the host does
 //
@@ -15,20 +15,18 @@
 //  3. Follow the events that Config.OnEvent gets. [Created] and [Opened] hand
 //     over a [Replica], [Leader] and [Follower] give it a role, and [Offline] or
 //     [Removed] takes it away.
-//  4. Do all I/O on a replica inside [Replica.Write], [Replica.Read] or
-//     [Replica.Reclaim], and return the filesystem's errors from there, wrapped
-//     or not. [Replica.Discard] a copy whose records are corrupt.
-//  5. Acknowledge a record only when Write has returned nil, after a sync, on
-//     every member of the ISR and on any that the leader has proposed for it.
-//     Under Kafka's controller, acknowledge nothing while Partition.Eligible is
-//     not empty.
-//  6. As a leader, keep the ISR current with [Node.ProposeISR]. Count a
-//     follower as level only by a fetch that it made in the partition's present
-//     PartitionEpoch, which it sends along: a replica that is rebuilt starts
-//     empty.
-//  7. Exit, or open a new node, when [Node.Done] closes.
+//  4. Do all I/O on a replica inside its methods, and return the filesystem's
+//     errors from there, wrapped or not. [Replica.Discard] a copy whose records
+//     are corrupt.
+//  5. Exit, or open a new node, when [Node.Done] closes.
 //
-// A host without replication has nothing to do for 6, and 5 is one Write.
+// With one replica, acknowledge a record once a [Replica.Write] that synced it has
+// returned nil.
+//
+// To replicate, give each replica a [Log] with [Replica.Attach]. As the leader, call
+// [Replica.Append] and acknowledge after [Replica.WaitCommitted], and pass followers'
+// fetches to [Replica.ServeFetch]. As a follower, send [Replica.NextFetch] to the leader
+// and pass the answer to [Replica.Follow].
 //
 // # What the node does
 //
@@ -36,6 +34,9 @@
 // folders and reports where they are. It probes every disk each second. When
 // one fails it shuts out all I/O there, has the controller move leadership at
 // once, and only then tells the host. If the controller cannot be told, a
-// watchdog stops the node. It never lets an empty or outdated copy stand in for
-// an in-sync one.
+// watchdog stops the node. It never lets an empty or outdated copy take the place
+// of an in-sync one.
+//
+// For a replica with a log it also syncs, commits, grows and shrinks the ISR, keeps to
+// min.insync.replicas, and truncates a follower by leader epoch.
 package logdirs

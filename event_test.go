@@ -60,7 +60,7 @@ func TestBlockedCallbackLosesNoEventAndDelaysNoFailover(t *testing.T) {
 		var want []int32
 		for range 5 {
 			for _, isr := range [][]int32{{1}, {1, 2}} {
-				require.NoError(t, one.ProposeISR(t.Context(), c.partition(0), isr))
+				c.setISR(isr...)
 				settle()
 				want = append(want, c.partition(0).PartitionEpoch)
 			}

@@ -102,6 +102,18 @@ func (c *rig) partition(index int32) assignment.Partition {
 	return p
 }
 
+// setISR changes the ISR of t-0 in its leader's name.
+func (c *rig) setISR(isr ...int32) {
+	c.t.Helper()
+	p := c.partition(0)
+	resp, err := c.AlterPartition(c.t.Context(), assignment.ISRRequest{
+		BrokerID: p.Leader, BrokerEpoch: c.registration(p.Leader).Epoch,
+		Changes: []assignment.ISRChange{{Key: p.Key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: isr}},
+	})
+	require.NoError(c.t, err)
+	require.NoError(c.t, resp.Codes[0].Err())
+}
+
 func (c *rig) registration(id int32) assignment.Broker {
 	b, _ := c.metadata().Broker(id)
 	return b

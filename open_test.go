@@ -266,7 +266,7 @@ func TestCloseReleasesEverythingAndLaterCallsSaySo(t *testing.T) {
 		for _, err := range []error{
 			h.Err(), h.Status().Err, h.write(r, "x"), acquired, h.whyNot(0), h.CordonDir(d1), h.RetireDir(d1), h.AcceptLoss("t", 0),
 			h.AddDir(t.Context(), d3), h.RestoreDir(t.Context(), d1), h.ReplaceDir(t.Context(), d1),
-			h.Move(t.Context(), "t", 0, d2, h.level), h.DrainDir(t.Context(), d1, h.level), h.ProposeISR(t.Context(), r.Partition(), nil),
+			h.Move(t.Context(), "t", 0, d2, h.level), h.DrainDir(t.Context(), d1, h.level), r.Attach(&records{}),
 		} {
 			assert.ErrorIs(t, err, ErrClosed)
 		}

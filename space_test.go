@@ -59,7 +59,7 @@ func TestFullDirectoryReadsAndDeletesAndResumes(t *testing.T) {
 
 func TestLeadershipLeavesADirectoryBelowItsWatermark(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
-		one, two := c.pair()
+		one, _ := c.pair()
 		filler := one.leave(d1, diskSize/100)
 		pass(time.Second)
 		assert.Equal(t, []int32{2}, c.partition(0).ISR)
@@ -70,7 +70,7 @@ func TestLeadershipLeavesADirectoryBelowItsWatermark(t *testing.T) {
 		require.NoError(t, one.fs.Remove(filler))
 		one.until(d1, failure.Online)
 		one.serves(d1, "old")
-		assert.NoError(t, two.ProposeISR(t.Context(), c.partition(0), []int32{2, 1}))
+		c.setISR(2, 1)
 	})
 }
 

@@ -100,12 +100,32 @@ func TestEligibleReplacementIsRecordedOnlyOnceItIsLevel(t *testing.T) {
 	var r assignment.Replica
 	disks, p := online(d2), partition(d1, 2, 2)
 	p.Eligible = []int32{1}
+	require.Equal(t, assignment.Plan{Report: dirid.Lost, GiveUp: true, Wait: assignment.Unrecorded}, r.Reconcile(p, &disks))
+	p.Dirs[0], p.PartitionEpoch = dirid.Lost, 1 // Kafka keeps it eligible.
 	require.True(t, r.Reconcile(p, &disks).Create)
 	r.Created(in(d2, d2))
-	p.Dirs[0], p.PartitionEpoch = r.Reconcile(p, &disks).Report, 1
 	assert.Equal(t, assignment.Plan{Serve: true, Write: true}, r.Reconcile(p, &disks))
 	p.ISR, p.Eligible, p.PartitionEpoch = []int32{2, 1}, nil, 2
 	assert.Equal(t, assignment.Plan{Serve: true, Report: d2}, r.Reconcile(p, &disks))
+}
+
+func TestReplacementThatIsBehindIsNotRecorded(t *testing.T) {
+	r, disks := holding(in(d2, d2)), online(d2)
+	r.SetBehind(true)
+	assert.Equal(t, assignment.Plan{Serve: true, Write: true}, r.Reconcile(partition(dirid.Lost, 2, 2), &disks))
+	assert.True(t, r.Reconcile(partition(dirid.Lost, 2, 2, 1), &disks).GiveUp, "Kafka took a late fetch for its own")
+	r.SetBehind(false)
+	assert.Equal(t, d2, r.Reconcile(partition(dirid.Lost, 2, 2), &disks).Report)
+}
+
+func TestShortenedCopyIsReportedLostAndThenCountsAsOutdated(t *testing.T) {
+	r, disks := holding(in(d1, d1)), online(d1)
+	require.True(t, r.Reconcile(partition(d1, 1, 1), &disks).Write)
+	r.Shortened()
+	assert.Equal(t, assignment.Plan{Report: dirid.Lost, GiveUp: true, Wait: assignment.NoSource}, r.Reconcile(partition(d1, 1, 1), &disks))
+	assert.Equal(t, assignment.Plan{Wait: assignment.NoSource}, r.Reconcile(partition(dirid.Lost, assignment.NoLeader, 1), &disks))
+	assert.Equal(t, d1, r.Reconcile(partition(dirid.Lost, 2, 2), &disks).Report)
+	assert.Equal(t, assignment.Replacement, r.State())
 }
 
 func TestReplacementWaitsUntilNoProposalForTheOldCopyCanLand(t *testing.T) {
