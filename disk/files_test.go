@@ -35,7 +35,10 @@ func TestWriteFileLeavesTheOldOrTheNew(t *testing.T) {
 	base := crashtest.NewMachine("/d")
 	crashtest.Put(t, base, map[string]string{"/d/f": "old"})
 	crashtest.Sweep(t, base, func(m crashtest.Machine) error { return disk.WriteFile(m, "/d/f", []byte("new")) },
-		func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, err error) {
+		func(t *testing.T, m crashtest.Machine, fault crashtest.Fault, err error) {
+			if fault == crashtest.Error {
+				require.NotContains(t, crashtest.Files(t, m, "/d"), "f"+disk.TempSuffix, "a full disk needs the space back")
+			}
 			if err == nil {
 				m.PowerCut()
 				require.Equal(t, map[string]string{"f": "new"}, crashtest.Files(t, m, "/d"))

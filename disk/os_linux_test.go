@@ -64,6 +64,11 @@ func TestLockOutlivesItsFile(t *testing.T) {
 	other, err := disk.OS{}.Lock(name + "2")
 	require.NoError(t, err)
 	require.NoError(t, other.Close())
+
+	require.NoError(t, lock.Close())
+	next, err := disk.OS{}.Lock(name)
+	require.NoError(t, err, "the refused attempt has kept nothing")
+	require.NoError(t, next.Close())
 }
 
 func TestReadFileDoesNotHangOnAPipe(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -165,6 +166,46 @@ func TestMoveFromADiskWithNoRoomForAnything(t *testing.T) {
 		require.True(t, kafkaStarts(t, m))
 		require.NotContains(t, crashtest.Files(t, m, source), "t-1/0.log")
 	})
+}
+
+// The disk in memory keeps the changes to one folder in order, which a real one
+// need not do. So this test looks at the order of the calls.
+func TestACopyRemovedInPlaceLosesItsTopicIDDurablyBeforeAnyRecord(t *testing.T) {
+	m := crashedBroker(t, both...)
+	m.DiskAt(source).SetCapacity(1, 1)
+	var calls []string
+	m.DiskAt(source).Hook = func(op memdisk.Op, name string) error {
+		if rest, inside := strings.CutPrefix(filepath.ToSlash(name), source+"/t-0"); inside && (op == memdisk.OpRemove || op == memdisk.OpSyncDir) {
+			calls = append(calls, op.String()+" ."+rest)
+		}
+		return nil
+	}
+	require.NoError(t, moveOn(m))
+	require.Equal(t, []string{"remove ./partition.metadata", "syncdir ."}, calls[:2])
+}
+
+func TestMoveAddsNothingToAReplicaButItsHomes(t *testing.T) {
+	for _, mounts := range [][]string{{"/m"}, both} {
+		m := crashedBroker(t, mounts...)
+		crashtest.Put(t, m, map[string]string{source + "/t-0/sub/1.log": "more"})
+		want := crashtest.Files(t, m, source+"/t-0")
+		want[layout.HomeFile(sourceID)], want[layout.HomeFile(targetID)] = "", ""
+		require.NoError(t, moveOn(m))
+		m.PowerCut()
+		require.Equal(t, want, crashtest.Files(t, m, target+"/t-0"))
+	}
+}
+
+func TestMoveRefusesAJournalThatItCannotTrust(t *testing.T) {
+	const replicas = `"replicas":{"t-0":"BwAAAAAAAAAAAAAAAAAAAA"}`
+	for _, content := range []string{
+		`{"version":2,"from":"/m/a",` + replicas + `}`, `{"version":1,"from":7,` + replicas + `}`, `{"version":1,"from":"/m/a"}`, `{"vers`,
+	} {
+		m := crashedBroker(t, both...)
+		crashtest.Put(t, m, map[string]string{target + "/" + journalFile: content})
+		require.ErrorContains(t, moveOn(m), "damaged or from a newer logdirs", content)
+		require.Equal(t, content, crashtest.Files(t, m, target)[journalFile])
+	}
 }
 
 func TestAFullDiskWithADamagedCheckpointHasAWayOut(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/internal/proof/crashtest"
 	"github.com/logdirs/logdirs/metaprops"
@@ -58,4 +59,53 @@ func TestRepairsSurviveAnyInterruption(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRepairRefusesWithoutChangingAnything(t *testing.T) {
+	const checkpoint = target + "/" + string(layout.HighWatermarks)
+	repairCheckpoint := func(tool Tool) error { return tool.RepairCheckpoint(checkpoint) }
+	who := metaprops.Identity{ClusterID: new("demo"), NodeID: new(int32(1))}
+	for want, c := range map[string]struct {
+		files  map[string]string
+		locked bool
+		repair func(Tool) error
+	}{
+		"is in use": {map[string]string{checkpoint: "0\n2\n"}, true, repairCheckpoint},
+		"has no legible directory ID": {map[string]string{target + "/meta.properties": "\x00", target + "/u-0/0.log": "x"}, false,
+			func(tool Tool) error { return tool.RepairMeta(target, MetaRepair{Identity: who}) }},
+		"holds neither": {map[string]string{"/m/blank/notes": ""}, false,
+			func(tool Tool) error {
+				return tool.RepairMeta("/m/blank", MetaRepair{Identity: who, DirectoryID: &dirid.ID{3}})
+			}},
+		"/m/p/disk-1": {map[string]string{"/m/p/disk-1/meta.properties": meta(dirid.ID{3})}, false,
+			func(tool Tool) error {
+				return tool.RepairMeta("/m/p", MetaRepair{Identity: who, DirectoryID: &dirid.ID{4}})
+			}},
+	} {
+		t.Run(want, func(t *testing.T) {
+			m := crashedBroker(t, "/m")
+			crashtest.Put(t, m, c.files)
+			crashtest.Put(t, m, map[string]string{target + "/" + disk.LockFile: ""})
+			if c.locked {
+				lock, err := m.Lock(target + "/" + disk.LockFile)
+				require.NoError(t, err)
+				defer lock.Close()
+			}
+			before := crashtest.Files(t, m, "/m")
+			require.ErrorContains(t, c.repair(toolOn(m)), want)
+			require.Equal(t, before, crashtest.Files(t, m, "/m"))
+		})
+	}
+}
+
+func TestSetAsidePointsFromTheOriginalToItsClone(t *testing.T) {
+	m := crashedBroker(t, "/m")
+	crashtest.Put(t, m, map[string]string{target + "/meta.properties": meta(sourceID), target + "/t-0/partition.metadata": topicFile})
+	tool := toolOn(m)
+	tool.Config = &metaprops.ServerConfig{LogDirs: both}
+	require.ErrorContains(t, tool.RepairSetAside(source+"/t-0"), "have one directory ID")
+	require.NoError(t, tool.RepairNewID(target))
+	require.ErrorContains(t, tool.RepairSetAside(source+"/t-0"), "is its clone")
+	require.NoError(t, tool.RepairSetAside(target+"/t-0"))
+	require.ErrorContains(t, tool.RepairSetAside(source+"/t-0"), "only copy")
 }
