@@ -49,7 +49,9 @@ func TestWriteFileLeavesTheOldOrTheNew(t *testing.T) {
 
 func TestMkdirAllIsDurableWhenRepeated(t *testing.T) {
 	work := func(m crashtest.Machine) error { return disk.MkdirAll(m, "/d/a/b/c") }
-	crashtest.Sweep(t, crashtest.NewMachine("/d"), work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+	base := crashtest.NewMachine("/d")
+	require.NoError(t, disk.MkdirAll(base, "/d/a"))
+	crashtest.Sweep(t, base, work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
 		require.NoError(t, work(m))
 		m.PowerCut()
 		_, err := m.Stat("/d/a/b/c")
