@@ -65,6 +65,15 @@ func TestFormatFinishesAfterAnyInterruption(t *testing.T) {
 		})
 }
 
+func TestFormatBesideAFormattedDirectoryNeverChangesIt(t *testing.T) {
+	base, opts := with(t, map[string]string{"/m/a/" + FileName: clean}), options
+	opts.IgnoreFormatted = true
+	crashtest.Sweep(t, base, func(m crashtest.Machine) error { _, err := Format(m, opts); return err },
+		func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+			require.Equal(t, clean, crashtest.Files(t, m, "/m/a")[FileName])
+		})
+}
+
 func TestFormatRefusesWithoutWriting(t *testing.T) {
 	for want, files := range map[error]map[string]string{
 		ErrFormatted:      {"/m/b/" + FileName: clean},

@@ -102,6 +102,15 @@ func TestCreateSurvivesAnyInterruption(t *testing.T) {
 	}
 }
 
+func TestTheCleanShutdownFileNeverComesBack(t *testing.T) {
+	work := func(m crashtest.Machine) error { return RemoveCleanShutdown(on(m)) }
+	crashtest.Sweep(t, with(t, map[string]string{"/d/" + CleanShutdownFile: ""}), work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+		require.NoError(t, work(m))
+		m.PowerCut()
+		require.Empty(t, crashtest.Files(t, m, "/d"))
+	})
+}
+
 func TestCreateRefuses(t *testing.T) {
 	m := with(t, map[string]string{"/d/kafkas-0/partition.metadata": metadata, "/d/bare-0/0.log": "x", "/d/file-0": ""})
 	before := crashtest.Files(t, m, "/d")

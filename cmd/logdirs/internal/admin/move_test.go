@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -184,6 +185,29 @@ func TestACopyRemovedInPlaceLosesItsTopicIDDurablyBeforeAnyRecord(t *testing.T) 
 	require.Equal(t, []string{"remove ./partition.metadata", "syncdir ."}, calls[:2])
 }
 
+// The disk in memory makes a rename durable when either folder is synced. A real
+// one may need both.
+func TestBothDirectoriesAreSyncedRightAfterTheRenames(t *testing.T) {
+	for _, lastRename := range []error{nil, syscall.EXDEV} {
+		m := crashedBroker(t, "/m")
+		var calls []string
+		m.DiskAt(source).Hook = func(op memdisk.Op, name string) error {
+			call := op.String() + " " + filepath.ToSlash(name)
+			if op.Mutates() {
+				calls = append(calls, call)
+			}
+			if call == "rename "+source+"/t-1" && len(calls) == slices.Index(calls, call)+1 {
+				return lastRename
+			}
+			return nil
+		}
+		require.NoError(t, moveOn(m))
+		next := slices.Index(calls, "rename "+source+"/t-1") + 1
+		require.Equal(t, []string{"syncdir " + target, "syncdir " + source}, calls[next:next+2])
+		requireMoved(t, m)
+	}
+}
+
 func TestMoveAddsNothingToAReplicaButItsHomes(t *testing.T) {
 	for _, mounts := range [][]string{{"/m"}, both} {
 		m := crashedBroker(t, mounts...)
@@ -260,6 +284,45 @@ func doubled(t *testing.T) crashtest.Machine {
 	m.DiskAt(source).Hook = nil
 	require.False(t, kafkaStarts(t, m))
 	return m
+}
+
+// stopAfterRenames ends a move once its copies are in the target, but not durably.
+func stopAfterRenames(t *testing.T, m crashtest.Machine) crashtest.Machine {
+	arrived := false
+	m.DiskAt(target).Hook = func(op memdisk.Op, name string) error {
+		if arrived {
+			return syscall.EIO
+		}
+		arrived = op == memdisk.OpRename && filepath.Base(name) == "t-1"
+		return nil
+	}
+	require.Error(t, moveOn(m))
+	m.DiskAt(target).Hook = nil
+	require.Contains(t, crashtest.Files(t, m, target), "t-1/0.log")
+	return m
+}
+
+func TestRerunLosesNothingAtAnyStep(t *testing.T) {
+	t.Parallel()
+	sweepMove(t, stopAfterRenames(t, crashedBroker(t, both...)), moveOn)
+}
+
+// Writing a checkpoint syncs its directory, which would hide a missing sync.
+func TestMoveOfReplicasWithoutOffsetsLosesNothingAtAnyStep(t *testing.T) {
+	t.Parallel()
+	fresh := func() crashtest.Machine {
+		m := crashtest.NewMachine(both...)
+		putReplicas(t, m, source, target, len(moved))
+		return m
+	}
+	for _, base := range []crashtest.Machine{fresh(), stopAfterRenames(t, fresh())} {
+		crashtest.Sweep(t, base, moveOn, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+			left, arrived := crashtest.Files(t, m, source), crashtest.Files(t, m, target)
+			for _, name := range moved {
+				require.Contains(t, []string{left[name+"/0.log"], arrived[name+"/0.log"]}, "records of "+name)
+			}
+		})
+	}
 }
 
 func TestRerunAfterKafkaFailedToStart(t *testing.T) {

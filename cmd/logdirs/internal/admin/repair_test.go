@@ -57,6 +57,13 @@ func TestRepairsSurviveAnyInterruption(t *testing.T) {
 					require.Contains(t, files, "w-0/"+layout.HomeFile(targetID))
 				}
 			})
+
+			require.NoError(t, work(base))
+			repaired := crashtest.Files(t, base, target)
+			require.NoError(t, base.SyncDir(target)) // for the lock file
+			crashtest.Sweep(t, base, work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+				require.Equal(t, repaired, crashtest.Files(t, m, target), "a repeated repair changes nothing")
+			})
 		})
 	}
 }
