@@ -2,12 +2,14 @@ package logdirs
 
 import (
 	"context"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/metaprops"
@@ -49,5 +51,17 @@ func TestFormatOnceNeedsAClusterIDOnlyIfEveryDirectoryIsBlank(t *testing.T) {
 		cfg.LogDirs = []string{d1, d2}
 		require.NoError(t, FormatOnce(t.Context(), cfg))
 		require.Equal(t, metaprops.Unformatted, metaprops.Load(h.fs, d2).State)
+	})
+}
+
+// A damaged identity shows that the node is not new, so the blank directory may
+// be a volume that failed to mount.
+func TestFormatOnceFormatsNothingBesideADamagedDirectory(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		cfg := Config{ClusterID: testCluster, LogDirs: []string{d1, d2}, FS: memdisk.New(), Controller: c}
+		require.NoError(t, disk.MkdirAll(cfg.FS, d1))
+		require.NoError(t, disk.WriteFile(cfg.FS, filepath.Join(d1, metaprops.FileName), []byte("\x00")))
+		require.NoError(t, FormatOnce(t.Context(), cfg))
+		require.Equal(t, metaprops.Unformatted, metaprops.Load(cfg.FS, d2).State)
 	})
 }

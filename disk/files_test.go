@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/internal/proof/crashtest"
 )
 
@@ -57,6 +58,12 @@ func TestMkdirAllIsDurableWhenRepeated(t *testing.T) {
 		_, err := m.Stat("/d/a/b/c")
 		require.NoError(t, err)
 	})
+}
+
+func TestMkdirAllFailsOnADriveThatDoesNotExist(t *testing.T) {
+	fsys := memdisk.New()
+	fsys.DiskAt("/").Hook = func(memdisk.Op, string) error { return fs.ErrNotExist }
+	require.ErrorIs(t, disk.MkdirAll(fsys, "/a/b"), fs.ErrNotExist)
 }
 
 func TestReadFileKeepsToItsLimit(t *testing.T) {

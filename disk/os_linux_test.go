@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -69,6 +70,19 @@ func TestLockOutlivesItsFile(t *testing.T) {
 	next, err := disk.OS{}.Lock(name)
 	require.NoError(t, err, "the refused attempt has kept nothing")
 	require.NoError(t, next.Close())
+}
+
+// Kafka deletes its lock file as it stops, which may be at any point of Lock.
+func TestLockSucceedsWhileItsFileIsDeleted(t *testing.T) {
+	name := filepath.Join(t.TempDir(), disk.LockFile)
+	for range 3000 {
+		var kafka sync.WaitGroup
+		kafka.Go(func() { _ = os.Remove(name) }) // The last round may have removed it.
+		lock, err := disk.OS{}.Lock(name)
+		require.NoError(t, err)
+		kafka.Wait()
+		require.NoError(t, lock.Close())
+	}
 }
 
 func TestReadFileDoesNotHangOnAPipe(t *testing.T) {

@@ -4,12 +4,13 @@ package quorum
 
 import (
 	"context"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/controller/internal/store"
 	"github.com/logdirs/logdirs/internal/proof/faulttest"
 )
 
@@ -44,16 +45,25 @@ func TestEveryAnswerSurvivesARealPowerCut(t *testing.T) {
 	require.Len(t, q.metadata(q.client()).Brokers, 3)
 }
 
-func TestTheLogIsSyncedBeforeItReplacesTheOldOne(t *testing.T) {
-	volume := faulttest.FUSE(t)
-	q := soleMemberIn(t, volume.Dir)
-	q.join(q.client(), 1)
-	q.stop(0)
-	before := contents(t, volume.Dir)
-	volume.Fail(faulttest.SyncFile, syscall.EIO)
-	_, err := Open(volume.Dir, q.configs[0])
-	require.ErrorIs(t, err, syscall.EIO)
-	require.Equal(t, before, contents(t, volume.Dir))
+// Raft syncs the log soon after it starts, so the power is cut before that.
+func TestTheLogIsWholeOnDiskAsSoonAsItIsCreatedOrWrittenAnew(t *testing.T) {
+	volume := faulttest.Ext4(t, 16<<20)
+	self := Peer{"127.0.0.1:100", "127.0.0.1:200"} // Nothing listens or dials.
+	cfg := &Config{ClusterID: "test", Self: self, Bootstrap: []Peer{self}, Logger: quiet}
+	requireFounded := func(dir string) {
+		log, _, err := openFiles(dir, cfg, NewStateMachine(controller.Config{ClusterID: "test"}, quiet))
+		require.NoError(t, err)
+		defer log.Close()
+		last, err := log.LastIndex()
+		require.NoError(t, err)
+		require.EqualValues(t, 1, last)
+	}
+	for range 2 {
+		requireFounded(volume.Dir)
+		after := volume.AfterPowerCut()
+		require.FileExists(t, after.Dir+"/"+store.QuorumFile)
+		requireFounded(after.Dir)
+	}
 }
 
 func TestNoAnswerComesBeforeItsSync(t *testing.T) {

@@ -51,3 +51,10 @@ func TestRewriteGoesOnInPlaceOnlyWhenTheCopyDoesNotFit(t *testing.T) {
 		})
 	}
 }
+
+func TestReadDoesNotTakeAFileThatItCannotSeeForAMissingOne(t *testing.T) {
+	volume := faulttest.FUSE(t)
+	volume.Fail(faulttest.Lookup, syscall.EIO)
+	_, err := Read(volume.Dir+"/"+LocalFile, func() error { return nil })
+	require.ErrorIs(t, err, syscall.EIO)
+}

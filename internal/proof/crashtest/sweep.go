@@ -35,7 +35,8 @@ const (
 // the work's end. A failure names the fault and the step.
 //
 // Sweep itself checks what all durable work promises: it fails if a write or a
-// sync does, and once it has succeeded, a power cut changes nothing.
+// sync does, its error names the cause, and once it has succeeded, a power cut
+// changes nothing.
 func Sweep(t *testing.T, base Machine, work func(Machine) error, check func(t *testing.T, m Machine, fault Fault, err error)) {
 	t.Helper()
 	for _, fault := range []Fault{Error, Kill, PowerCut, TornPowerCut, LoneLoss} {
@@ -56,6 +57,9 @@ func Sweep(t *testing.T, base Machine, work func(Machine) error, check func(t *t
 					m.RequireDurable(t)
 				case slices.Contains([]memdisk.Op{memdisk.OpWrite, memdisk.OpTruncate, memdisk.OpSync, memdisk.OpSyncDir}, run.op):
 					require.Error(t, run.err, "the work hid the failure")
+				}
+				if fault == Error && run.err != nil {
+					require.ErrorContains(t, run.err, syscall.EIO.Error(), "the error does not name its cause")
 				}
 				for _, left := range m.aftermaths(fault, step) {
 					check(t, left, fault, run.err)

@@ -307,12 +307,14 @@ func TestRerunLosesNothingAtAnyStep(t *testing.T) {
 	sweepMove(t, stopAfterRenames(t, crashedBroker(t, both...)), moveOn)
 }
 
-// Writing a checkpoint syncs its directory, which would hide a missing sync.
-func TestMoveOfReplicasWithoutOffsetsLosesNothingAtAnyStep(t *testing.T) {
+// Writing a checkpoint syncs the target, and so does removing its clean shutdown
+// file. Either would hide a missing sync.
+func TestMoveOfCleanReplicasWithoutOffsetsLosesNothingAtAnyStep(t *testing.T) {
 	t.Parallel()
 	fresh := func() crashtest.Machine {
 		m := crashtest.NewMachine(both...)
 		putReplicas(t, m, source, target, len(moved))
+		require.NoError(t, layout.WriteCleanShutdown(layout.Dir{FS: m, Path: source}, 7))
 		return m
 	}
 	for _, base := range []crashtest.Machine{fresh(), stopAfterRenames(t, fresh())} {

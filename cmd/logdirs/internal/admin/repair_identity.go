@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -58,13 +59,14 @@ func (t Tool) RepairMeta(path string, known MetaRepair) error {
 			err = known.checkDirectoryID(d, list, p.ClusterID, homesOf(list.Copies, siblings))
 		}
 		if err != nil {
-			return err
+			return withUnreadable(err, siblings)
 		}
 		if known.DirectoryID != nil {
 			p.DirectoryID = *known.DirectoryID
 		}
 		if p.ClusterID == nil || p.NodeID == nil {
-			return errors.Errorf("whom %s belongs to is not known: give --cluster-id and --node-id, or -c to take them from the other directories", path)
+			err := errors.Errorf("whom %s belongs to is not known: give --cluster-id and --node-id, or -c to take them from the other directories", path)
+			return withUnreadable(err, siblings)
 		}
 		if known.Reidentify {
 			// The other directories may be reidentified next, so only a clash of
@@ -88,6 +90,17 @@ func (t Tool) RepairMeta(path string, known MetaRepair) error {
 		}
 		return t.replaceMeta(path, p)
 	})
+}
+
+// withUnreadable adds to a refusal the directories that could not be read, whose
+// IDs might have lifted it.
+func withUnreadable(refusal error, siblings []metaprops.Dir) error {
+	for _, d := range siblings {
+		if d.State == metaprops.Unreadable {
+			refusal = fmt.Errorf("%w\n%s was left out, since it is unreadable: %s", refusal, d.Path, d.Err.Error())
+		}
+	}
+	return refusal
 }
 
 const takeOver = "if the file is wrong, or to take the disk over with its replicas, add --reidentify"

@@ -135,7 +135,10 @@ func (t Tool) checkOtherCopy(d metaprops.Dir, r layout.Copy) error {
 	)
 	for _, meta := range t.load(t.Config.LogDirs) {
 		dir := t.layoutOf(meta)
-		list, _ := layout.List(dir) // A copy that cannot be listed is no use.
+		list, err := layout.List(dir)
+		if err != nil {
+			unlike += fmt.Sprintf(" (%v)", err)
+		}
 		for _, other := range list.Copies {
 			if other.State != layout.Current || other.TopicPartition() != r.TopicPartition() || other.Name == r.Name && t.samePath(dir.Path, d.Path) {
 				continue

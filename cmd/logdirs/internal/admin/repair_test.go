@@ -3,6 +3,8 @@ package admin
 import (
 	"maps"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,6 +12,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/internal/proof/crashtest"
 	"github.com/logdirs/logdirs/metaprops"
 )
@@ -53,6 +56,8 @@ func TestRepairsSurviveAnyInterruption(t *testing.T) {
 				switch name {
 				case "new ID":
 					require.NotContains(t, files, "u-0/"+layout.HomeFile(sourceID))
+				case "epochs":
+					require.Equal(t, "0\n0\n", files["u-0/"+layout.LeaderEpochFile], "a part of the epochs would mislead")
 				case "wrong ID":
 					require.Contains(t, files, "w-0/"+layout.HomeFile(targetID))
 				}
@@ -111,8 +116,29 @@ func TestSetAsidePointsFromTheOriginalToItsClone(t *testing.T) {
 	tool := toolOn(m)
 	tool.Config = &metaprops.ServerConfig{LogDirs: both}
 	require.ErrorContains(t, tool.RepairSetAside(source+"/t-0"), "have one directory ID")
-	require.NoError(t, tool.RepairNewID(target))
+	require.NoError(t, toolOn(m).RepairNewID(target))
 	require.ErrorContains(t, tool.RepairSetAside(source+"/t-0"), "is its clone")
 	require.NoError(t, tool.RepairSetAside(target+"/t-0"))
 	require.ErrorContains(t, tool.RepairSetAside(source+"/t-0"), "only copy")
+}
+
+func TestSetAsideDoesNotCountOnACopyThatCannotBeRead(t *testing.T) {
+	m := crashedBroker(t, both...)
+	crashtest.Put(t, m, map[string]string{source + "/u-0/0.log": "x", target + "/u-0/0.log": "x"})
+	m.DiskAt(target).Hook = func(_ memdisk.Op, name string) error {
+		if strings.Contains(name, "u-0") {
+			return syscall.EIO
+		}
+		return nil
+	}
+	tool := toolOn(m)
+	tool.Config = &metaprops.ServerConfig{LogDirs: both}
+	require.ErrorContains(t, tool.RepairSetAside(source+"/u-0"), "only copy")
+}
+
+func TestRepairTopicIDInADirectoryThatNamesNoCluster(t *testing.T) {
+	m := crashtest.NewMachine("/m")
+	crashtest.Put(t, m, map[string]string{source + "/meta.properties": "version=0\nbroker.id=1\n", source + "/t-0/0.log": "x"})
+	require.NoError(t, toolOn(m).RepairTopicID(source+"/t-0", &dirid.ID{7}, false))
+	require.Equal(t, topicFile, crashtest.Files(t, m, source)["t-0/partition.metadata"])
 }
