@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
 )
@@ -76,6 +78,41 @@ func (m *machine) search(p *partitionTruth, occasion string) {
 func (m *machine) searchAll(occasion string) {
 	for _, p := range m.cluster.checker.broker(m.id).held() {
 		m.search(p, occasion)
+	}
+}
+
+// inspect tells the checker what a broker's copy holds in the directory that a
+// report or the metadata names, if that is one of its disks.
+func (m *machine) inspect(p *partitionTruth, dir dirid.ID) {
+	if p == nil || p.acked == 0 || dir.Reserved() {
+		return
+	}
+	for _, d := range m.drives() {
+		if d.id == dir {
+			log := d.lastAcknowledged(p)
+			m.cluster.emit(&Event{Kind: Inspected, Broker: m.id, Disk: d.name, Key: p.Key, Offset: log.offset, Log: log.records})
+		}
+	}
+}
+
+// auditChange looks at the copies for which a committed change newly vouches.
+func (c *Cluster) auditChange(last *assignment.Partition) {
+	p := c.checker.partitions[last.Key]
+	if p == nil {
+		return
+	}
+	for _, id := range p.ISR {
+		m := c.machine(id)
+		if m == nil {
+			continue
+		}
+		was, _ := last.Dir(id)
+		if is, _ := p.Dir(id); is != was || !last.InSync(id) {
+			m.inspect(p, is)
+		}
+		if p.Leader == id && last.Leader != id {
+			m.search(p, "on being elected")
+		}
 	}
 }
 

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"cmp"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -17,7 +20,7 @@ import (
 )
 
 // NewBroker starts this library's broker: the core of logdirs.Node, with default
-// settings. It is also an [Operator].
+// settings. It is also an [Operator] and a [DirAdder].
 func NewBroker(p *Process) Broker {
 	return &builtinBroker{p: p, moves: map[assignment.Key]*core.Move{}, core: core.New(core.Config{
 		Self:    heartbeat.Registration{BrokerID: p.ID, ClusterID: p.ClusterID, Incarnation: p.Incarnation},
@@ -25,6 +28,7 @@ func NewBroker(p *Process) Broker {
 		FS:      p.FS,
 		Random:  p.Random,
 		Notify:  p.Notify,
+		Host:    newsTaker{p: p},
 		// A real reserve would be megabytes of memory for each fake disk.
 		Watermarks: space.Watermarks{ReserveBytes: 64},
 	}, p.Now())}
@@ -56,6 +60,28 @@ func (b *builtinBroker) Step() time.Time {
 	}
 }
 
+// newsTaker passes on the part of the core's news that the simulator checks or counts.
+type newsTaker struct {
+	core.NoHost
+	p *Process
+}
+
+func (n newsTaker) Opened(p *assignment.Partition, open *core.Copy, _ bool) {
+	n.p.Opened(p.Key, open.Path)
+}
+
+func (n newsTaker) Offline(_ *assignment.Partition, cause error) {
+	if errors.Is(cause, assignment.Ambiguous) {
+		n.p.cluster.fired[faultAmbiguous]++
+	}
+}
+
+func (n newsTaker) DirChanged(d *core.Dir) {
+	if _, cause := d.State(); errors.Is(cause, disk.ErrLocked) {
+		n.p.cluster.fired[faultLocked]++
+	}
+}
+
 func (b *builtinBroker) call(call *core.Call) {
 	b.p.Call(Request{Register: call.Registration, Heartbeat: call.Heartbeat, Assign: call.Assign}, func(resp Response) {
 		call.Epoch, call.Beat, call.Assigned.Codes, call.Err = resp.Epoch, resp.Heartbeat, resp.Codes, resp.Err
@@ -77,6 +103,7 @@ func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, er
 
 func (b *builtinBroker) ShutDown()                                { b.core.ShutDown(errors.New("node is closed")) }
 func (b *builtinBroker) ReplaceDir(path string, done func(error)) { b.core.Replace(path, done) }
+func (b *builtinBroker) AddDir(path string, done func(error))     { b.core.Add(path, done) }
 func (b *builtinBroker) RetireDir(path string) error              { return b.core.Retire(path) }
 func (b *builtinBroker) CordonDir(path string) error              { return b.cordon(path, true) }
 func (b *builtinBroker) UncordonDir(path string) error            { return b.cordon(path, false) }
@@ -116,8 +143,10 @@ func (b *builtinBroker) Move(key assignment.Key, dir string) error {
 	var m *core.Move
 	var result error
 	m = b.core.Move(b.p.Now(), key, dir, core.Mover{Copy: b.copy, Done: func(err error) {
-		if result = err; m != nil {
+		result = err
+		if m != nil {
 			delete(b.moves, key)
+			b.countFailedMove(m, err)
 		}
 	}})
 	if m == nil {
@@ -125,6 +154,18 @@ func (b *builtinBroker) Move(key assignment.Key, dir string) error {
 	}
 	b.moves[key] = m
 	return nil
+}
+
+// countFailedMove counts a move that failed in one of its last two steps.
+func (b *builtinBroker) countFailedMove(m *core.Move, err error) {
+	var check *fs.PathError
+	var promotion *os.LinkError
+	switch {
+	case errors.As(err, &check) && check.Op == "stat" && check.Path == m.From.Path:
+		b.p.cluster.fired[faultSourceCheck]++
+	case errors.As(err, &promotion) && m.To != nil && promotion.Old == m.To.Path:
+		b.p.cluster.fired[faultPromotion]++
+	}
 }
 
 func (b *builtinBroker) copy(m *core.Move) {
@@ -155,7 +196,8 @@ func (b *builtinBroker) CancelMove(key assignment.Key) error {
 	if m == nil {
 		return errors.New("the replica is not being moved")
 	}
-	if b.core.CancelMove(m, errors.New("cancelled")); b.moves[key] == m {
+	b.core.CancelMove(m, errors.New("cancelled"))
+	if b.moves[key] == m {
 		return errors.New("the target has been reported already")
 	}
 	return nil

@@ -23,6 +23,35 @@ func (c *Checker) checkCopy(e *Event) {
 	}
 }
 
+// inspected checks G5 without waiting for a write: on the copy that the metadata
+// vouches for, and on one that the broker offers in its place.
+func (c *Checker) inspected(e *Event) {
+	s := c.seat(e.Broker, e.Key)
+	if s == nil {
+		return
+	}
+	p, d := c.partitions[e.Key], c.disk(e.Disk)
+	switch recorded, _ := p.Dir(e.Broker); {
+	case p.complete(logOf(e)), recorded == dirid.Unknown:
+	case recorded != d.id:
+		// An operator who then held an unclean election would take it for the real one.
+		if s.seesNoLeader && s.hasRecords && logOf(e).length() == 0 {
+			c.violate(G5, "b%d reported an empty copy of %s in place of its own, although no leader can fill it", e.Broker, p.Name())
+		}
+	case p.InSync(e.Broker) && s.movedTo == nil && !p.excused(e.Broker):
+		c.violate(G5, "b%d is in the ISR of %s, and its recorded disk %s lacks some of the %d acknowledged records", e.Broker, p.Name(), d.name, p.acked)
+	}
+}
+
+func (c *Checker) lossAccepted(e *Event) {
+	if p := c.partitions[e.Key]; p != nil {
+		p.acked, p.lossEpoch = 0, p.LeaderEpoch
+		for i := range p.seats {
+			p.seats[i].hasRecords = false
+		}
+	}
+}
+
 func (c *Checker) acknowledged(e *Event) {
 	p := c.partitions[e.Key]
 	if p == nil || len(e.Log) == 0 || e.LeaderEpoch < p.lossEpoch {

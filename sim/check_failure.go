@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -75,6 +76,7 @@ func (c *Checker) delivered(b *brokerTruth, u *assignment.Update) {
 		}
 		news := next.Leader == b.id && (!s.knows || s.leadEpoch != next.LeaderEpoch)
 		s.knows, s.leadEpoch = next.Leader == b.id, next.LeaderEpoch
+		s.seesNoLeader = next.Leader == assignment.NoLeader
 		if d := s.heldOn(); news && d != nil && d.failed {
 			c.expectHandover(b, d, []*partitionTruth{c.partitions[next.Key]})
 		}
@@ -120,31 +122,6 @@ func (c *Checker) checkHandover(h handover, after time.Duration, why string) {
 	}
 }
 
-func (c *Checker) admitted(e *Event) {
-	d := c.disk(e.Disk)
-	if d.failed {
-		c.violate(G2, "b%d admitted a write on %s, which it knows to have failed", e.Broker, d.name)
-	}
-	c.ops[e.Op] = opTruth{d, d.failures}
-	if s := c.seat(e.Broker, e.Key); s != nil {
-		s.using = d
-	}
-}
-
-// counted checks G2 on a finished write, and then G5 on its copy.
-func (c *Checker) counted(e *Event) {
-	op, known := c.ops[e.Op]
-	delete(c.ops, e.Op)
-	switch {
-	case e.Text != "":
-		c.violate(G2, "b%d let a write count whose I/O failed: %s", e.Broker, e.Text)
-	case known && op.disk.failures != op.failures:
-		c.violate(G2, "b%d let a write count that ended after %s had failed", e.Broker, op.disk.name)
-	default:
-		c.checkCopy(e)
-	}
-}
-
 func (c *Checker) lifecycle(e *Event) {
 	b := c.broker(e.Broker)
 	switch e.Kind {
@@ -158,9 +135,10 @@ func (c *Checker) lifecycle(e *Event) {
 	default:
 	}
 	b.running, b.stopping, b.joined, b.started = e.Kind == Started, false, false, e.At
-	b.incarnation = [16]byte{}
+	b.incarnation, b.unfencedAt = [16]byte{}, 0
+	maps.DeleteFunc(c.ops, func(_ uint64, op opTruth) bool { return op.broker == b.id })
 	for _, d := range b.disks {
-		d.troubled, d.failed = false, false
+		d.troubled, d.failed, d.locked = false, false, false
 	}
 	for _, p := range b.held() {
 		s := p.seat(b.id)

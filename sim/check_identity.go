@@ -78,3 +78,20 @@ func (c *Checker) sent(e *Event) {
 		}
 	}
 }
+
+// checkOwnership checks that the controller has not accepted a directory's ID from
+// a second broker.
+func (c *Checker) checkOwnership(b *brokerTruth) {
+	if b.registration == nil {
+		return
+	}
+	for _, id := range b.registration.Dirs {
+		d := c.byID[id]
+		if d == nil || d.owner == b.id {
+			continue
+		}
+		if owner := c.broker(d.owner).registration; owner != nil && slices.Contains(owner.Dirs, id) {
+			c.violate(G7, "the ID of %s is registered for both b%d and b%d", d.name, d.owner, b.id)
+		}
+	}
+}

@@ -28,6 +28,7 @@ func (p *partitionTruth) complete(l logEnd) bool {
 func (c *Checker) destroyed(e *Event) {
 	if s := c.seat(e.Broker, e.Key); s != nil && c.partitions[e.Key].complete(logOf(e)) {
 		s.destroyed = append(s.destroyed, logEnd{e.Offset, slices.Clone(e.Log)})
+		s.destroyedAt = c.now
 	}
 }
 
@@ -42,10 +43,21 @@ func (p *partitionTruth) excused(broker int32) bool {
 // does not matter that other brokers still have theirs.
 func (c *Checker) searched(e *Event) {
 	p := c.partitions[e.Key]
-	if p == nil || !p.InSync(e.Broker) || p.complete(logOf(e)) || p.excused(e.Broker) {
-		return
+	switch {
+	case p == nil || !p.InSync(e.Broker) || p.complete(logOf(e)):
+	case !p.excused(e.Broker):
+		c.violate(G8, "b%d is in the ISR of %s, and %s it has no copy with the %d acknowledged records", e.Broker, p.Name(), e.Text, p.acked)
+	case p.Leader == e.Broker && c.startedWithout(c.broker(e.Broker), p.seat(e.Broker)):
+		c.violate(G5, "b%d started without its copy of %s, and let itself be elected", e.Broker, p.Name())
 	}
-	c.violate(G8, "b%d is in the ISR of %s, and %s it has no copy with the %d acknowledged records", e.Broker, p.Name(), e.Text, p.acked)
+}
+
+// startedWithout reports whether a broker that has just been unfenced had every
+// chance to give a replica up first: the copy was gone when the process began, its
+// disk was in plain sight, and the controller has answered promptly.
+func (c *Checker) startedWithout(b *brokerTruth, s *seat) bool {
+	return s != nil && b.unfencedAt == c.now && s.destroyedAt <= b.started &&
+		s.home != nil && !s.home.troubled && c.reachable(b, b.started)
 }
 
 // healed checks G8 on the whole cluster: acknowledged records may lack a leader

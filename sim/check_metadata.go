@@ -19,6 +19,9 @@ func (c *Checker) committed(u *assignment.Update) {
 		if last == nil || !slices.Equal(last.Dirs, next.Dirs) {
 			redrawn = append(redrawn, b)
 		}
+		if !next.Fenced && next.Incarnation == b.incarnation && b.unfencedAt == 0 {
+			b.unfencedAt = c.now
+		}
 		if last != nil && !last.Fenced && next.Fenced && last.Incarnation == b.incarnation {
 			c.fenced(b)
 		}
@@ -44,6 +47,7 @@ func (c *Checker) committed(u *assignment.Update) {
 		c.checkDirs(c.record(&next))
 	}
 	for _, b := range redrawn {
+		c.checkOwnership(b)
 		for _, p := range b.held() {
 			c.checkDirs(p)
 		}
@@ -94,7 +98,7 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		case is == dirid.Unknown:
 			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
 		case c.byID[is] != nil:
-			seats[i].home, seats[i].movedTo = c.byID[is], nil
+			seats[i].home, seats[i].movedTo, seats[i].hasRecords = c.byID[is], nil, false
 		}
 	}
 	return p

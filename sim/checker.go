@@ -91,7 +91,15 @@ type seat struct {
 	leadEpoch int32
 	knows     bool
 	// destroyed holds the complete copies that steps have taken away.
-	destroyed []logEnd
+	destroyed   []logEnd
+	destroyedAt time.Duration // when the last of them went
+	// hasRecords means that the recorded copy was not empty at its last write.
+	hasRecords bool
+	// seesNoLeader means that the process's metadata shows no leader.
+	seesNoLeader bool
+	// opens counts how often the copy was opened, if such events are observed, and
+	// unsyncedIn is that count when a sync last failed.
+	opens, unsyncedIn int
 }
 
 type brokerTruth struct {
@@ -104,8 +112,9 @@ type brokerTruth struct {
 	joined            bool // this process's registration was committed
 	incarnation       dirid.ID
 	started           time.Duration
-	seen              int64 // the offset of its metadata
-	lostAt            int64 // the offset at which it last lost a partition that it knew it led
+	unfencedAt        time.Duration // when this process was first unfenced, or zero
+	seen              int64         // the offset of its metadata
+	lostAt            int64         // the offset at which it last lost a partition that it knew it led
 	impaired          bool
 	impairedUntil     time.Duration // -1 if it never was
 }
@@ -118,15 +127,22 @@ type diskTruth struct {
 	mayMint bool
 	removed bool
 	// The rest describes the running process of the broker that has the disk.
+	locked     bool
 	troubled   bool
 	troubledAt time.Duration
 	failed     bool
 	failures   int
 }
 
+// opTruth is a write that has been admitted and has not ended.
 type opTruth struct {
-	disk     *diskTruth
-	failures int
+	broker int32
+	key    assignment.Key
+	disk   *diskTruth
+	// The rest is how things stood when it was admitted.
+	failures int  // of the disk
+	locked   bool // the process held the disk's lock
+	opens    int  // of the copy
 }
 
 // Observe takes the next event, and returns the first *[Violation] so far.
@@ -150,6 +166,12 @@ func (c *Checker) observe(e *Event) error {
 	switch e.Kind {
 	case Admitted:
 		c.admitted(e)
+	case Unsynced:
+		c.unsynced(e)
+	case Opened:
+		c.opened(e)
+	case Locked, Unlocked:
+		c.locking(e)
 	case Counted:
 		c.counted(e)
 	case Refused:
@@ -160,12 +182,12 @@ func (c *Checker) observe(e *Event) error {
 		c.destroyed(e)
 	case Searched:
 		c.searched(e)
+	case Inspected:
+		c.inspected(e)
 	case Healed:
 		c.healed()
 	case LossAccepted:
-		if p := c.partitions[e.Key]; p != nil {
-			p.acked, p.lossEpoch = 0, p.LeaderEpoch
-		}
+		c.lossAccepted(e)
 	case MovedByHand:
 		if s := c.seat(e.Broker, e.Key); s != nil {
 			s.movedTo = c.disk(e.Disk)

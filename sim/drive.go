@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"io"
 	"path"
+	"strings"
 	"syscall"
 	"time"
 
@@ -39,6 +41,9 @@ type drive struct {
 	clone     bool
 
 	dead, readOnly bool
+	deadSyncs      bool // only syncs fail: the kernel's cache takes the rest
+	lockedByOther  bool
+	otherLock      io.Closer
 	full           bool
 	hang           hang
 	slow           time.Duration
@@ -54,6 +59,7 @@ type drive struct {
 type injection struct {
 	op    string
 	errno syscall.Errno
+	skip  int // how many go well first
 	left  int
 }
 
@@ -77,7 +83,7 @@ func (d *drive) format(withID bool) {
 }
 
 func (d *drive) healthy() bool {
-	return !d.dead && !d.readOnly && !d.full && d.hang == hangNone && d.slow == 0 && d.errors == nil && d.stuck == nil
+	return !d.dead && !d.deadSyncs && !d.lockedByOther && !d.readOnly && !d.full && d.hang == hangNone && d.slow == 0 && d.errors == nil && d.stuck == nil
 }
 
 func (d *drive) emit(kind EventKind) {
@@ -96,7 +102,7 @@ func (d *drive) trouble() {
 	}
 	changes := s.changes
 	c.after(noticeFault, func() {
-		if s.changes == changes && s.machine.process == p && s.machine.running() && (d.dead || d.readOnly || !s.mounted || s.disk != d) {
+		if s.changes == changes && s.machine.process == p && s.machine.running() && (d.dead || d.deadSyncs || d.readOnly || !s.mounted || s.disk != d) {
 			d.knownBad = true
 			d.emit(Failed)
 		}
@@ -118,6 +124,9 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 		}
 	}
 	if op == memdisk.OpClose {
+		if strings.HasSuffix(name, disk.LockFile) {
+			d.emit(Unlocked)
+		}
 		return nil
 	}
 	if d.hang != hangNone && d.hangs(op, name) {
@@ -128,6 +137,9 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 	}
 	errno, fault := d.errno(op)
 	if errno == 0 {
+		if op == memdisk.OpLock && !d.lockedByOther {
+			d.emit(Locked)
+		}
 		d.watchRemoval(op, name)
 		return nil
 	}
@@ -144,11 +156,17 @@ func (d *drive) errno(op memdisk.Op) (syscall.Errno, string) {
 	switch {
 	case d.dead:
 		return syscall.EIO, faultDead
+	case d.deadSyncs && (op == memdisk.OpSync || op == memdisk.OpSyncDir):
+		return syscall.EIO, faultDeadSyncs
 	case d.readOnly && op.Mutates():
 		return syscall.EROFS, faultReadOnly
 	}
 	for i := range d.errors {
-		if e := &d.errors[i]; e.left > 0 && (e.op == "" || e.op == op.String()) {
+		switch e := &d.errors[i]; {
+		case e.left == 0 || e.op != "" && e.op != op.String():
+		case e.skip > 0:
+			e.skip--
+		default:
 			e.left--
 			return e.errno, faultError
 		}
@@ -198,6 +216,8 @@ func (d *drive) resumeStuck() {
 // failed one once the operator restores it.
 func (d *drive) mend() {
 	d.dead, d.readOnly, d.hang, d.slow, d.errors = false, false, hangNone, 0, nil
+	d.deadSyncs, d.lockedByOther = false, false
+	d.renewOtherLock()
 	if d.full {
 		d.full = false
 		d.mem.SetCapacity(1<<40, 0)
@@ -206,4 +226,18 @@ func (d *drive) mend() {
 		d.emit(Returned)
 	}
 	d.knownStuck = false
+}
+
+// renewOtherLock makes another process hold the disk's lock, or not, as the steps
+// have asked. The fake disk drops every lock when the broker's process ends.
+func (d *drive) renewOtherLock() {
+	if d.otherLock != nil {
+		_ = d.otherLock.Close() // It may have been dropped already.
+		d.otherLock = nil
+	}
+	if d.lockedByOther {
+		lock, err := d.mem.Root().Lock("/" + disk.LockFile)
+		d.otherLock = lock
+		d.owner.cluster.fail(err)
+	}
 }

@@ -58,8 +58,18 @@ const (
 	// Delivered: Broker's process was given Update.
 	Delivered EventKind = "delivered"
 
+	// Locked: Broker's process took the lock of Disk.
+	Locked EventKind = "locked"
+	// Unlocked: the process let go of that lock, and runs on.
+	Unlocked EventKind = "unlocked"
+	// Opened: Broker opened its copy of Key on Disk, so its host recovers the log.
+	Opened EventKind = "opened"
+
 	// Admitted: Broker let the write numbered Op begin, on its copy of Key on Disk.
 	Admitted EventKind = "admitted"
+	// Unsynced: the sync of the write Op failed, so the kernel may have dropped pages
+	// that still read back well.
+	Unsynced EventKind = "unsynced"
 	// Counted: Broker let the write Op count as done. Text is set if its I/O had
 	// failed. Before the write, its copy of Key held Log.
 	Counted EventKind = "counted"
@@ -79,6 +89,9 @@ const (
 	// Searched: of the current copies of Key on all of Broker's disks, the best holds
 	// Log. Text is the occasion, such as "after a power cut".
 	Searched EventKind = "searched"
+	// Inspected: Broker's copy of Key on Disk, which it has just reported or which
+	// has just been recorded or become in sync, holds Log.
+	Inspected EventKind = "inspected"
 	// Healed: every fault has ended, and the cluster has converged.
 	Healed EventKind = "healed"
 )

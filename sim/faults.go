@@ -39,6 +39,23 @@ const (
 	faultDelete      = "topic deleted"
 	faultReassign    = "reassignment"
 	faultLoss        = "loss accepted"
+
+	faultDeadSyncs      = "disk that fails only syncs"
+	faultUnsynced       = "failed sync of records"
+	faultOvermount      = "another disk mounted"
+	faultLocked         = "disk locked by another process"
+	faultAdd            = "added disk"
+	faultVanish         = "folder deleted while open"
+	faultAmbiguous      = "ambiguous copies"
+	faultSourceCheck    = "failed check of a move's source"
+	faultPromotion      = "failed promotion of a move's target"
+	faultOldWrite       = "write that outlasts a registration"
+	faultSuperseded     = "superseded proposal"
+	faultUnregister     = "unregistered broker"
+	faultImpostor       = "replaced registration"
+	faultForeignDir     = "another broker's disk refused"
+	faultCancelReassign = "cancelled reassignment"
+	faultLossRefused    = "accepting a loss refused"
 )
 
 // Faults returns the names under which [Cluster.Fired] counts.
@@ -51,5 +68,8 @@ func Faults() []string {
 		faultLost, faultLostKind, faultLostReply, faultLate, faultRepeated, faultReordered, faultStale,
 		faultFailover, faultPause, faultOverload, faultSlowCommit,
 		faultCreate, faultDelete, faultReassign, faultLoss,
+		faultDeadSyncs, faultUnsynced, faultOvermount, faultLocked, faultAdd,
+		faultVanish, faultAmbiguous, faultSourceCheck, faultPromotion, faultOldWrite,
+		faultSuperseded, faultUnregister, faultImpostor, faultForeignDir, faultCancelReassign, faultLossRefused,
 	}
 }

@@ -70,6 +70,7 @@ func (c *Cluster) heal() {
 
 // nurse starts a broker, and puts each of its disks that is out back into service.
 func (c *Cluster) nurse(m *machine) {
+	c.dropDuplicates(m)
 	for _, s := range m.slots {
 		bad := s.disk.knownBad
 		if !m.running() || bad || !c.inService(s.disk) {

@@ -33,7 +33,8 @@ type slot struct {
 	name    string
 	path    string
 	disk    *drive
-	mounted bool
+	mounted bool // the path leads to disk
+	covered bool // the path leads to a stranger's disk
 	listed  bool // it is in log.dirs
 	changes int  // how often it has been broken or mended
 }
@@ -59,14 +60,15 @@ func (s *slot) insert(d *drive) {
 
 func (s *slot) mount() {
 	if !s.mounted {
+		s.unmount()
 		s.mounted = true
 		s.machine.fs.Mount(s.path, s.disk.mem)
 	}
 }
 
 func (s *slot) unmount() {
-	if s.mounted {
-		s.mounted = false
+	if s.mounted || s.covered {
+		s.mounted, s.covered = false, false
 		s.machine.fs.Unmount(s.path)
 	}
 }
@@ -101,7 +103,9 @@ func (m *machine) start() {
 		if s.listed {
 			p.LogDirs = append(p.LogDirs, s.path)
 		}
-		if s.disk.knownBad, s.disk.knownStuck = false, false; !s.listed || !s.sound() {
+		s.disk.renewOtherLock()
+		s.disk.knownBad, s.disk.knownStuck = false, false
+		if !s.listed || !s.sound() {
 			s.disk.trouble()
 		}
 	}
@@ -137,6 +141,9 @@ func (m *machine) bury(p *Process, powerLoss bool) {
 			})
 		} else {
 			s.disk.mem.Release()
+		}
+		if s.covered {
+			s.mount()
 		}
 	}
 	m.process, p.broker, p.replicas = nil, nil, nil

@@ -116,12 +116,16 @@ func (l *MetadataLog) Publish(u assignment.Update) {
 			}
 		}
 	}
+	var audited []*assignment.Partition // as they were, if they have records to lose
 	for i := range u.Partitions {
 		next := &u.Partitions[i]
 		last := c.checker.partitions[next.Key]
 		if last == nil {
 			c.topics[next.Topic] = next.TopicID
 			continue
+		}
+		if last.acked > 0 {
+			audited = append(audited, last.Partition)
 		}
 		each(last.Replicas, func(s *share, id int32) {
 			if !slices.Contains(next.Replicas, id) {
@@ -130,6 +134,10 @@ func (l *MetadataLog) Publish(u assignment.Update) {
 		})
 	}
 	c.emit(&Event{Kind: Committed, Update: &u})
+	for _, last := range audited {
+		// This comes after the reply, which may say that a loss was accepted.
+		c.after(0, func() { c.auditChange(last) })
+	}
 	for i := range u.Partitions {
 		p := c.checker.partitions[u.Partitions[i].Key].Partition
 		each(p.Replicas, func(s *share, _ int32) { s.partitions = append(s.partitions, p) })

@@ -115,6 +115,11 @@ func (p *Process) Call(req Request, reply func(Response)) {
 		p.machine.identify()
 	}
 	p.cluster.emit(&Event{Kind: Sent, Broker: p.ID, Registration: req.Register, Heartbeat: req.Heartbeat, Assign: req.Assign})
+	if req.Assign != nil {
+		for _, a := range req.Assign.Assignments {
+			p.machine.inspect(p.cluster.checker.partitions[a.Key], a.Dir)
+		}
+	}
 	x := p.send(req, reply)
 	p.cluster.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
 }
@@ -134,6 +139,9 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 		x.lost()
 	case l.held&kind != 0:
 		l.waiting = append(l.waiting, x)
+		if kind == proposals && !c.sys.EventualG1 {
+			c.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
+		}
 	default:
 		m.travel(m.latency(), x.arrive)
 		if kind != proposals && c.chance(l.repeat) {
@@ -144,9 +152,9 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 	return x
 }
 
-// lost ends the wait for an ISR proposal that will never be answered. Proposals
-// have no timeout: they model a connection on which a leader's repeat cannot
-// overtake the original.
+// lost ends the wait for an ISR proposal that will never be answered. Otherwise a
+// proposal times out only while it is held, and never under a controller like
+// Kafka's, which cannot keep the original from landing after its repeat.
 func (x *exchange) lost() {
 	if x.req.AlterPartition != nil {
 		x.from.cluster.after(time.Second, func() { x.answer(Response{Err: errTimeout}) })
@@ -165,6 +173,9 @@ func (x *exchange) answer(resp Response) {
 func (x *exchange) arrive() {
 	c, m := x.from.cluster, x.from.machine
 	q, req := c.controllers.active, x.req
+	if req.AlterPartition != nil && x.answered {
+		c.fired[faultSuperseded]++
+	}
 	if x.serial < m.link.arrived {
 		c.fired[faultReordered]++
 	}

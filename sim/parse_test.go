@@ -22,7 +22,7 @@ func TestABadScenarioGetsItsLineAndCause(t *testing.T) {
 		head + "fail b1/d2":             `"d2" is not one of d0 to d1`,
 		head + "fail b1":                `"b1" is not a disk`,
 		head + "rm orders-0":            `"orders-0" is not a replica`,
-		head + "fail":                   "DISK is missing (usage: fail DISK)",
+		head + "fail":                   "DISK is missing (usage: fail DISK [syncs])",
 		head + "run 5":                  `"5" is not a duration`,
 		head + "run 1s 2s":              `"2s" is one word too many`,
 		head + "write orders":           `"orders" is not a partition`,

@@ -59,6 +59,15 @@ func (p *Process) step() {
 	p.replicate()
 }
 
+// Opened tells the checker that the broker has opened its copy of a partition in
+// folder, at which point a host recovers the log. A broker that never calls it is
+// not checked for when it opens a copy.
+func (p *Process) Opened(key assignment.Key, folder string) {
+	if s := p.machine.slotAt(folder); s != nil && !p.dead {
+		p.cluster.emit(&Event{Kind: Opened, Broker: p.ID, Disk: s.disk.name, Key: key})
+	}
+}
+
 // Exit ends the process, as a broker does when it will not start or go on. The
 // cause may be nil.
 func (p *Process) Exit(cause error) {

@@ -238,6 +238,7 @@ func (r *replica) propose(l *leader, of *assignment.Partition, change assignment
 		case code == errcode.None:
 			l.accepted = true
 		case code == errcode.RequestTimedOut:
+			change.Supersedes = true
 			r.propose(l, of, change)
 		case code == errcode.IneligibleReplica:
 			l.proposed = nil

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
@@ -15,8 +14,10 @@ import (
 )
 
 const (
-	foreign   reason = "the disk is another broker's"
-	justMoved reason = "a folder has just been moved to the disk by hand"
+	foreign     reason = "the disk is another broker's"
+	unreachable reason = "the disk is unmounted or hangs"
+	stuck       reason = "an operation is stuck on the disk"
+	justMoved   reason = "a folder has just been moved to the disk by hand"
 	// onlyKilled starts the reason of a step that kills the broker before it looks.
 	onlyKilled reason = "the broker is left stopped, but "
 )
@@ -115,7 +116,7 @@ func (c *Cluster) blank(s *slot, _ *args) reason {
 	case old.owner != s.machine:
 		return foreign
 	case old.stuck != nil:
-		return "an operation is stuck on the disk"
+		return stuck
 	}
 	c.fired[faultBlank]++
 	s.machine.identify()
@@ -141,7 +142,7 @@ func (c *Cluster) replace(s *slot, done func(error)) reason {
 	case !s.listed:
 		return notListed
 	case !s.mounted || d.hang != hangNone:
-		return "the disk is unmounted or hangs"
+		return unreachable
 	}
 	m.identify()
 	switch op := m.operator(); {
@@ -151,9 +152,7 @@ func (c *Cluster) replace(s *slot, done func(error)) reason {
 		s.forgive()
 		d.emit(Formatted)
 		op.ReplaceDir(s.path, done)
-		// The operator waits for it: no broker can tell a bare mount point from the
-		// blank disk that it was told to format.
-		c.run(s.disk.slow + 10*time.Millisecond)
+		c.awaitFormat(d)
 	default:
 		wasRunning := m.running()
 		m.kill(false)
@@ -164,6 +163,63 @@ func (c *Cluster) replace(s *slot, done func(error)) reason {
 		}
 	}
 	return applied
+}
+
+// add has the operator put a disk that is not in log.dirs into service.
+func (c *Cluster) add(s *slot, _ *args) reason {
+	m, d, step := s.machine, s.disk, c.current()
+	adder, ok := m.operator().(DirAdder)
+	switch {
+	case !m.running():
+		return notRunning
+	case !ok:
+		return "the broker is no sim.DirAdder"
+	case s.listed:
+		return "the disk is in log.dirs already"
+	case d.owner != m:
+		return foreign
+	case !s.mounted || d.hang != hangNone:
+		return unreachable
+	}
+	m.identify()
+	s.forgive()
+	d.emit(Formatted)
+	adder.AddDir(s.path, func(err error) {
+		step.brokerAnswered(err)
+		if err == nil {
+			c.fired[faultAdd]++
+			s.listed = true
+		}
+	})
+	c.awaitFormat(d)
+	return step.why
+}
+
+// awaitFormat has the operator wait while the broker may be formatting a disk: no
+// broker can tell a bare mount point from the blank disk that it was told to format.
+func (c *Cluster) awaitFormat(d *drive) { c.run(d.slow + 10*time.Millisecond) }
+
+// overmount makes a path lead to a disk that belongs to another broker. It lasts
+// until the slot is mended or the process ends.
+func (c *Cluster) overmount(s *slot, _ *args) reason {
+	if !s.mounted || !c.inService(s.disk) {
+		return "the disk is not mounted and in service"
+	}
+	stranger := memdisk.NewDisk()
+	props := metaprops.Properties{Version: 1, ClusterID: new(clusterID), NodeID: new(int32(maxBrokers + 1)), DirectoryID: c.newID()}
+	c.fail(disk.WriteFile(stranger.Root(), "/"+metaprops.FileName, props.Marshal()))
+	c.fired[faultOvermount]++
+	s.unmount()
+	s.machine.fs.Mount(s.path, stranger)
+	s.covered = true
+	s.changes++
+	s.disk.trouble()
+	return applied
+}
+
+func (c *Cluster) lock(s *slot, _ *args) reason {
+	s.machine.kill(false)
+	return set(&s.disk.lockedByOther, true)
 }
 
 // indispensable returns why the operator could not do without a disk, if so. The
@@ -279,109 +335,4 @@ func (c *Cluster) clone(s *slot, _ *args) reason {
 	extra.disk.emit(Removed)
 	m.slots = m.slots[:len(m.slots)-1]
 	return applied
-}
-
-// moveByHand moves a replica's folder as an operator does, with mv.
-func (c *Cluster) moveByHand(from *slot, a *args) reason {
-	m, p := from.machine, c.partition(a.disks[0].holding)
-	m.kill(false)
-	to, name := m.slots[a.target], "/"+p.Name()
-	switch {
-	case exists(to.disk.mem.Root(), name):
-		return onlyKilled + "the target has that folder already"
-	case m.holder(p) != from:
-		return onlyKilled + "the folder has gone"
-	case p.seat(m.id).movedTo == nil && from.disk.unclaimed():
-		return onlyKilled + justMoved
-	case !to.listed || to.disk.full || !to.disk.formatted || to.disk.owner != m || to.disk.id.Reserved():
-		return onlyKilled + "the target is full, another broker's, not in log.dirs, or has no ID"
-	}
-	c.fired[faultMoveByHand]++
-	c.fail(copyFolder(from.disk.mem.Root(), to.disk.mem.Root(), name))
-	c.fail(erase(from.disk, name))
-	c.emit(&Event{Kind: MovedByHand, Broker: m.id, Disk: to.disk.name, Key: p.Key})
-	return applied
-}
-
-// erase leaves out what no broker can detect: an older folder of Kafka's would pass
-// for this one, moved by hand.
-func (c *Cluster) erase(s *slot, a *args) reason {
-	p := c.partition(a.disks[0].holding)
-	name := p.Name()
-	for _, other := range s.machine.slots {
-		if other != s && slices.ContainsFunc(other.disk.folders(), func(f layout.Copy) bool { return f.Name == name && len(f.Homes) == 0 }) {
-			return because("%s has an older copy without a home", other.disk.name)
-		}
-	}
-	c.fired[faultErase]++
-	s.machine.kill(false)
-	s.disk.destroying(p)
-	c.fail(erase(s.disk, "/"+name))
-	return applied
-}
-
-func (c *Cluster) mkdir(s *slot, a *args) reason {
-	root, name := s.disk.mem.Root(), "/"+a.name
-	if exists(root, name) || a.name == metaprops.FileName { // or the disk could never be formatted
-		return "the name is taken"
-	}
-	return refusal("disk", disk.MkdirAll(root, name))
-}
-
-func erase(d *drive, name string) error {
-	if err := disk.RemoveAll(d.mem.Root(), name); err != nil {
-		return err
-	}
-	return d.mem.Root().SyncDir("/")
-}
-
-// untrack takes a stopped broker back to before directories were tracked: its
-// replicas are recorded as migrating, and their folders are as Kafka makes them.
-func (c *Cluster) untrack(m *machine) reason {
-	m.kill(false)
-	b := c.checker.broker(m.id)
-	copies := c.copies(m)
-	settled := func(each Copy) bool {
-		s := c.checker.seat(m.id, each.Key)
-		return s != nil && s.home == c.checker.disk(each.Disk) && s.movedTo == nil
-	}
-	if b.registration == nil || !c.checker.reachable(b, c.now-time.Second) || slices.ContainsFunc(copies, func(each Copy) bool { return !settled(each) }) ||
-		slices.ContainsFunc(m.slots, func(s *slot) bool { return !s.listed || !s.sound() }) {
-		return onlyKilled + "a disk or the link is faulty, or a replica is not where it is recorded"
-	}
-	c.run(10 * time.Millisecond) // for its last requests to land
-	req := assignment.Request{BrokerID: m.id, BrokerEpoch: b.registration.Epoch}
-	for _, each := range copies {
-		p := c.checker.partitions[each.Key]
-		if !settled(each) || c.checker.offline(p, m.id) {
-			continue
-		}
-		c.fired[faultUntrack]++
-		req.Assignments = append(req.Assignments, assignment.Assignment{Key: each.Key, Dir: dirid.Migrating})
-		root := m.holder(p).disk.mem.Root()
-		entries, err := root.ReadDir("/" + p.Name())
-		c.fail(err)
-		for _, entry := range entries {
-			if strings.HasPrefix(entry.Name(), "logdirs.") {
-				c.fail(root.Remove("/" + p.Name() + "/" + entry.Name()))
-			}
-		}
-		c.fail(root.SyncDir("/" + p.Name()))
-	}
-	c.serve(Request{Assign: &req}, func(Response) {})
-	c.run(10 * time.Millisecond)
-	return unless(req.Assignments != nil, onlyKilled+"it has no replica online")
-}
-
-// copies lists the current copies on a machine's disks.
-func (c *Cluster) copies(m *machine) []Copy {
-	var copies []Copy
-	for _, s := range m.slots {
-		for _, f := range s.disk.folders() {
-			if f.State == layout.Current && !f.TopicID.Reserved() {
-				copies = append(copies, Copy{m.id, s.disk.name, assignment.Key{TopicID: f.TopicID, Index: f.Index}})
-			}
-		}
-	}
-	return copies
 }

@@ -17,7 +17,9 @@ type System struct {
 	// an error. Otherwise it must notice one within 2 s, and a stuck operation
 	// within 11 s.
 	NoProbes bool
-	// EventualG1 is the [Checker]'s field of that name.
+	// EventualG1 is the [Checker]'s field of that name. It also keeps a leader's
+	// repeated proposal from overtaking the original, which a controller like Kafka's
+	// cannot defend itself against.
 	EventualG1 bool
 	// Trace, if set, gets every event. It must not change what the event points to.
 	Trace func(Event)
@@ -61,6 +63,14 @@ type Operator interface {
 	// [Process.WriteRecords].
 	Move(key assignment.Key, dir string) error
 	CancelMove(key assignment.Key) error
+}
+
+// DirAdder is what an [Operator] may also offer. For one that does not, the add step
+// does nothing.
+type DirAdder interface {
+	// AddDir puts a directory that is not among [Process.LogDirs] into service,
+	// formatting it if it is blank. It calls done with the result, now or later.
+	AddDir(path string, done func(error))
 }
 
 // Controller is one active controller, which meets the world only through its

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // verb is a kind of step. Its usage is also its grammar: see parseStep.
@@ -40,6 +41,9 @@ func verbs() []verb {
 				step.why = unless(p.PartitionEpoch != before, alreadySo)
 			})
 		})},
+		{"cancel-reassign PARTITION", onPartition(func(c *Cluster, p *partitionTruth, _ *args) reason {
+			return c.ask(Request{CancelReassignment: new(p.Key)}, func() { c.fired[faultCancelReassign]++ })
+		})},
 		{"elect preferred|unclean|empty PARTITION", onPartition((*Cluster).elect)},
 
 		{"start BROKER", onMachines(func(m *machine, _ *args) reason {
@@ -48,13 +52,22 @@ func verbs() []verb {
 			return unless(m.process != before, "the broker is running already")
 		})},
 		{"stop BROKER", onMachines((*machine).stop)},
+		{"unregister BROKER", onMachines(func(m *machine, _ *args) reason {
+			return m.cluster.ask(Request{Unregister: new(m.id)}, func() { m.cluster.fired[faultUnregister]++ })
+		})},
+		{"impostor BROKER [DISK]", onMachines((*machine).impostor)},
 		{"kill BROKER", onMachines(func(m *machine, _ *args) reason { return m.crash(false, 0) })},
 		{"crash BROKER [after=N]", onMachines(func(m *machine, a *args) reason { return m.crash(true, a.options["after"]) })},
 
-		{"fail DISK", fault(func(d *drive, _ *args) reason { return set(&d.dead, true) })},
+		{"fail DISK [syncs]", fault(func(d *drive, a *args) reason {
+			if a.word == "syncs" {
+				return set(&d.deadSyncs, true)
+			}
+			return set(&d.dead, true)
+		})},
 		{"readonly DISK", fault(func(d *drive, _ *args) reason { return set(&d.readOnly, true) })},
-		{"error DISK ERRNO [OPERATION] [count=N]", fault(func(d *drive, a *args) reason {
-			d.errors = append(d.errors, injection{a.name, a.errno, cmp.Or(a.options["count"], 1)})
+		{"error DISK ERRNO [OPERATION] [count=N] [after=N]", fault(func(d *drive, a *args) reason {
+			d.errors = append(d.errors, injection{op: a.name, errno: a.errno, skip: a.options["after"], left: cmp.Or(a.options["count"], 1)})
 			return applied
 		})},
 		{"fill DISK", fault((*drive).fill)},
@@ -70,12 +83,15 @@ func verbs() []verb {
 			d.owner.cluster.fired[faultUnmount]++
 			return applied
 		})},
+		{"overmount DISK", onSlot((*Cluster).overmount)},
+		{"vanish REPLICA", onSlot((*Cluster).vanish)},
 		{"nfs DISK", onSlot(func(_ *Cluster, s *slot, _ *args) reason { return set(&s.disk.mem.SillyRename, true) })},
 		{"blank DISK", onSlot((*Cluster).blank)},
 		{"mend DISK", onSlot((*Cluster).mend)},
 
 		{"restore DISK", onSlot(func(c *Cluster, s *slot, _ *args) reason { return c.restore(s, c.current().brokerAnswered) })},
 		{"replace DISK", onSlot(func(c *Cluster, s *slot, _ *args) reason { return c.replace(s, c.current().brokerAnswered) })},
+		{"add DISK", onSlot((*Cluster).add)},
 		{"retire DISK", onSlot((*Cluster).retire)},
 		{"cordon DISK", cordon(Operator.CordonDir)},
 		{"uncordon DISK", cordon(Operator.UncordonDir)},
@@ -88,6 +104,8 @@ func verbs() []verb {
 			err := op.AcceptLoss(p.Key)
 			if err == nil {
 				c.lossAccepted(p)
+			} else {
+				c.fired[faultLossRefused]++
 			}
 			return err
 		})},
@@ -104,6 +122,8 @@ func verbs() []verb {
 		})},
 		{"clone DISK", onSlot((*Cluster).clone)},
 		{"mv REPLICA DIR", onSlot((*Cluster).moveByHand)},
+		{"cp REPLICA DIR", onSlot((*Cluster).copyByHand)},
+		{"lock DISK", onSlot((*Cluster).lock)},
 		{"rm REPLICA", onSlot((*Cluster).erase)},
 		{"mkdir DISK NAME", onSlot((*Cluster).mkdir)},
 		{"untrack BROKER", onMachines(func(m *machine, _ *args) reason { return m.cluster.untrack(m) })},
@@ -304,6 +324,36 @@ func (m *machine) crash(powerLoss bool, after int) reason {
 		m.kill(powerLoss)
 	}
 	return applied
+}
+
+// impostor registers another process under the broker's ID, as happens when its
+// machine is cloned. That process may also claim a disk of another broker's.
+func (m *machine) impostor(a *args) reason {
+	c := m.cluster
+	own := c.checker.broker(m.id).registration
+	if own == nil || len(own.Dirs) == 0 {
+		return "the broker has no directory registered"
+	}
+	req := heartbeat.Registration{BrokerID: m.id, ClusterID: clusterID, Incarnation: c.newID(), Dirs: slices.Clone(own.Dirs)}
+	if a.disks != nil {
+		s, why := c.slot(a.disks[0])
+		if s == nil {
+			return why
+		}
+		// The controller cannot know whose a disk is unless it stays registered.
+		if s.machine == m || !s.sound() || !c.inService(s.disk) || !c.checker.reachable(c.checker.broker(s.machine.id), c.now-time.Second) {
+			return "the disk is not in service on another broker"
+		}
+		req.Dirs = append(req.Dirs, s.disk.id)
+		if own.Fenced {
+			c.fired[faultForeignDir]++
+		}
+	}
+	return c.ask(Request{Register: &req}, func() {
+		if m.running() && c.checker.broker(m.id).joined {
+			c.fired[faultImpostor]++
+		}
+	})
 }
 
 func (m *machine) reconnect() {

@@ -1,6 +1,10 @@
 package sim
 
-import "github.com/pkg/errors"
+import (
+	"io/fs"
+
+	"github.com/pkg/errors"
+)
 
 // write is one replica's part in a round: the leader's append, or a follower's
 // catching up. It goes through the broker, and the checker sees both its ends.
@@ -9,6 +13,7 @@ type write struct {
 	replica *replica
 	round   *round
 	op      uint64
+	epoch   int64 // the broker's, when it admitted the write
 	folder  string
 	end     func(error) error
 
@@ -34,7 +39,7 @@ func (r *replica) write(rd *round) bool {
 	c.ops++
 	r.busy = true
 	c.emit(&Event{Kind: Admitted, Broker: p.ID, Disk: s.disk.name, Key: r.Key, Op: c.ops})
-	w := &write{replica: r, round: rd, op: c.ops, folder: folder, end: end}
+	w := &write{replica: r, round: rd, op: c.ops, epoch: p.epoch, folder: folder, end: end}
 	w.start(p, s, w)
 	return true
 }
@@ -65,6 +70,10 @@ func (w *write) work() {
 func (w *write) done() {
 	p, r, rd := w.process, w.replica, w.round
 	r.busy = false
+	if w.err != nil && failedSync(w.err) {
+		p.cluster.fired[faultUnsynced]++
+		p.cluster.emit(&Event{Kind: Unsynced, Broker: p.ID, Key: r.Key, Op: w.op})
+	}
 	e := Event{Kind: Counted, Broker: p.ID, Key: r.Key, Op: w.op, Log: w.before}
 	if w.end(w.err) != nil {
 		e.Kind, e.Log = Refused, nil
@@ -72,6 +81,9 @@ func (w *write) done() {
 		e.Text = errors.Cause(w.err).Error()
 	}
 	ok := e.Kind == Counted
+	if w.err == nil && w.epoch != p.epoch && !w.slot.disk.knownBad && !w.slot.disk.knownStuck {
+		p.cluster.fired[faultOldWrite]++
+	}
 	if w.err != nil || !ok {
 		p.Notify()
 	}
@@ -84,4 +96,9 @@ func (w *write) done() {
 		rd.level = append(rd.level, p.ID)
 	}
 	rd.progress()
+}
+
+func failedSync(err error) bool {
+	var failed *fs.PathError
+	return errors.As(err, &failed) && failed.Op == "sync"
 }

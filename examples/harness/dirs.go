@@ -101,12 +101,22 @@ func (d *dir) change(io func() error) bool {
 	return err == nil
 }
 
+// findFolders returns an error if a folder has been deleted under the broker.
+func (d *dir) findFolders() error {
+	for _, f := range d.folders {
+		if _, err := d.FS.Stat(f.path()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // noteFailures reports the directories that have newly failed, and whether there
 // were any.
 func (b *Broker) noteFailures(now time.Time) (found bool) {
 	for _, d := range b.dirs {
 		if d.gate.Suspected() {
-			d.change(func() error { return nil })
+			d.change(d.findFolders)
 		}
 		if state, cause := d.gate.State(); state != failure.Online && !d.offline {
 			d.offline, found = true, true

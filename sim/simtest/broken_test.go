@@ -39,6 +39,7 @@ func TestBrokenControllersAreCaught(t *testing.T) {
 		{"replies before it commits", repliesBeforeCommit, []sim.Guarantee{sim.G5, sim.G6}, underModel},
 		{"elects outside the ISR", electsOutsideISR, []sim.Guarantee{sim.G5}, underModel},
 		{"leaves a partition leaderless", leavesLeaderless, []sim.Guarantee{sim.G6}, underModel},
+		{"accepts another broker's directory", acceptsForeignDirs, []sim.Guarantee{sim.G7}, underModel},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()

@@ -147,6 +147,11 @@ func (m *model) changeISR(leader int32, c assignment.ISRChange) errcode.Code {
 	case p.PartitionEpoch != c.PartitionEpoch:
 		return errcode.InvalidUpdateVersion
 	}
+	if c.Supersedes { // Kafka lacks this, and under EventualG1 nothing depends on it.
+		p.PartitionEpoch++
+		m.partitions[p.Key] = p
+		m.change.Partitions = append(m.change.Partitions, p)
+	}
 	for i, id := range c.ISR {
 		if !m.active(id) || c.BrokerEpochs[i] != -1 && m.stale(id, c.BrokerEpochs[i]) || !m.online(p, id) && !m.has(admitsOfflineToISR) {
 			return errcode.IneligibleReplica

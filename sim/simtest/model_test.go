@@ -32,6 +32,7 @@ const (
 	fencesOnFailure
 	ignoresOfflineDirs
 	leavesLeaderless
+	acceptsForeignDirs
 
 	kafka = repliesBeforeCommit - 1
 )
@@ -112,6 +113,8 @@ func (m *model) Serve(req sim.Request, reply func(sim.Response)) {
 		m.delete(*req.DeleteTopic)
 	case req.Reassign != nil:
 		resp.Err = m.reassign(req.Reassign.Key, req.Reassign.Replicas)
+	case req.CancelReassignment != nil, req.Unregister != nil:
+		resp.Err = errcode.InvalidRequest // The model does without these.
 	case req.Elect != nil:
 		resp.Codes = []errcode.Code{m.electByHand(*req.Elect)}
 	}
@@ -176,6 +179,11 @@ func (m *model) stale(id int32, epoch int64) bool {
 }
 
 func (m *model) register(req *heartbeat.Registration) (int64, error) {
+	for _, other := range m.brokers {
+		if other.ID != req.BrokerID && len(without(req.Dirs, other.Dirs...)) < len(req.Dirs) && !m.has(acceptsForeignDirs) {
+			return 0, errcode.InvalidRegistration
+		}
+	}
 	b, known := m.brokers[req.BrokerID]
 	if !known || b.Incarnation != req.Incarnation {
 		if known && !b.Fenced {

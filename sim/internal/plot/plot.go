@@ -29,6 +29,7 @@ type Generator struct {
 	// Faults that meet on one broker, disk and partition find more than scattered
 	// ones, so most steps aim at these.
 	broker, dir int
+	to          int // the directory that moves aim at
 	partition   string
 }
 
@@ -95,6 +96,35 @@ func plots() []string {
 		"reassign $part $replicas",
 		"slow $disk $slow; reassign $part $broker; $blink; reassign $part $other; $blink; reassign $part $broker; $wait; mend $disk",
 		"elect preferred $part",
+		"writes 0; fail $held syncs; run 3s; writes $rate; mend $disk; restore $disk",
+		"error $held $nospace sync; $wait; mend $disk",
+		"overmount $disk; $wait; restore $disk; mend $disk; restore $disk",
+		"lock $disk; start $broker; $wait; mend $disk",
+		"vanish $held; $wait",
+		"move $held $to; $blink; vanish $held",
+		"untrack $broker; cp $held $to; start $broker; $wait",
+		"fail $disk; $wait; retire $disk; blank $disk; mend $disk; add $disk",
+		"unlist $disk; start $broker; $wait; add $disk",
+		"hang $held one; run 12s; retire $held; $wait; add $disk; mend $disk",
+		"hang $held one; $wait; unregister $broker; run 3s; mend $disk",
+		"hang $held one; $wait; move $held $to; $wait; mend $disk",
+		"slow $held $slow; move $held $to; $wait; mend $disk",
+		"error $broker/$to $errno rename after=2; move $held $to; $wait; mend $broker/$to; restore $broker/$to",
+		"error $broker/$to $errno $op after=$count; move $held $to; $wait; mend $broker/$to; restore $broker/$to",
+		"error $broker/$to $nospace syncdir after=4; move $held $to; $wait; mend $broker/$to",
+		"writes 0; run 5ms; error $held $errno stat after=2; move $held $to; run 30ms; writes $rate",
+		"hold $broker assign; move $held $to; run 6s; pass $broker; run 6s; move $held $dir; $wait; release $broker",
+		"hold all isr; discard $held; run 3s; pass all; run 6s; hang $held; run 6s; release all; $blink; mend $disk",
+		"unregister $broker; $wait",
+		"drop $broker; run 12s; impostor $broker; connect $broker",
+		"stop $broker; impostor $broker $other/$dir; start $broker",
+		"reassign $part $replicas; $blink; cancel-reassign $part",
+		"kill $other; reassign $part $replicas; $wait; cancel-reassign $part; start all",
+		"$lose; $wait; accept-loss $held",
+		"discard $held; stop $other; stop $other; $lose; start $broker; run 3s; accept-loss $held; start all",
+		"stop $broker; stop all; rm $held; start $broker; run 3s; start all",
+		"reassign $part $broker; run 1s; $lose; run 1s; accept-loss $held; run 1s; $lose; $wait",
+		"reassign $part $broker; run 1s; stop $broker; rm $held; start $broker; $wait; elect empty $part",
 		"elect unclean $part; elect empty $part; accept-loss $held",
 	}
 }
@@ -182,6 +212,7 @@ func (g *Generator) paced(steps []string) []string {
 
 func (g *Generator) aim() {
 	g.broker, g.dir = 1+g.choose(g.Brokers), g.choose(g.Dirs)
+	g.to = g.Dirs - 1 - g.choose(g.Dirs)
 	g.partition = "a-0"
 	if !g.dense {
 		g.partition = g.pick("a-0", "a-1", "b-0")
@@ -228,6 +259,14 @@ func (g *Generator) value(name string) string {
 		return fmt.Sprintf("b%d/d%d", g.broker, g.dir)
 	case "dir":
 		return fmt.Sprintf("d%d", g.choose(g.Dirs))
+	case "to":
+		return fmt.Sprintf("d%d", g.to)
+	case "lose":
+		return g.pick("discard ", "vanish ") + g.value("held")
+	case "few":
+		return fmt.Sprint(1 + g.choose(3))
+	case "nospace":
+		return g.pick("ENOSPC", "EDQUOT")
 	case "part":
 		return g.partition
 	case "topic":
