@@ -123,15 +123,21 @@ func (d *Dir) clearAway(f layout.Copy, to layout.State, done func(error)) {
 	d.enqueue(change{kind: clearFolder, folder: f, to: to, done: func(marked layout.Copy, err error) {
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && d.phase == serving: // Someone else has removed it.
-		case err != nil:
-			done(err)
-			return
-		case to == layout.Deleted:
-			d.trash = append(d.trash, marked)
-		default:
-			d.addStray(marked)
+			d.replicas--
+			err = nil
+		case err == nil:
+			d.cleared(marked, to)
 		}
-		d.replicas--
-		done(nil)
+		done(err)
 	}})
+}
+
+// cleared takes note of a folder that has been marked as deleted or set aside.
+func (d *Dir) cleared(marked layout.Copy, to layout.State) {
+	d.replicas--
+	if to == layout.Deleted {
+		d.trash = append(d.trash, marked)
+	} else {
+		d.addStray(marked)
+	}
 }
