@@ -15,10 +15,10 @@ func (c *Checker) checkCopy(e *Event) {
 	if p == nil || p.acked == 0 || !p.InSync(e.Broker) {
 		return
 	}
-	switch length, last := e.Offset+int64(len(e.Log)), p.acked-1-e.Offset; {
+	switch length := logOf(e).length(); {
 	case length < p.acked:
 		c.violate(G5, "b%d is in the ISR of %s with a copy that has %d of its %d acknowledged records", e.Broker, p.Name(), length, p.acked)
-	case last >= 0 && e.Log[last] != p.sum:
+	case !p.complete(logOf(e)):
 		c.violate(G5, "b%d is in the ISR of %s with other records than the %d acknowledged", e.Broker, p.Name(), p.acked)
 	}
 }
@@ -57,8 +57,8 @@ func (c *Checker) acknowledged(e *Event) {
 	if p == nil || len(e.Log) == 0 || e.LeaderEpoch < p.lossEpoch {
 		return
 	}
-	length := e.Offset + int64(len(e.Log))
-	if last := p.acked - 1 - e.Offset; last >= 0 && length >= p.acked && e.Log[last] != p.sum {
+	length := logOf(e).length()
+	if length >= p.acked && !p.complete(logOf(e)) {
 		c.violate(G5, "an acknowledged record of %s, at offset %d, was replaced by another", p.Name(), p.acked-1)
 	}
 	if length < p.acked && e.LeaderEpoch > p.ackEpoch {
@@ -96,7 +96,7 @@ func (c *Checker) Converged(copies []Copy) error {
 			case p.Leader != assignment.NoLeader && !on(p, id, c.byID[recorded]):
 				return c.unconverged("the directory recorded for %s on b%d is %s, which does not hold it", p.Name(), id, c.dirName(recorded))
 			case p.Leader != assignment.NoLeader || !p.InSync(id):
-			case on(p, id, s.home), on(p, id, s.movedTo) && s.home != nil && !s.home.removed, recorded == dirid.Unknown:
+			case on(p, id, s.home), on(p, id, s.movedTo) && s.home != nil && !s.untraceable(), recorded == dirid.Unknown:
 				return c.unconverged("%s has no leader, although b%d has an in-sync copy", p.Name(), id)
 			}
 		}

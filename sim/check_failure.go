@@ -8,7 +8,8 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 )
 
-// handover is a point by which leadership must have left a failed disk.
+// handover is G3's demand that some leaderships leave a failed disk. It lapses if the
+// disk returns, which a change in its count of failures shows.
 type handover struct {
 	broker   *brokerTruth
 	disk     *diskTruth
@@ -52,7 +53,7 @@ func (s *seat) heldOn() *diskTruth {
 
 // expectHandover starts G3's clock for what the broker knows it leads from d.
 func (c *Checker) expectHandover(b *brokerTruth, d *diskTruth, among []*partitionTruth) {
-	if !b.joined { // what the metadata says is then about an earlier process
+	if !b.joined { // The metadata is still about an earlier process.
 		return
 	}
 	h := handover{broker: b, disk: d, failures: d.failures, since: c.now}
@@ -86,7 +87,8 @@ func (c *Checker) delivered(b *brokerTruth, u *assignment.Update) {
 // advance moves the clock, and checks the deadlines that it passes.
 func (c *Checker) advance(now time.Duration) {
 	for len(c.prompt) > 0 && c.prompt[0].since+c.Prompt < now {
-		// A request lost a while before may have to time out first.
+		// The link must have been sound for a while: a request that was lost before the
+		// failure holds up the report until it times out.
 		if h := c.prompt[0]; c.reachable(h.broker, h.since-c.BrokerSessionTimeout) {
 			c.checkHandover(h, c.Prompt, "although the controller answers")
 		}

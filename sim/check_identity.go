@@ -29,7 +29,8 @@ func (c *Checker) identity(e *Event) {
 	case !d.mayMint && c.formatting:
 		c.violate(G7, "%s was given an ID, and no operator asked for that", d.name)
 	default:
-		if d.id = e.ID; c.byID[e.ID] == nil {
+		d.id = e.ID
+		if c.byID[e.ID] == nil {
 			c.byID[e.ID] = d
 		}
 	}
@@ -68,7 +69,7 @@ func (c *Checker) sent(e *Event) {
 	c.broker(e.Broker).incarnation = e.Registration.Incarnation
 	for i, id := range e.Registration.Dirs {
 		switch d := c.byID[id]; {
-		case len(c.byID) == 0: // disks are not being observed
+		case len(c.byID) == 0: // No events about disks are being observed.
 		case d == nil:
 			c.violate(G7, "b%d registered the ID %s, which no disk has", e.Broker, id)
 		case d.owner != e.Broker:

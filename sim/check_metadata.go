@@ -10,7 +10,7 @@ import (
 // committed follows the controller's state, and checks G1 on what changed.
 func (c *Checker) committed(u *assignment.Update) {
 	c.offset = u.Offset
-	var redrawn []*brokerTruth
+	var redrawn []*brokerTruth // those whose list of directories has changed
 	for _, next := range u.Brokers {
 		b := c.broker(next.ID)
 		last := b.registration
@@ -62,7 +62,8 @@ func (c *Checker) deletePartition(key assignment.Key) {
 	}
 }
 
-// unseat notes the leaders that stop being replicas of a partition.
+// unseat notes when a broker that believes it leads stops being a replica. Until its
+// metadata gets that far, its watchdog may still fire.
 func (c *Checker) unseat(p *partitionTruth, kept []int32) {
 	for i, id := range p.Replicas {
 		if p.seats[i].knows && !slices.Contains(kept, id) {

@@ -58,36 +58,42 @@ type Checker struct {
 
 	offset     int64
 	partitions map[assignment.Key]*partitionTruth
-	ordered    []*partitionTruth // may hold deleted ones
+	ordered    []*partitionTruth // in order of creation, and deleted ones are dropped lazily
 	brokers    map[int32]*brokerTruth
 	disks      map[string]*diskTruth
 	byID       map[dirid.ID]*diskTruth
 	ops        map[uint64]opTruth
 
-	formatting  bool // Formatted events are being observed
-	interrupted time.Duration
-	prompt      []handover // due soonest first
-	bounded     []handover
+	formatting  bool          // Formatted events are being observed
+	interrupted time.Duration // when the controller last changed or stood still, or -1
+	// Each handover is judged twice: after Prompt, and after the timeouts. Both lists
+	// are in the order of their deadlines.
+	prompt, bounded []handover
 }
 
+// partitionTruth is what the events have shown of a partition, whatever any broker
+// believes. The same goes for brokerTruth, diskTruth and opTruth.
 type partitionTruth struct {
 	*assignment.Partition
 	deleted bool
 	seats   []seat // parallel to Replicas
 
-	acked     int64 // how many records
-	sum       uint64
-	ackEpoch  int32 // the leader epoch of the last of them
-	lossEpoch int32 // acknowledgements of earlier leaders were given up
+	// acked counts the acknowledged records. The last of them is sum, which stands for
+	// them all, and was acknowledged in the leader epoch ackEpoch.
+	acked    int64
+	sum      uint64
+	ackEpoch int32
+	// lossEpoch is the leader epoch in which a loss was last accepted. What earlier
+	// leaders still acknowledge is part of that loss.
+	lossEpoch int32
 }
 
 // seat is what is known of one broker's replica.
 type seat struct {
-	// home is the last disk recorded, and movedTo where a hand has taken the copy
+	// home is the last disk recorded, and movedTo where an operator has moved the copy
 	// since. using is the disk that the process last wrote to or reported.
 	home, movedTo, using *diskTruth
-	// leadEpoch is the leader epoch in which the process knows that it leads, if it
-	// knows of any.
+	// knows means that the process's metadata shows it as the leader, in leadEpoch.
 	leadEpoch int32
 	knows     bool
 	// destroyed holds the complete copies that steps have taken away.
@@ -105,7 +111,7 @@ type seat struct {
 type brokerTruth struct {
 	id           int32
 	registration *assignment.Broker
-	partitions   []*partitionTruth // may hold former ones
+	partitions   []*partitionTruth // those that it has left are dropped lazily
 	disks        []*diskTruth
 
 	running, stopping bool
@@ -116,15 +122,15 @@ type brokerTruth struct {
 	seen              int64         // the offset of its metadata
 	lostAt            int64         // the offset at which it last lost a partition that it knew it led
 	impaired          bool
-	impairedUntil     time.Duration // -1 if it never was
+	impairedUntil     time.Duration // when its link last changed, or -1 if it was never impaired
 }
 
 type diskTruth struct {
 	name    string
-	owner   int32 // for which it was made
-	holder  *brokerTruth
+	owner   int32        // the broker for which it was made
+	holder  *brokerTruth // the broker in whose machine it is
 	id      dirid.ID
-	mayMint bool
+	mayMint bool // an operator has formatted it, so it may get an ID
 	removed bool
 	// The rest describes the running process of the broker that has the disk.
 	locked     bool

@@ -81,7 +81,7 @@ func (a *alarm) reset(c *clock, wake time.Time) {
 		a.set = false
 		return
 	}
-	// Something that keeps asking for the present must not stop the clock.
+	// A process that keeps asking to be woken now must not keep time from passing.
 	at := max(wake.Sub(epoch), c.now+time.Millisecond)
 	if a.set && a.at == at {
 		return

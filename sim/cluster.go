@@ -102,7 +102,8 @@ func New(shape Shape, sys System) (*Cluster, error) {
 func (c *Cluster) Do(format string, args ...any) ([]string, error) {
 	text := fmt.Sprintf(format, args...)
 	s, err := parseStep(text, c.shape)
-	if c.fail(errors.WithMessagef(err, "%.80q", text)); c.Err() != nil {
+	c.fail(errors.WithMessagef(err, "%.80q", text))
+	if c.Err() != nil {
 		return nil, c.Err()
 	}
 	if c.closed {
@@ -208,7 +209,8 @@ func (c *Cluster) emit(e *Event) {
 // run lets time pass, unless a guarantee breaks first.
 func (c *Cluster) run(d time.Duration) {
 	limit := c.now + d
-	for c.settle(); c.checker.violation == nil && c.err == nil; c.settle() {
+	c.settle()
+	for c.checker.violation == nil && c.err == nil {
 		due := c.next(limit)
 		if due == nil {
 			c.now = limit
@@ -216,6 +218,7 @@ func (c *Cluster) run(d time.Duration) {
 			return
 		}
 		due.run()
+		c.settle()
 	}
 }
 

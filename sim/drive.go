@@ -25,17 +25,18 @@ type hang uint8
 const (
 	hangNone hang = iota
 	hangAll
-	hangWrites // as a frozen filesystem does
-	hangOne    // the next write of records, and nothing else
+	hangWrites // only changes hang, as on a frozen filesystem
+	hangOne    // only the next write of records hangs
 )
 
 // drive is a physical disk and its faults.
 type drive struct {
-	name      string
-	mem       *memdisk.Disk
-	owner     *machine // for which it was made
-	slot      *slot    // where it is
-	id        dirid.ID // as last seen
+	name  string
+	mem   *memdisk.Disk
+	owner *machine // the one for which it was made
+	slot  *slot    // where it is now
+	// id and metaFile are as [machine.identify] last read them.
+	id        dirid.ID
 	metaFile  []byte
 	formatted bool
 	clone     bool
@@ -51,7 +52,8 @@ type drive struct {
 	errors         []injection
 	stuck          []*job
 
-	// What the running process has been shown.
+	// knownBad means that the running process has had a fatal error from the disk, or
+	// the time to notice one. knownStuck is the same for an operation that hangs.
 	knownBad, knownStuck bool
 }
 
@@ -117,7 +119,8 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 		return errDead
 	}
 	if p.crashIn > 0 && op.Mutates() {
-		if p.crashIn--; p.crashIn == 0 {
+		p.crashIn--
+		if p.crashIn == 0 {
 			m.cluster.fired[faultCrashMidway]++
 			p.end(&Event{Kind: Killed, Broker: m.id}, true)
 			return errDead
@@ -222,7 +225,8 @@ func (d *drive) mend() {
 		d.full = false
 		d.mem.SetCapacity(1<<40, 0)
 	}
-	if d.resumeStuck(); d.knownStuck && !d.knownBad {
+	d.resumeStuck()
+	if d.knownStuck && !d.knownBad {
 		d.emit(Returned)
 	}
 	d.knownStuck = false

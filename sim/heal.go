@@ -76,8 +76,8 @@ func (c *Cluster) nurse(m *machine) {
 		if !m.running() || bad || !c.inService(s.disk) {
 			c.replace(s, func(error) {})
 		}
-		// Without the operator's calls, restoring means a restart, so a broker gets
-		// the time to register first.
+		// For a broker that is no Operator, restoring is a restart. It is left alone
+		// until it has registered, or it would never get that far.
 		b := c.checker.broker(m.id)
 		if bad || m.operator() != nil || !c.inService(s.disk) && b.joined {
 			c.restore(s, func(error) {})

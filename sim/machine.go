@@ -36,7 +36,7 @@ type slot struct {
 	mounted bool // the path leads to disk
 	covered bool // the path leads to a stranger's disk
 	listed  bool // it is in log.dirs
-	changes int  // how often it has been broken or mended
+	changes int  // counts its faults and repairs, so that a timer can tell it is outdated
 }
 
 func (c *Cluster) newMachine(id int32, shape Shape) *machine {
@@ -88,7 +88,8 @@ func (m *machine) running() bool { return m.process != nil && !m.process.dead }
 
 func (m *machine) start() {
 	c := m.cluster
-	if c.run(0); m.process != nil { // the last process may still be to bury
+	c.run(0) // This cleans up after a process that has just ended.
+	if m.process != nil {
 		return
 	}
 	p := &Process{
@@ -128,6 +129,8 @@ func (m *machine) kill(powerLoss bool) {
 	m.cluster.run(0)
 }
 
+// bury cleans up after a process that has ended: its files close, and after a power
+// cut each disk keeps a random part of what was not synced.
 func (m *machine) bury(p *Process, powerLoss bool) {
 	m.releaseStuck()
 	for _, s := range m.slots {
@@ -166,8 +169,8 @@ func (m *machine) releaseStuck() {
 	}
 }
 
-// identify tells the checker which IDs are on the machine's disks, and on any
-// bare mount point.
+// identify tells the checker which IDs are on the machine's disks. It also looks
+// under them, in case the broker has formatted a bare mount point.
 func (m *machine) identify() {
 	for _, s := range m.slots {
 		d := s.disk
@@ -183,6 +186,8 @@ func (m *machine) identify() {
 	}
 }
 
+// operator returns the running broker's operator calls, or nil. The broker is
+// stepped afterwards, since any of those calls may give it work.
 func (m *machine) operator() Operator {
 	if !m.running() {
 		return nil
@@ -192,8 +197,8 @@ func (m *machine) operator() Operator {
 	return op
 }
 
-// holder returns the slot of the disk on which a replica should be, if its
-// folder is there.
+// holder returns the slot that has a replica's real folder, or nil. That is where an
+// operator moved it, or else where it was last recorded, or else anywhere.
 func (m *machine) holder(p *partitionTruth) *slot {
 	if p == nil || p.seat(m.id) == nil {
 		return nil

@@ -20,7 +20,7 @@ type MetadataLog struct {
 	alarm      alarm
 	pending    []appended
 	committing bool
-	// abort fails the requests that have not been answered.
+	// abort holds the unanswered ISR proposals, which fail if the controller changes.
 	abort []*exchange
 }
 

@@ -41,8 +41,9 @@ func trafficOf(r Request) traffic {
 
 // linkFaults is what steps have done to a link.
 type linkFaults struct {
-	dropped, muted, held traffic // muted loses the replies
-	loss, repeat         int     // in percent
+	// Dropped traffic is lost both ways, and of muted traffic only the replies are.
+	dropped, muted, held traffic
+	loss, repeat         int // in percent
 	delay                time.Duration
 }
 
@@ -64,7 +65,8 @@ func (l *link) update(m *machine) {
 		return
 	}
 	kind := Connected
-	if l.impaired = impaired; impaired {
+	l.impaired = impaired
+	if impaired {
 		kind = Impaired
 	}
 	m.cluster.emit(&Event{Kind: kind, Broker: m.id})
@@ -110,7 +112,8 @@ func (p *Process) Call(req Request, reply func(Response)) {
 	if p.dead {
 		return
 	}
-	// A report may name a replaced disk before any registration does.
+	// The checker must know a disk's ID before a request names it. That is a
+	// registration, or for a replaced disk perhaps an assignment.
 	if req.Register != nil || req.Assign != nil && p.machine.blanks > 0 {
 		p.machine.identify()
 	}
@@ -130,7 +133,8 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 	x := &exchange{from: p, req: req, serial: m.link.sent, reply: reply}
 	switch l := &m.link; {
 	case l.dropped&kind != 0:
-		if c.fired[faultLost]++; l.dropped != allTraffic {
+		c.fired[faultLost]++
+		if l.dropped != allTraffic {
 			c.fired[faultLostKind]++
 		}
 		x.lost()
@@ -188,7 +192,7 @@ func (x *exchange) arrive() {
 	case c.controllers.overloaded:
 		c.fired[faultOverload]++
 		x.lost()
-		// The heartbeat keeps the session alive, and all that it says is dropped.
+		// As in Kafka, a heartbeat still keeps the session alive, but what it says is ignored.
 		if b := c.checker.broker(m.id).registration; req.Heartbeat != nil && b != nil {
 			bare := *req.Heartbeat
 			bare.OfflineDirs, bare.CordonedDirs, bare.WantFence, bare.WantShutDown = nil, b.CordonedDirs, b.Fenced, false

@@ -52,7 +52,8 @@ func (p *Process) Notify() {
 }
 
 func (p *Process) step() {
-	if p.woken = false; p.dead {
+	p.woken = false
+	if p.dead {
 		return
 	}
 	p.alarm.reset(&p.cluster.clock, p.broker.Step())
@@ -140,7 +141,8 @@ func (w *diskWork) run() {
 	case w.slot != nil && w.slot.disk.hang != hangNone:
 		p.suspendable(w.task.work, w.task.done)
 	default:
-		if w.task.work(); !p.dead {
+		w.task.work()
+		if !p.dead {
 			w.task.done()
 		}
 	}
@@ -171,7 +173,8 @@ func (p *Process) suspendable(work, done func()) {
 func (j *job) resume() {
 	j.machine.job = j
 	_, stuck := j.next()
-	if j.machine.job = nil; !stuck {
+	j.machine.job = nil
+	if !stuck {
 		j.done()
 	}
 }

@@ -101,7 +101,8 @@ func (p *Process) WriteRecords(folder string, records []uint64) error {
 // matchRecords is WriteRecords, and returns how many of them were there before.
 func (p *Process) matchRecords(folder string, records []uint64) (kept int, err error) {
 	err = p.withLog(folder, func(f *logFile) (err error) {
-		if kept, err = f.common(records); err != nil {
+		kept, err = f.common(records)
+		if err != nil {
 			return err
 		}
 		return f.match(records, kept)

@@ -173,7 +173,8 @@ func (s *Scenario) Run(sys System) Report {
 			p.why = "the controller had not answered when the run ended"
 		}
 		each := p.step
-		if each.expect = p.output(); report.Err == nil && p.expect != nil && !slices.Equal(each.expect, p.expect) {
+		each.expect = p.output()
+		if report.Err == nil && p.expect != nil && !slices.Equal(each.expect, p.expect) {
 			report.Err = p.blame(errors.Errorf("%s printed\n  %s\nand not\n  %s", p.text, strings.Join(each.expect, "\n  "), strings.Join(p.expect, "\n  ")))
 		}
 		report.Played.steps = append(report.Played.steps, each)

@@ -39,7 +39,8 @@ func (c *Cluster) showPartition(p *partitionTruth) {
 	dirs := make([]string, len(p.Replicas))
 	for i, id := range p.Replicas {
 		dir, _ := p.Dir(id)
-		switch dirs[i] = c.checker.dirName(dir); {
+		dirs[i] = c.checker.dirName(dir)
+		switch {
 		case dir.Reserved():
 			dirs[i] = fmt.Sprintf("b%d/%s", id, dirs[i])
 		case c.checker.byID[dir] != nil && c.checker.offline(p, id):

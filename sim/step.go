@@ -17,7 +17,7 @@ import (
 // Limits on what one step may ask for.
 const (
 	maxDuration = 24 * time.Hour
-	maxLatency  = time.Minute // healing has to outwait what is under way
+	maxLatency  = time.Minute // short enough for healing to wait for what is under way
 	maxNumber   = 1_000_000
 )
 
@@ -101,7 +101,8 @@ func (a *args) parse(words, usage []string, shape Shape) error {
 			if a.options == nil {
 				a.options = map[string]int{}
 			}
-			if a.options[key] = n; err != nil {
+			a.options[key] = n
+			if err != nil {
 				return errors.WithMessage(err, key)
 			}
 			if percent := key == "loss" || key == "repeat"; percent && n > 100 || !percent && n == 0 {
@@ -137,7 +138,8 @@ func (a *args) parseWord(word, want string, shape Shape) (err error) {
 	case "DISK", "REPLICA":
 		var ref diskRef
 		ref, err = parseDisk(word, want == "REPLICA", shape)
-		if a.disks = append(a.disks, ref); a.broker == 0 {
+		a.disks = append(a.disks, ref)
+		if a.broker == 0 {
 			a.broker = ref.broker
 		}
 	case "DIR":
@@ -155,7 +157,8 @@ func (a *args) parseWord(word, want string, shape Shape) (err error) {
 		}
 		a.replicas = append(a.replicas, ids)
 	case "TOPIC", "NAME":
-		if a.name = word; !legalName.MatchString(word) {
+		a.name = word
+		if !legalName.MatchString(word) {
 			return errors.Errorf("%.40q is not a legal name", word)
 		}
 	case "NUMBER":
@@ -236,7 +239,8 @@ func parseDisk(word string, replica bool, shape Shape) (ref diskRef, err error) 
 	case !ok:
 		return ref, errors.Errorf("%.40q is not a disk, such as b1/d0 or b1/orders-0", word)
 	}
-	if ref.broker, err = parseBroker(broker, shape); err != nil {
+	ref.broker, err = parseBroker(broker, shape)
+	if err != nil {
 		return ref, err
 	}
 	if replica || strings.Contains(rest, "-") {

@@ -101,6 +101,7 @@ func (c *Cluster) restore(s *slot, done func(error)) reason {
 	return applied
 }
 
+// forgive tells the checker that the operator lets the broker use a failed disk again.
 func (s *slot) forgive() {
 	if d := s.disk; d.knownBad && d.stuck == nil {
 		s.changes++
@@ -158,7 +159,8 @@ func (c *Cluster) replace(s *slot, done func(error)) reason {
 		m.kill(false)
 		d.mem.SetCapacity(1<<40, 0)
 		d.format(true)
-		if d.full = false; wasRunning {
+		d.full = false
+		if wasRunning {
 			m.start()
 		}
 	}
@@ -291,7 +293,8 @@ func (c *Cluster) repath(s *slot, _ *args) reason {
 	s.unmount()
 	s.changes++
 	s.path = fmt.Sprintf("/mnt%d-%s", s.changes, strings.ReplaceAll(s.name, "/", "-"))
-	if s.mount(); !mounted {
+	s.mount()
+	if !mounted {
 		s.unmount()
 	}
 	return applied
@@ -301,7 +304,7 @@ func (c *Cluster) swap(a, b *slot) reason {
 	switch {
 	case a == b:
 		return "both are the same disk"
-	case !a.listed || !b.listed: // the other would go out of service
+	case !a.listed || !b.listed: // The other disk would go out of service.
 		return "one of them is not in log.dirs"
 	}
 	c.fired[faultSwap]++
@@ -313,8 +316,8 @@ func (c *Cluster) swap(a, b *slot) reason {
 	return applied
 }
 
-// clone starts a broker with a disk and its copy, and takes the copy away again:
-// left in use, either would roll the other back.
+// clone starts a broker with a disk and its copy, and takes the copy away again. If
+// it stayed, it could later pass for the disk with older data, which no broker can detect.
 func (c *Cluster) clone(s *slot, _ *args) reason {
 	m := s.machine
 	m.kill(false)

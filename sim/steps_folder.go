@@ -118,7 +118,7 @@ func (c *Cluster) vanish(s *slot, a *args) reason {
 
 func (c *Cluster) mkdir(s *slot, a *args) reason {
 	root, name := s.disk.mem.Root(), "/"+a.name
-	if exists(root, name) || a.name == metaprops.FileName { // or the disk could never be formatted
+	if exists(root, name) || a.name == metaprops.FileName { // A folder of that name would keep the disk from being formatted.
 		return "the name is taken"
 	}
 	return refusal("disk", disk.MkdirAll(root, name))
@@ -145,7 +145,7 @@ func (c *Cluster) untrack(m *machine) reason {
 		slices.ContainsFunc(m.slots, func(s *slot) bool { return !s.listed || !s.sound() }) {
 		return onlyKilled + "a disk or the link is faulty, or a replica is not where it is recorded"
 	}
-	c.run(10 * time.Millisecond) // for its last requests to land
+	c.run(10 * time.Millisecond) // Its last requests land meanwhile.
 	if b.registration == nil {
 		return onlyKilled + "it is no longer registered"
 	}

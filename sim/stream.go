@@ -68,7 +68,7 @@ func (p *Process) pump() {
 	s.busy = true
 	latency, n := p.machine.latency(), len(s.queue)
 	if n > 1 && p.machine.link.impaired {
-		latency = max(latency, 2*time.Millisecond) // late, though no fault holds it now
+		latency = max(latency, 2*time.Millisecond) // A backlog counts as late, even once its fault has ended.
 	}
 	p.machine.travel(latency, func() {
 		for ; n > 0 && !p.dead; n-- {
@@ -77,7 +77,8 @@ func (p *Process) pump() {
 			p.deliver(next)
 			p.cluster.settle()
 		}
-		if s.busy = false; !p.dead {
+		s.busy = false
+		if !p.dead {
 			p.pump()
 		}
 	})

@@ -241,7 +241,8 @@ func (c *Cluster) ask(req Request, agreed func()) reason {
 		if err == nil && len(resp.Codes) > 0 {
 			err = resp.Codes[0].Err()
 		}
-		if p.waiting, p.why = false, refusal("controller", err); err == nil {
+		p.waiting, p.why = false, refusal("controller", err)
+		if err == nil {
 			agreed()
 		}
 	})

@@ -131,7 +131,8 @@ func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 	}
 	if err == nil && s.html != "" {
 		var html bytes.Buffer
-		if err = page.Write(&html, name, report); err == nil {
+		err = page.Write(&html, name, report)
+		if err == nil {
 			err = errors.WithStack(os.WriteFile(s.html, html.Bytes(), 0o644))
 		}
 	}

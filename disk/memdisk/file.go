@@ -245,7 +245,8 @@ func (f *file) close() {
 	if f.created { // A file that is opened again to be written is likely to go on changing.
 		f.disk.share(f.node)
 	}
-	if f.node.opens--; f.node.opens == 0 {
+	f.node.opens--
+	if f.node.opens == 0 {
 		f.disk.closed(f.node)
 	}
 }

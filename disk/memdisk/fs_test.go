@@ -60,7 +60,8 @@ func TestUsageAddsUp(t *testing.T) {
 		a.closeAll()
 		for name, content := range tree(t, d.Root(), "") {
 			require.NotContains(t, name, ".nfs")
-			if want.FreeInodes--; content != "/" {
+			want.FreeInodes--
+			if content != "/" {
 				want.FreeBytes -= int64(len(content))
 			}
 		}

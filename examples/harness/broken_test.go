@@ -191,7 +191,8 @@ func trustsAnyReply(p *sim.Process) sim.Broker {
 			}
 		}
 		p.Call(req, func(resp sim.Response) {
-			if reply(resp); req.Heartbeat != nil && resp.Err == nil {
+			reply(resp)
+			if req.Heartbeat != nil && resp.Err == nil {
 				b.watchdog = failure.Watchdog{}
 			}
 		})

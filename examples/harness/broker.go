@@ -64,7 +64,8 @@ func (b *Broker) Begin(key assignment.Key) (string, func(error) error, error) {
 // Step brings everything up to date, and sends what is due.
 func (b *Broker) Step() time.Time {
 	now := b.p.Now()
-	for b.noteFailures(now); ; {
+	b.noteFailures(now)
+	for {
 		b.reconcile(now)
 		if !b.noteFailures(now) {
 			break
@@ -78,7 +79,8 @@ func (b *Broker) Step() time.Time {
 	if b.replicas != nil {
 		wakes = append(wakes, b.queue.Wake())
 	}
-	if wakes = slices.DeleteFunc(wakes, time.Time.IsZero); len(wakes) == 0 {
+	wakes = slices.DeleteFunc(wakes, time.Time.IsZero)
+	if len(wakes) == 0 {
 		return time.Time{}
 	}
 	return slices.MinFunc(wakes, time.Time.Compare)

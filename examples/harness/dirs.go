@@ -62,7 +62,8 @@ func (b *Broker) openDir(meta metaprops.Dir) (*dir, error) {
 		if err != nil {
 			return nil, err
 		}
-		if meta, err = metaprops.AddID(b.p.FS, meta, id); err != nil {
+		meta, err = metaprops.AddID(b.p.FS, meta, id)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -23,7 +23,8 @@ func (m *model) put(p assignment.Partition) {
 			slices.Equal(p.Replicas, old.Replicas) && slices.Equal(p.Removing, old.Removing) && slices.Equal(p.Adding, old.Adding) {
 			return
 		}
-		if p.PartitionEpoch++; p.Leader != old.Leader || len(without(old.Replicas, p.Replicas...)) > 0 {
+		p.PartitionEpoch++
+		if p.Leader != old.Leader || len(without(old.Replicas, p.Replicas...)) > 0 {
 			p.LeaderEpoch++
 		}
 	}
@@ -84,7 +85,8 @@ func (m *model) electByHand(e controller.Election) errcode.Code {
 	case e.Kind == controller.Preferred && p.InSync(p.Replicas[0]) && m.acceptable(p, p.Replicas[0]):
 		p.Leader = p.Replicas[0]
 	case e.Kind == controller.Unclean && p.Leader == nobody:
-		if p = m.elect(p, nobody, true); p.Leader == nobody {
+		p = m.elect(p, nobody, true)
+		if p.Leader == nobody {
 			return errcode.EligibleLeadersNotAvailable
 		}
 	default:
@@ -115,7 +117,8 @@ func (m *model) assign(req *assignment.Request) ([]errcode.Code, error) {
 		}
 		p = m.elect(p, nobody, false)
 		p.Dirs = slices.Clone(p.Dirs)
-		switch p.Dirs[at] = a.Dir; {
+		p.Dirs[at] = a.Dir
+		switch {
 		case !m.online(p, req.BrokerID):
 			p = m.elect(p, req.BrokerID, false)
 		case !m.has(electsOnOldDirectory):
@@ -194,7 +197,8 @@ func (m *model) create(t controller.Topic) error {
 	var made []assignment.Partition
 	for i, replicas := range t.Replicas {
 		p := m.withReplicas(assignment.Partition{Key: assignment.Key{TopicID: t.ID, Index: int32(i)}, Topic: t.Name}, replicas)
-		if p.ISR = slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return !m.active(id) }); len(p.ISR) == 0 {
+		p.ISR = slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return !m.active(id) })
+		if len(p.ISR) == 0 {
 			return errcode.InvalidReplicaAssignment
 		}
 		p.Leader = p.ISR[0]

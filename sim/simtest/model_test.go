@@ -142,7 +142,8 @@ func (m *model) Step() (wake time.Time) {
 
 func (m *model) commit() {
 	r := m.change
-	if m.change = (record{}); r.Brokers == nil && r.Partitions == nil && r.Removed == nil {
+	m.change = (record{})
+	if r.Brokers == nil && r.Partitions == nil && r.Removed == nil {
 		return
 	}
 	m.offset++
@@ -225,7 +226,8 @@ func (m *model) heartbeat(req *heartbeat.Request) (resp heartbeat.Response, err 
 		return slices.Contains(req.OfflineDirs, dir) && slices.Contains(b.Dirs, dir)
 	})
 	dropped := m.dropDirs(id, req.OfflineDirs)
-	switch b = m.brokers[id]; {
+	b = m.brokers[id]
+	switch {
 	case unfence:
 		m.unfence(id)
 	case b.Fenced:

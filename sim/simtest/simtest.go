@@ -64,7 +64,8 @@ func Check(t rapid.TB, sys sim.System) {
 	t.Helper()
 	var failed *sim.Scenario // rapid's last failing run is its smallest
 	defer func() {
-		if t.Helper(); failed != nil {
+		t.Helper()
+		if failed != nil {
 			t.Errorf("%v", shrink(failed, sys))
 		}
 	}()
@@ -99,7 +100,8 @@ func chooser(t *rapid.T) func(n int) int {
 		return rapid.Custom(func(t *rapid.T) int {
 			drawn, span := 0, 1
 			for bit := rapid.Bool(); span < 4*n; span *= 2 {
-				if drawn *= 2; bit.Draw(t, "bit") {
+				drawn *= 2
+				if bit.Draw(t, "bit") {
 					drawn++
 				}
 			}

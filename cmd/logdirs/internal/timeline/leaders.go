@@ -60,7 +60,8 @@ func (r *Recorder) leadership(u *assignment.Update) {
 	}
 	for l := range touched {
 		l.Levels = append(l.Levels, level{r.now, len(l.leads), describe(l.leads)})
-		if l.changed = u.Offset; l.Kind == "disk" {
+		l.changed = u.Offset
+		if l.Kind == "disk" {
 			r.watch(l)
 		}
 	}

@@ -113,7 +113,8 @@ func (r *Recorder) Write(w io.Writer, title string, report sim.Report) error {
 func (r *Recorder) finish(end time.Duration) chart {
 	r.init()
 	c := r.chart
-	if c.End = end; r.full() {
+	c.End = end
+	if r.full() {
 		c.End = r.now
 	}
 	for _, l := range c.Lanes {

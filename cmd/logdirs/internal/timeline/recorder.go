@@ -48,13 +48,15 @@ func (r *Recorder) full() bool { return r.items >= maxItems }
 
 // Observe takes a run's next event.
 func (r *Recorder) Observe(e sim.Event) {
-	if r.init(); r.full() {
+	r.init()
+	if r.full() {
 		return
 	}
 	r.now = e.At
 	switch e.Kind {
 	case sim.Scripted:
-		if r.step = e.Text; !strings.HasPrefix(e.Text, "run ") && !strings.HasPrefix(e.Text, "show") {
+		r.step = e.Text
+		if !strings.HasPrefix(e.Text, "run ") && !strings.HasPrefix(e.Text, "show") {
 			r.mark(r.steps, "step", e.Text)
 		}
 	case sim.Acknowledged:
@@ -123,7 +125,8 @@ func (r *Recorder) diskEvent(e sim.Event) {
 	}
 	switch e.Kind {
 	case sim.Identified:
-		if d.dir = e.ID; r.byID[e.ID] == nil {
+		d.dir = e.ID
+		if r.byID[e.ID] == nil {
 			r.byID[e.ID] = d
 		}
 	case sim.Troubled:
