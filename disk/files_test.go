@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/internal/proof/crashtest"
 )
 
@@ -35,7 +36,10 @@ func TestWriteFileLeavesTheOldOrTheNew(t *testing.T) {
 	base := crashtest.NewMachine("/d")
 	crashtest.Put(t, base, map[string]string{"/d/f": "old"})
 	crashtest.Sweep(t, base, func(m crashtest.Machine) error { return disk.WriteFile(m, "/d/f", []byte("new")) },
-		func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, err error) {
+		func(t *testing.T, m crashtest.Machine, fault crashtest.Fault, err error) {
+			if fault == crashtest.Error {
+				require.NotContains(t, crashtest.Files(t, m, "/d"), "f"+disk.TempSuffix, "a full disk needs the space back")
+			}
 			if err == nil {
 				m.PowerCut()
 				require.Equal(t, map[string]string{"f": "new"}, crashtest.Files(t, m, "/d"))
@@ -46,12 +50,20 @@ func TestWriteFileLeavesTheOldOrTheNew(t *testing.T) {
 
 func TestMkdirAllIsDurableWhenRepeated(t *testing.T) {
 	work := func(m crashtest.Machine) error { return disk.MkdirAll(m, "/d/a/b/c") }
-	crashtest.Sweep(t, crashtest.NewMachine("/d"), work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+	base := crashtest.NewMachine("/d")
+	require.NoError(t, disk.MkdirAll(base, "/d/a"))
+	crashtest.Sweep(t, base, work, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
 		require.NoError(t, work(m))
 		m.PowerCut()
 		_, err := m.Stat("/d/a/b/c")
 		require.NoError(t, err)
 	})
+}
+
+func TestMkdirAllFailsOnADriveThatDoesNotExist(t *testing.T) {
+	fsys := memdisk.New()
+	fsys.DiskAt("/").Hook = func(memdisk.Op, string) error { return fs.ErrNotExist }
+	require.ErrorIs(t, disk.MkdirAll(fsys, "/a/b"), fs.ErrNotExist)
 }
 
 func TestReadFileKeepsToItsLimit(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -64,6 +65,24 @@ func TestLockOutlivesItsFile(t *testing.T) {
 	other, err := disk.OS{}.Lock(name + "2")
 	require.NoError(t, err)
 	require.NoError(t, other.Close())
+
+	require.NoError(t, lock.Close())
+	next, err := disk.OS{}.Lock(name)
+	require.NoError(t, err, "the refused attempt has kept nothing")
+	require.NoError(t, next.Close())
+}
+
+// Kafka deletes its lock file as it stops, which may be at any point of Lock.
+func TestLockSucceedsWhileItsFileIsDeleted(t *testing.T) {
+	name := filepath.Join(t.TempDir(), disk.LockFile)
+	for range 3000 {
+		var kafka sync.WaitGroup
+		kafka.Go(func() { _ = os.Remove(name) }) // The last round may have removed it.
+		lock, err := disk.OS{}.Lock(name)
+		require.NoError(t, err)
+		kafka.Wait()
+		require.NoError(t, lock.Close())
+	}
 }
 
 func TestReadFileDoesNotHangOnAPipe(t *testing.T) {

@@ -15,11 +15,40 @@ func (c *Checker) checkCopy(e *Event) {
 	if p == nil || p.acked == 0 || !p.InSync(e.Broker) {
 		return
 	}
-	switch length, last := e.Offset+int64(len(e.Log)), p.acked-1-e.Offset; {
+	switch length := logOf(e).length(); {
 	case length < p.acked:
 		c.violate(G5, "b%d is in the ISR of %s with a copy that has %d of its %d acknowledged records", e.Broker, p.Name(), length, p.acked)
-	case last >= 0 && e.Log[last] != p.sum:
+	case !p.complete(logOf(e)):
 		c.violate(G5, "b%d is in the ISR of %s with other records than the %d acknowledged", e.Broker, p.Name(), p.acked)
+	}
+}
+
+// inspected checks G5 without waiting for a write: on the copy that the metadata
+// vouches for, and on one that the broker offers in its place.
+func (c *Checker) inspected(e *Event) {
+	s := c.seat(e.Broker, e.Key)
+	if s == nil {
+		return
+	}
+	p, d := c.partitions[e.Key], c.disk(e.Disk)
+	switch recorded, _ := p.Dir(e.Broker); {
+	case p.complete(logOf(e)), recorded == dirid.Unknown:
+	case recorded != d.id:
+		// An operator who then held an unclean election would take it for the real one.
+		if s.seesNoLeader && s.hasRecords && logOf(e).length() == 0 {
+			c.violate(G5, "b%d reported an empty copy of %s in place of its own, although no leader can fill it", e.Broker, p.Name())
+		}
+	case p.InSync(e.Broker) && s.movedTo == nil && !p.excused(e.Broker):
+		c.violate(G5, "b%d is in the ISR of %s, and its recorded disk %s lacks some of the %d acknowledged records", e.Broker, p.Name(), d.name, p.acked)
+	}
+}
+
+func (c *Checker) lossAccepted(e *Event) {
+	if p := c.partitions[e.Key]; p != nil {
+		p.acked, p.lossEpoch = 0, p.LeaderEpoch
+		for i := range p.seats {
+			p.seats[i].hasRecords = false
+		}
 	}
 }
 
@@ -28,8 +57,8 @@ func (c *Checker) acknowledged(e *Event) {
 	if p == nil || len(e.Log) == 0 || e.LeaderEpoch < p.lossEpoch {
 		return
 	}
-	length := e.Offset + int64(len(e.Log))
-	if last := p.acked - 1 - e.Offset; last >= 0 && length >= p.acked && e.Log[last] != p.sum {
+	length := logOf(e).length()
+	if length >= p.acked && !p.complete(logOf(e)) {
 		c.violate(G5, "an acknowledged record of %s, at offset %d, was replaced by another", p.Name(), p.acked-1)
 	}
 	if length < p.acked && e.LeaderEpoch > p.ackEpoch {
@@ -67,7 +96,7 @@ func (c *Checker) Converged(copies []Copy) error {
 			case p.Leader != assignment.NoLeader && !on(p, id, c.byID[recorded]):
 				return c.unconverged("the directory recorded for %s on b%d is %s, which does not hold it", p.Name(), id, c.dirName(recorded))
 			case p.Leader != assignment.NoLeader || !p.InSync(id):
-			case on(p, id, s.home), on(p, id, s.movedTo) && s.home != nil && !s.home.removed, recorded == dirid.Unknown:
+			case on(p, id, s.home), on(p, id, s.movedTo) && s.home != nil && !s.untraceable(), recorded == dirid.Unknown:
 				return c.unconverged("%s has no leader, although b%d has an in-sync copy", p.Name(), id)
 			}
 		}

@@ -29,7 +29,8 @@ func (c *Checker) identity(e *Event) {
 	case !d.mayMint && c.formatting:
 		c.violate(G7, "%s was given an ID, and no operator asked for that", d.name)
 	default:
-		if d.id = e.ID; c.byID[e.ID] == nil {
+		d.id = e.ID
+		if c.byID[e.ID] == nil {
 			c.byID[e.ID] = d
 		}
 	}
@@ -68,13 +69,30 @@ func (c *Checker) sent(e *Event) {
 	c.broker(e.Broker).incarnation = e.Registration.Incarnation
 	for i, id := range e.Registration.Dirs {
 		switch d := c.byID[id]; {
-		case len(c.byID) == 0: // disks are not being observed
+		case len(c.byID) == 0: // No events about disks are being observed.
 		case d == nil:
 			c.violate(G7, "b%d registered the ID %s, which no disk has", e.Broker, id)
 		case d.owner != e.Broker:
 			c.violate(G7, "b%d registered %s, which belongs to b%d", e.Broker, d.name, d.owner)
 		case c.twin(d) != nil || slices.Contains(e.Registration.Dirs[:i], id):
 			c.violate(G7, "b%d accepted the ID of %s, which two of its disks have", e.Broker, d.name)
+		}
+	}
+}
+
+// checkOwnership checks that the controller has not accepted a directory's ID from
+// a second broker.
+func (c *Checker) checkOwnership(b *brokerTruth) {
+	if b.registration == nil {
+		return
+	}
+	for _, id := range b.registration.Dirs {
+		d := c.byID[id]
+		if d == nil || d.owner == b.id {
+			continue
+		}
+		if owner := c.broker(d.owner).registration; owner != nil && slices.Contains(owner.Dirs, id) {
+			c.violate(G7, "the ID of %s is registered for both b%d and b%d", d.name, d.owner, b.id)
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 // committed follows the controller's state, and checks G1 on what changed.
 func (c *Checker) committed(u *assignment.Update) {
 	c.offset = u.Offset
-	var redrawn []*brokerTruth
+	var redrawn []*brokerTruth // those whose list of directories has changed
 	for _, next := range u.Brokers {
 		b := c.broker(next.ID)
 		last := b.registration
@@ -18,6 +18,9 @@ func (c *Checker) committed(u *assignment.Update) {
 		b.joined = b.joined || b.running && next.Incarnation == b.incarnation
 		if last == nil || !slices.Equal(last.Dirs, next.Dirs) {
 			redrawn = append(redrawn, b)
+		}
+		if !next.Fenced && next.Incarnation == b.incarnation && b.unfencedAt == 0 {
+			b.unfencedAt = c.now
 		}
 		if last != nil && !last.Fenced && next.Fenced && last.Incarnation == b.incarnation {
 			c.fenced(b)
@@ -44,6 +47,7 @@ func (c *Checker) committed(u *assignment.Update) {
 		c.checkDirs(c.record(&next))
 	}
 	for _, b := range redrawn {
+		c.checkOwnership(b)
 		for _, p := range b.held() {
 			c.checkDirs(p)
 		}
@@ -58,7 +62,8 @@ func (c *Checker) deletePartition(key assignment.Key) {
 	}
 }
 
-// unseat notes the leaders that stop being replicas of a partition.
+// unseat notes when a broker that believes it leads stops being a replica. Until its
+// metadata gets that far, its watchdog may still fire.
 func (c *Checker) unseat(p *partitionTruth, kept []int32) {
 	for i, id := range p.Replicas {
 		if p.seats[i].knows && !slices.Contains(kept, id) {
@@ -94,7 +99,7 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		case is == dirid.Unknown:
 			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
 		case c.byID[is] != nil:
-			seats[i].home, seats[i].movedTo = c.byID[is], nil
+			seats[i].home, seats[i].movedTo, seats[i].hasRecords = c.byID[is], nil, false
 		}
 	}
 	return p

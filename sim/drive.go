@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"io"
 	"path"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,22 +25,26 @@ type hang uint8
 const (
 	hangNone hang = iota
 	hangAll
-	hangWrites // as a frozen filesystem does
-	hangOne    // the next write of records, and nothing else
+	hangWrites // only changes hang, as on a frozen filesystem
+	hangOne    // only the next write of records hangs
 )
 
 // drive is a physical disk and its faults.
 type drive struct {
-	name      string
-	mem       *memdisk.Disk
-	owner     *machine // for which it was made
-	slot      *slot    // where it is
-	id        dirid.ID // as last seen
+	name  string
+	mem   *memdisk.Disk
+	owner *machine // the one for which it was made
+	slot  *slot    // where it is now
+	// id and metaFile are as [machine.identify] last read them.
+	id        dirid.ID
 	metaFile  []byte
 	formatted bool
 	clone     bool
 
 	dead, readOnly bool
+	deadSyncs      bool // only syncs fail: the kernel's cache takes the rest
+	lockedByOther  bool
+	otherLock      io.Closer
 	full           bool
 	hang           hang
 	slow           time.Duration
@@ -46,7 +52,8 @@ type drive struct {
 	errors         []injection
 	stuck          []*job
 
-	// What the running process has been shown.
+	// knownBad means that the running process has had a fatal error from the disk, or
+	// the time to notice one. knownStuck is the same for an operation that hangs.
 	knownBad, knownStuck bool
 }
 
@@ -54,6 +61,7 @@ type drive struct {
 type injection struct {
 	op    string
 	errno syscall.Errno
+	skip  int // how many go well first
 	left  int
 }
 
@@ -77,7 +85,7 @@ func (d *drive) format(withID bool) {
 }
 
 func (d *drive) healthy() bool {
-	return !d.dead && !d.readOnly && !d.full && d.hang == hangNone && d.slow == 0 && d.errors == nil && d.stuck == nil
+	return !d.dead && !d.deadSyncs && !d.lockedByOther && !d.readOnly && !d.full && d.hang == hangNone && d.slow == 0 && d.errors == nil && d.stuck == nil
 }
 
 func (d *drive) emit(kind EventKind) {
@@ -96,7 +104,7 @@ func (d *drive) trouble() {
 	}
 	changes := s.changes
 	c.after(noticeFault, func() {
-		if s.changes == changes && s.machine.process == p && s.machine.running() && (d.dead || d.readOnly || !s.mounted || s.disk != d) {
+		if s.changes == changes && s.machine.process == p && s.machine.running() && (d.dead || d.deadSyncs || d.readOnly || !s.mounted || s.disk != d) {
 			d.knownBad = true
 			d.emit(Failed)
 		}
@@ -111,13 +119,17 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 		return errDead
 	}
 	if p.crashIn > 0 && op.Mutates() {
-		if p.crashIn--; p.crashIn == 0 {
+		p.crashIn--
+		if p.crashIn == 0 {
 			m.cluster.fired[faultCrashMidway]++
 			p.end(&Event{Kind: Killed, Broker: m.id}, true)
 			return errDead
 		}
 	}
 	if op == memdisk.OpClose {
+		if strings.HasSuffix(name, disk.LockFile) {
+			d.emit(Unlocked)
+		}
 		return nil
 	}
 	if d.hang != hangNone && d.hangs(op, name) {
@@ -128,6 +140,9 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 	}
 	errno, fault := d.errno(op)
 	if errno == 0 {
+		if op == memdisk.OpLock && !d.lockedByOther {
+			d.emit(Locked)
+		}
 		d.watchRemoval(op, name)
 		return nil
 	}
@@ -144,11 +159,17 @@ func (d *drive) errno(op memdisk.Op) (syscall.Errno, string) {
 	switch {
 	case d.dead:
 		return syscall.EIO, faultDead
+	case d.deadSyncs && (op == memdisk.OpSync || op == memdisk.OpSyncDir):
+		return syscall.EIO, faultDeadSyncs
 	case d.readOnly && op.Mutates():
 		return syscall.EROFS, faultReadOnly
 	}
 	for i := range d.errors {
-		if e := &d.errors[i]; e.left > 0 && (e.op == "" || e.op == op.String()) {
+		switch e := &d.errors[i]; {
+		case e.left == 0 || e.op != "" && e.op != op.String():
+		case e.skip > 0:
+			e.skip--
+		default:
 			e.left--
 			return e.errno, faultError
 		}
@@ -198,12 +219,29 @@ func (d *drive) resumeStuck() {
 // failed one once the operator restores it.
 func (d *drive) mend() {
 	d.dead, d.readOnly, d.hang, d.slow, d.errors = false, false, hangNone, 0, nil
+	d.deadSyncs, d.lockedByOther = false, false
+	d.renewOtherLock()
 	if d.full {
 		d.full = false
 		d.mem.SetCapacity(1<<40, 0)
 	}
-	if d.resumeStuck(); d.knownStuck && !d.knownBad {
+	d.resumeStuck()
+	if d.knownStuck && !d.knownBad {
 		d.emit(Returned)
 	}
 	d.knownStuck = false
+}
+
+// renewOtherLock makes another process hold the disk's lock, or not, as the steps
+// have asked. The fake disk drops every lock when the broker's process ends.
+func (d *drive) renewOtherLock() {
+	if d.otherLock != nil {
+		_ = d.otherLock.Close() // It may have been dropped already.
+		d.otherLock = nil
+	}
+	if d.lockedByOther {
+		lock, err := d.mem.Root().Lock("/" + disk.LockFile)
+		d.otherLock = lock
+		d.owner.cluster.fail(err)
+	}
 }

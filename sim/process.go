@@ -52,11 +52,21 @@ func (p *Process) Notify() {
 }
 
 func (p *Process) step() {
-	if p.woken = false; p.dead {
+	p.woken = false
+	if p.dead {
 		return
 	}
 	p.alarm.reset(&p.cluster.clock, p.broker.Step())
 	p.replicate()
+}
+
+// Opened tells the checker that the broker has opened its copy of a partition in
+// folder, at which point a host recovers the log. A broker that never calls it is
+// not checked for when it opens a copy.
+func (p *Process) Opened(key assignment.Key, folder string) {
+	if s := p.machine.slotAt(folder); s != nil && !p.dead {
+		p.cluster.emit(&Event{Kind: Opened, Broker: p.ID, Disk: s.disk.name, Key: key})
+	}
 }
 
 // Exit ends the process, as a broker does when it will not start or go on. The
@@ -131,7 +141,8 @@ func (w *diskWork) run() {
 	case w.slot != nil && w.slot.disk.hang != hangNone:
 		p.suspendable(w.task.work, w.task.done)
 	default:
-		if w.task.work(); !p.dead {
+		w.task.work()
+		if !p.dead {
 			w.task.done()
 		}
 	}
@@ -162,7 +173,8 @@ func (p *Process) suspendable(work, done func()) {
 func (j *job) resume() {
 	j.machine.job = j
 	_, stuck := j.next()
-	if j.machine.job = nil; !stuck {
+	j.machine.job = nil
+	if !stuck {
 		j.done()
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -167,6 +169,69 @@ func TestMoveFromADiskWithNoRoomForAnything(t *testing.T) {
 	})
 }
 
+// The disk in memory keeps the changes to one folder in order, which a real one
+// need not do. So this test looks at the order of the calls.
+func TestACopyRemovedInPlaceLosesItsTopicIDDurablyBeforeAnyRecord(t *testing.T) {
+	m := crashedBroker(t, both...)
+	m.DiskAt(source).SetCapacity(1, 1)
+	var calls []string
+	m.DiskAt(source).Hook = func(op memdisk.Op, name string) error {
+		if rest, inside := strings.CutPrefix(filepath.ToSlash(name), source+"/t-0"); inside && (op == memdisk.OpRemove || op == memdisk.OpSyncDir) {
+			calls = append(calls, op.String()+" ."+rest)
+		}
+		return nil
+	}
+	require.NoError(t, moveOn(m))
+	require.Equal(t, []string{"remove ./partition.metadata", "syncdir ."}, calls[:2])
+}
+
+// The disk in memory makes a rename durable when either folder is synced. A real
+// one may need both.
+func TestBothDirectoriesAreSyncedRightAfterTheRenames(t *testing.T) {
+	for _, lastRename := range []error{nil, syscall.EXDEV} {
+		m := crashedBroker(t, "/m")
+		var calls []string
+		m.DiskAt(source).Hook = func(op memdisk.Op, name string) error {
+			call := op.String() + " " + filepath.ToSlash(name)
+			if op.Mutates() {
+				calls = append(calls, call)
+			}
+			if call == "rename "+source+"/t-1" && len(calls) == slices.Index(calls, call)+1 {
+				return lastRename
+			}
+			return nil
+		}
+		require.NoError(t, moveOn(m))
+		next := slices.Index(calls, "rename "+source+"/t-1") + 1
+		require.Equal(t, []string{"syncdir " + target, "syncdir " + source}, calls[next:next+2])
+		requireMoved(t, m)
+	}
+}
+
+func TestMoveAddsNothingToAReplicaButItsHomes(t *testing.T) {
+	for _, mounts := range [][]string{{"/m"}, both} {
+		m := crashedBroker(t, mounts...)
+		crashtest.Put(t, m, map[string]string{source + "/t-0/sub/1.log": "more"})
+		want := crashtest.Files(t, m, source+"/t-0")
+		want[layout.HomeFile(sourceID)], want[layout.HomeFile(targetID)] = "", ""
+		require.NoError(t, moveOn(m))
+		m.PowerCut()
+		require.Equal(t, want, crashtest.Files(t, m, target+"/t-0"))
+	}
+}
+
+func TestMoveRefusesAJournalThatItCannotTrust(t *testing.T) {
+	const replicas = `"replicas":{"t-0":"BwAAAAAAAAAAAAAAAAAAAA"}`
+	for _, content := range []string{
+		`{"version":2,"from":"/m/a",` + replicas + `}`, `{"version":1,"from":7,` + replicas + `}`, `{"version":1,"from":"/m/a"}`, `{"vers`,
+	} {
+		m := crashedBroker(t, both...)
+		crashtest.Put(t, m, map[string]string{target + "/" + journalFile: content})
+		require.ErrorContains(t, moveOn(m), "damaged or from a newer logdirs", content)
+		require.Equal(t, content, crashtest.Files(t, m, target)[journalFile])
+	}
+}
+
 func TestAFullDiskWithADamagedCheckpointHasAWayOut(t *testing.T) {
 	const file, damaged = source + "/" + string(layout.HighWatermarks), "0\n3\nt 0 20\nt 1 2"
 	m := crashedBroker(t, both...)
@@ -219,6 +284,47 @@ func doubled(t *testing.T) crashtest.Machine {
 	m.DiskAt(source).Hook = nil
 	require.False(t, kafkaStarts(t, m))
 	return m
+}
+
+// stopAfterRenames ends a move once its copies are in the target, but not durably.
+func stopAfterRenames(t *testing.T, m crashtest.Machine) crashtest.Machine {
+	arrived := false
+	m.DiskAt(target).Hook = func(op memdisk.Op, name string) error {
+		if arrived {
+			return syscall.EIO
+		}
+		arrived = op == memdisk.OpRename && filepath.Base(name) == "t-1"
+		return nil
+	}
+	require.Error(t, moveOn(m))
+	m.DiskAt(target).Hook = nil
+	require.Contains(t, crashtest.Files(t, m, target), "t-1/0.log")
+	return m
+}
+
+func TestRerunLosesNothingAtAnyStep(t *testing.T) {
+	t.Parallel()
+	sweepMove(t, stopAfterRenames(t, crashedBroker(t, both...)), moveOn)
+}
+
+// Writing a checkpoint syncs the target, and so does removing its clean shutdown
+// file. Either would hide a missing sync.
+func TestMoveOfCleanReplicasWithoutOffsetsLosesNothingAtAnyStep(t *testing.T) {
+	t.Parallel()
+	fresh := func() crashtest.Machine {
+		m := crashtest.NewMachine(both...)
+		putReplicas(t, m, source, target, len(moved))
+		require.NoError(t, layout.WriteCleanShutdown(layout.Dir{FS: m, Path: source}, 7))
+		return m
+	}
+	for _, base := range []crashtest.Machine{fresh(), stopAfterRenames(t, fresh())} {
+		crashtest.Sweep(t, base, moveOn, func(t *testing.T, m crashtest.Machine, _ crashtest.Fault, _ error) {
+			left, arrived := crashtest.Files(t, m, source), crashtest.Files(t, m, target)
+			for _, name := range moved {
+				require.Contains(t, []string{left[name+"/0.log"], arrived[name+"/0.log"]}, "records of "+name)
+			}
+		})
+	}
 }
 
 func TestRerunAfterKafkaFailedToStart(t *testing.T) {
