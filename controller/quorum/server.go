@@ -100,10 +100,7 @@ func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.turnAway(w, r, errNotActive)
 	case path == pathCall:
 		serve(m, w, r, func(ctx context.Context, req controller.Request) (engine.Reply, error) {
-			if err := m.checkBrokerFormat(req, r.Header.Get(headerFormat)); err != nil {
-				return engine.Reply{}, err
-			}
-			return m.call(ctx, req)
+			return m.callFrom(ctx, req, r.Header.Get(headerFormat))
 		})
 	case path == pathWatch:
 		m.watch(w, r)

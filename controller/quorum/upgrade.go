@@ -10,6 +10,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/controller/internal/engine"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -47,9 +48,10 @@ func (u *upgradedBrokers) lacking(ids []int32) []int32 {
 	return slices.DeleteFunc(ids, func(id int32) bool { return u.ids[id] })
 }
 
-// checkBrokerFormat refuses a broker that is older than the stored format, and until
-// the upgrade notes what each registered broker knows.
-func (m *Mount) checkBrokerFormat(req controller.Request, header string) error {
+// callFrom answers a request whose sender gave a format in its header. It refuses a
+// broker that is older than the stored format, and until the upgrade notes what each
+// registered broker knows.
+func (m *Mount) callFrom(ctx context.Context, req controller.Request, header string) (engine.Reply, error) {
 	var id int32
 	switch {
 	case req.Register != nil:
@@ -57,18 +59,22 @@ func (m *Mount) checkBrokerFormat(req controller.Request, header string) error {
 	case req.Heartbeat != nil:
 		id = req.Heartbeat.BrokerID
 	default:
-		return nil
+		return m.call(ctx, req)
 	}
 	known, _ := strconv.Atoi(header) // A broker that knows only format 1 sends none.
-	machine := m.machine.machine
-	switch stored := machine.Format(); {
-	case max(known, 1) < stored:
-		return errors.WithMessagef(errcode.UnsupportedVersion,
+	stored := m.machine.machine.Format()
+	if max(known, 1) < stored {
+		return engine.Reply{}, errors.WithMessagef(errcode.UnsupportedVersion,
 			"broker %d runs a version of logdirs from before this cluster's format %d: upgrade it", id, stored)
-	case stored < controller.LatestFormat && slices.Contains(machine.BrokerIDs(), id):
+	}
+	reply, err := m.call(ctx, req)
+	// After most refusals, an older process may still be running as that broker. An
+	// unclean registration is refused as unsupported only if none is.
+	isTheBroker := err == nil || errors.Is(err, errcode.UnsupportedVersion)
+	if stored < controller.LatestFormat && isTheBroker && slices.Contains(m.machine.machine.BrokerIDs(), id) {
 		m.upgraded.set(id, known >= controller.LatestFormat)
 	}
-	return nil
+	return reply, err
 }
 
 // Upgrade moves a stored state to [controller.LatestFormat], for good. The host calls

@@ -30,9 +30,9 @@ func (q *testQuorum) startFrom(archive string) {
 	q.start(0)
 }
 
-// registerOld registers a broker as one that knows only format 1 does.
-func (q *testQuorum) registerOld(id int32) *httptest.ResponseRecorder {
-	body, err := json.Marshal(controller.Request{Register: new(registration(id))})
+// callOld calls as a broker that knows only format 1 does.
+func (q *testQuorum) callOld(call controller.Request) *httptest.ResponseRecorder {
+	body, err := json.Marshal(call)
 	require.NoError(q, err)
 	req, reply := httptest.NewRequestWithContext(q.Context(), http.MethodPost, pathCall, bytes.NewReader(body)), httptest.NewRecorder()
 	req.Header.Set("Content-Type", jsonType)
@@ -54,8 +54,14 @@ func TestTheUpgradeWaitsForEveryMemberAndBroker(t *testing.T) {
 			require.ErrorIs(t, c.CreatePartitions(ctx, "in-log", 2), errcode.UnsupportedVersion, why)
 		}
 		waits("the stored broker has not called")
-		require.Equal(t, http.StatusOK, q.registerOld(1).Code)
-		waits("the broker is old")
+		require.Equal(t, http.StatusOK, q.callOld(controller.Request{Register: new(registration(1))}).Code)
+		beat := heartbeat.Request{BrokerID: 1, BrokerEpoch: q.metadata(c).Brokers[0].Epoch, MetadataOffset: 1 << 40}
+		require.Equal(t, http.StatusOK, q.callOld(controller.Request{Heartbeat: &beat}).Code)
+		second := registration(1)
+		second.Incarnation[0]++
+		_, err := c.Register(ctx, second)
+		require.ErrorIs(t, err, errcode.DuplicateBrokerRegistration)
+		waits("the old process is still the broker")
 		q.stop(2)
 		q.join(c, 1)
 		waits("a member does not answer")
@@ -64,7 +70,7 @@ func TestTheUpgradeWaitsForEveryMemberAndBroker(t *testing.T) {
 
 		q.join(c, 1)
 		require.NoError(t, c.CreatePartitions(ctx, "in-log", 2))
-		assert.Contains(t, q.registerOld(1).Body.String(), "broker 1 runs a version of logdirs from before this cluster's format 2")
+		assert.Contains(t, q.callOld(controller.Request{Heartbeat: &beat}).Body.String(), "broker 1 runs a version of logdirs from before this cluster's format 2")
 	})
 }
 
