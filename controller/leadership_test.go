@@ -108,6 +108,14 @@ func TestAReassignmentKeepsTheMinimumOfCompleteCopies(t *testing.T) {
 	assert.Equal(t, []int32{1, 2, 3}, c.state(key).Replicas)
 }
 
+func TestElectingAnEligibleReplicaCanFinishAReassignment(t *testing.T) {
+	c, key := stopped(t)
+	c.must(c.Reassign(key, []int32{2}))
+	c.beat(2, heartbeat.Request{})
+	c.expectLists(key, lists{leader: 2, isr: []int32{2}})
+	assert.EqualValues(t, 1, c.state(key).MinISR, "the brokers that are leaving no longer block it")
+}
+
 func TestMovingASoleReplicaIsNotBlockedByAHigherMinimum(t *testing.T) {
 	c := newCluster(t, 2, 1)
 	key := c.placed(0)

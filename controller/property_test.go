@@ -174,7 +174,8 @@ func (w *world) compare(scope assignment.Scope, r *reader) {
 	n := 0
 	for key, p := range w.m.partitions {
 		if scope.Includes(p.Replicas) {
-			if n++; !samePartition(*p, r.partitions[key]) {
+			n++
+			if !samePartition(*p, r.partitions[key]) {
 				require.Equal(w, *p, r.partitions[key])
 			}
 		}

@@ -228,7 +228,8 @@ func (r registry) describeBrokers(partitions []assignment.Partition) []brokerSta
 		for _, id := range p.Replicas {
 			dir, givenUp := r.locate(p, id)
 			d := tally(id, dir)
-			if d.Replicas++; givenUp {
+			d.Replicas++
+			if givenUp {
 				d.GivenUp++
 			} else if p.Leader == id {
 				d.Leaders++

@@ -237,7 +237,8 @@ func (m *Member) remove(ctx context.Context, addr string) error {
 		if <-results != nil {
 			continue
 		}
-		if current++; current > len(rest)/2 {
+		current++
+		if current > len(rest)/2 {
 			return m.mount.await(ctx, func() raft.Future { return m.raft.RemoveServer(raft.ServerID(addr), 0, 0) })
 		}
 	}
