@@ -8,7 +8,6 @@ package main
 import (
 	"context"
 	"io"
-	"path/filepath"
 	"time"
 
 	"github.com/logdirs/logdirs"
@@ -51,36 +50,32 @@ func run(ctx context.Context, root string, out io.Writer) (err error) {
 	return nil
 }
 
-// fill creates the topic and writes to every replica.
+// fill creates the topic and commits a record to every partition.
 func (s *show) fill(ctx context.Context) error {
 	if _, err := s.Controller.CreateTopic(ctx, topic, partitions, 3); err != nil {
 		return err
 	}
-	err := demo.Until(ctx, "every replica is open", func() bool {
-		open := 0
-		for range s.replicas {
-			open++
-		}
-		return open == 3*partitions
-	})
+	var err error
+	s.leaders, err = s.await(ctx, whole)
 	if err != nil {
 		return err
 	}
-	for _, replica := range s.replicas {
-		if err := write(replica); err != nil {
+	for _, l := range s.leaders {
+		if err := write(ctx, l.log); err != nil {
 			return err
 		}
 	}
 	s.say("Topic %q has %d partitions of 3 replicas, and each replica holds a record.", topic, partitions)
-	s.leaders, err = s.await(ctx, func(leader) bool { return true })
-	return err
+	return nil
 }
+
+func whole(l leader) bool { return len(l.ISR) == len(l.Replicas) }
 
 // loseDisk shows the usual case: the node reports the directory and carries on.
 func (s *show) loseDisk(ctx context.Context) error {
 	s.say("\n1. A disk dies\n")
 	victim := s.leaders[0]
-	start, err := s.destroy(victim)
+	start, err := s.destroy(ctx, victim)
 	if err != nil {
 		return err
 	}
@@ -93,7 +88,23 @@ func (s *show) loseDisk(ctx context.Context) error {
 		return err
 	}
 	s.event(start, "leadership has left %s; node %d carries on with its other disks", victim.disk(), victim.Leader)
-	return s.advance(now)
+	if err := s.advance(ctx, now); err != nil {
+		return err
+	}
+	return s.retire(ctx, victim)
+}
+
+// retire does the operator's part. Without it, a second failure would leave some partitions
+// below min.insync.replicas, which is 2, and they would refuse writes.
+func (s *show) retire(ctx context.Context, victim leader) (err error) {
+	if err := s.Nodes[victim.Leader].RetireDir(victim.log.Dir()); err != nil {
+		return err
+	}
+	s.leaders, err = s.await(ctx, whole)
+	if err == nil {
+		s.say("   The operator retires %s. Its replicas are rebuilt on the other disks, and are in sync again.", victim.disk())
+	}
+	return err
 }
 
 // loseDiskUnheard shows the last resort. A node that cannot report a dead
@@ -104,7 +115,7 @@ func (s *show) loseDiskUnheard(ctx context.Context) error {
 	victim := s.leaders[0]
 	node := s.Nodes[victim.Leader]
 	s.links[victim.Leader].cut.Store(true)
-	start, err := s.destroy(victim)
+	start, err := s.destroy(ctx, victim)
 	if err != nil {
 		return err
 	}
@@ -117,25 +128,25 @@ func (s *show) loseDiskUnheard(ctx context.Context) error {
 		return err
 	}
 	s.event(start, "its session has run out, and leadership has left node %d", victim.Leader)
-	return s.advance(now)
+	return s.advance(ctx, now)
 }
 
 // destroy removes a leader's directory and tries a write there. An idle node
 // would find out by itself, within a second.
-func (s *show) destroy(l leader) (start time.Time, err error) {
-	if err := demo.Destroy(l.replica.Dir()); err != nil {
+func (s *show) destroy(ctx context.Context, l leader) (start time.Time, err error) {
+	if err := demo.Destroy(l.log.Dir()); err != nil {
 		return start, err
 	}
 	start = time.Now()
 	s.event(start, "%s is removed from under node %d", l.disk(), l.Leader)
-	s.event(start, "a write to %s gets %v", l.Name(), logdirs.ErrorCode(write(l.replica)))
+	s.event(start, "a write to %s gets %v", l.Name(), logdirs.ErrorCode(write(ctx, l.log)))
 	return start, nil
 }
 
-// write is a broker's whole write path. The node sees the error, if any, and
-// decides what it means for the directory.
-func write(r *logdirs.Replica) error {
-	return r.Write(func() error {
-		return demo.Append(filepath.Join(r.Path(), "records"), []byte("one pizza, please\n"))
-	})
+// write commits a record. The node sees the disk's error, if any, and decides what it
+// means for the directory.
+func write(ctx context.Context, log *demo.Log) error {
+	var record [demo.RecordSize]byte
+	copy(record[:], "one pizza, please")
+	return log.Produce(ctx, record)
 }

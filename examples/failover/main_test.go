@@ -38,6 +38,7 @@ func TestLeadershipLeavesTheDiskAndThenTheNode(t *testing.T) {
 			}
 		}
 	}
+	assert.Contains(t, reported, "are in sync again")
 	assert.Contains(t, unheard, "log.dir.failure.timeout.ms (1s)")
 }
 

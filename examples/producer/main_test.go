@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/examples/internal/demo"
 )
 
 func TestRidesOutAStallAndAFailover(t *testing.T) {
@@ -28,7 +30,8 @@ $`, out.String())
 func TestVerifyFindsEveryKindOfLoss(t *testing.T) {
 	logOf := func(numbers ...int64) (records []byte) {
 		for _, n := range numbers {
-			records = append(records, newRecord(7, n)...)
+			record := newRecord(n)
+			records = append(records, record[:]...)
 		}
 		return records
 	}
@@ -38,8 +41,8 @@ func TestVerifyFindsEveryKindOfLoss(t *testing.T) {
 	assert.NoError(t, check(logOf(0, 1, 0, 1, 2, 3)), "repeated and unacknowledged records")
 	assert.EqualError(t, check(logOf(0, 2, 3)), "record 1 is lost")
 	assert.ErrorContains(t, check(logOf(0, 1)), "record 2 is lost")
-	assert.ErrorContains(t, check(logOf(0, 1, 2)[:3*recordSize-1]), "record 2 is lost")
+	assert.ErrorContains(t, check(logOf(0, 1, 2)[:3*demo.RecordSize-1]), "record 2 is lost")
 	damaged := logOf(0, 1, 2)
-	damaged[2*recordSize-1]++
+	damaged[2*demo.RecordSize-1]++
 	assert.EqualError(t, check(damaged), "record 1 is damaged")
 }

@@ -1,5 +1,5 @@
 // Package demo holds what the examples share: a temporary folder, a cluster in
-// one process, and a way to lose a disk.
+// one process that replicates its logs, and a way to lose a disk.
 package demo
 
 import (

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/internal/proof/linelog"
 )
 
 // These scenarios offer Kafka an empty or outdated copy to elect.
@@ -82,7 +84,7 @@ func lossAccepted(t *testing.T, c *cluster) {
 	tp.requireLeaderless()
 
 	require.NoError(t, a.AcceptLoss(tp.name, 0))
-	tp.acked = ""
+	tp.acked = nil
 	tp.awaitLeader(a)
 	tp.produce()
 }
@@ -100,7 +102,7 @@ func everyCopyLost(t *testing.T, c *cluster) {
 	tp.requireLeaderless()
 
 	require.NoError(t, a.AcceptLoss(tp.name, 0))
-	tp.acked = ""
+	tp.acked = nil
 	tp.awaitWhole(a.d[0], b.d[0])
 }
 
@@ -156,7 +158,8 @@ func moveUntilRecorded(t *testing.T, c *cluster) (*node, *topic) {
 	process := a.Node
 	moving.Go(func() { _ = process.Move(t.Context(), tp.name, 0, "/disk1", a.copyLog) }) // either outcome is right
 	tp.await("the target is recorded", func() bool { return tp.on(a.d[1]) })
-	require.False(t, tp.lead(a, "late "), "a write to the source alone would be lost")
+	_, err := tp.send(a)
+	require.Error(t, err, "a write to the source alone would be lost")
 	return a, tp
 }
 
@@ -191,11 +194,12 @@ func replaceFollowersDisk(t *testing.T, c *cluster) (a, b *node, tp *topic) {
 	return a, b, tp
 }
 
+// halfFill has a new copy fetch half of the records from the first node.
 func (tp *topic) halfFill(n *node) {
 	tp.t.Helper()
 	tp.await("the new copy takes records", func() bool {
-		r := tp.replica(n)
-		return r != nil && n.write(r, tp.acked[:len(tp.acked)/2]) == nil
+		l, leader := tp.log(n), tp.log(tp.nodes[0])
+		return l != nil && leader != nil && l.FetchFrom(leader, len(tp.acked)/2) == nil && l.Offsets().Held > 0
 	})
 }
 
@@ -219,23 +223,39 @@ func leaderDiesDuringReplacement(t *testing.T, c *cluster) {
 	tp.awaitWhole(a.d[0], b.d[0])
 }
 
-// proposeLate takes b, which is level, out of the ISR. It returns the arrival of
-// the leader's proposal to take it back.
+// alter sends a proposal in the leader's name, past its link.
+func (tp *topic) alter(leader *node, change assignment.ISRChange) error {
+	resp, err := leader.link.Controller.AlterPartition(patiently(tp.t), assignment.ISRRequest{
+		BrokerID: leader.id, BrokerEpoch: tp.cluster.broker(leader.id).Epoch, Changes: []assignment.ISRChange{change},
+	})
+	if err != nil {
+		return err
+	}
+	return resp.Codes[0].Err()
+}
+
+func changeTo(p assignment.Partition, isr ...int32) assignment.ISRChange {
+	return assignment.ISRChange{Key: p.Key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: isr}
+}
+
+// proposeLate takes b, which is level, out of the ISR, and has it fetch until the leader proposes
+// to take it back. The link holds that proposal and all later ones, and arrive delivers it.
 func (tp *topic) proposeLate(a, b *node) (arrive func()) {
+	a.link.proposals.shut()
+	require.NoError(tp.t, tp.alter(a, changeTo(tp.state(), a.id)))
+	tp.await("the proposal is on its way", a.link.proposals.holding)
 	tp.lagging[b] = true
-	r := tp.awaitReplica(a)
-	tp.await("the leader has the latest metadata", func() bool { return r.Partition().PartitionEpoch == tp.state().PartitionEpoch })
-	require.NoError(tp.t, a.ProposeISR(patiently(tp.t), r.Partition(), []int32{a.id}))
-	tp.await("the leader is alone in the ISR", func() bool { return len(r.Partition().ISR) == 1 })
-	p := r.Partition()
+	var late assignment.ISRChange
+	a.link.change(func() { late = a.link.lastProposal })
+	require.Equal(tp.t, []int32{a.id, b.id}, late.ISR)
 	return sync.OnceFunc(func() {
-		if err := tp.propose(a, p, b.id); err != nil && errcode.Of(err) != errcode.InvalidUpdateVersion {
+		if err := tp.alter(a, late); err != nil && errcode.Of(err) != errcode.InvalidUpdateVersion {
 			tp.t.Errorf("the proposal failed for another reason than its age: %v", err)
 		}
 	})
 }
 
-// outliveLeader checks that b's empty copy does not take over from a, and that
+// outliveLeader checks that b's new copy does not take over from a, and that
 // it is filled afterwards.
 func (tp *topic) outliveLeader(a, b *node) {
 	tp.t.Helper()
@@ -277,10 +297,17 @@ func expansionBeforeTheReport(t *testing.T, c *cluster) {
 	})
 	b.d[0].fail()
 	b.replace()
+	tp.awaitLog(b)
+	b.d[0].awaitRegistered(true)
+	time.Sleep(3 * time.Second)
+	require.False(t, tp.on(b.d[0]), "it is not recorded while it lacks what the old copy's fetches promised")
+
+	// One fetch fills it, and tells the leader only that it was empty.
+	tp.await("the new copy is filled", func() bool { return tp.awaitLog(b).FetchFrom(tp.awaitLog(a), linelog.All) == nil })
 	tp.await("the new copy is recorded", func() bool { return tp.on(b.d[0]) })
 	for _, p := range c.history(tp.folder()) {
 		dir, _ := p.Dir(b.id)
-		require.False(t, dir == b.d[0].id && p.InSync(b.id), "an empty copy was in sync: %s", describe(p))
+		require.False(t, dir == b.d[0].id && p.InSync(b.id), "the old copy's proposal let the new one in: %s", describe(p))
 	}
 	tp.outliveLeader(a, b)
 }
@@ -335,9 +362,9 @@ func proposalAfterItsRefusal(t *testing.T, c *cluster) {
 	r := tp.awaitReplica(a)
 	tp.await("the leader is alone in the ISR", func() bool { return len(r.Partition().ISR) == 1 })
 	p := r.Partition()
-	require.ErrorIs(t, tp.propose(a, p, b.id), errcode.IneligibleReplica)
+	require.ErrorIs(t, tp.alter(a, changeTo(p, a.id, b.id)), errcode.IneligibleReplica)
 
 	b.link.heartbeats.open()
 	until(t, "the follower is unfenced", func() bool { return !c.broker(b.id).Fenced })
-	require.NoError(t, tp.propose(a, p, b.id), "the refusal did not void an earlier try")
+	require.NoError(t, tp.alter(a, changeTo(p, a.id, b.id)), "the refusal did not void an earlier try")
 }

@@ -54,6 +54,9 @@ func TestGuaranteesUnderKafkasController(t *testing.T) {
 		{"only an eligible replica survives, and it has restarted", restartedEligibleReplica},
 		{"a late assignment lands after its successor", lateAssignment},
 		{"Kafka accepts a late proposal after it refused the repeat", proposalAfterItsRefusal},
+		{"a removed replica stays eligible", removedReplicaStaysEligible},
+		{"nothing is written below the minimum", belowTheMinimum},
+		{"unsynced records outlive two clean stops and a power cut", cleanStopsAndAPowerCut},
 	} {
 		running.Go(func() { t.Run(s.name, func(t *testing.T) { s.run(t, shared) }) })
 	}

@@ -64,12 +64,13 @@ func (v *valve) pass(ctx context.Context) error {
 // link is the way from one process to Kafka's controller.
 type link struct {
 	logdirs.Controller
-	registrations, heartbeats, assignments, metadata valve
+	registrations, heartbeats, assignments, proposals, metadata valve
 
 	mu   sync.Mutex
 	dead bool
-	// lastBeat is kept so that a test can deliver it again, late.
-	lastBeat heartbeat.Request
+	// These are kept so that a test can deliver them late.
+	lastBeat     heartbeat.Request
+	lastProposal assignment.ISRChange
 	// beforeAssign, if set, sees each assignment request just before Kafka does.
 	beforeAssign func(assignment.Request)
 }
@@ -95,7 +96,7 @@ func (l *link) through(ctx context.Context, v *valve) error {
 // cut drops every request from now on, those that are being held too.
 func (l *link) cut() {
 	l.change(func() { l.dead = true })
-	for _, v := range []*valve{&l.registrations, &l.heartbeats, &l.assignments, &l.metadata} {
+	for _, v := range []*valve{&l.registrations, &l.heartbeats, &l.assignments, &l.proposals, &l.metadata} {
 		v.open()
 	}
 }
@@ -125,6 +126,14 @@ func (l *link) AssignReplicasToDirs(ctx context.Context, req assignment.Request)
 		before(req)
 	}
 	return l.Controller.AssignReplicasToDirs(ctx, req)
+}
+
+func (l *link) AlterPartition(ctx context.Context, req assignment.ISRRequest) (assignment.ISRResponse, error) {
+	l.change(func() { l.lastProposal = req.Changes[0] })
+	if err := l.through(ctx, &l.proposals); err != nil {
+		return assignment.ISRResponse{}, err
+	}
+	return l.Controller.AlterPartition(ctx, req)
 }
 
 func (l *link) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {

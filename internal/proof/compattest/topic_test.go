@@ -5,11 +5,8 @@ package compattest
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -19,11 +16,13 @@ import (
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/proof/linelog"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // topic has one partition, and plays the host on each of its nodes. Records are
-// replicated only while the test waits in one of its methods. A follower takes
-// its leader's log as it is, so a wrong leader destroys records everywhere.
+// replicated only while the test waits in one of its methods. All along, a leader
+// must hold every record that was acknowledged.
 type topic struct {
 	t       testing.TB
 	cluster *cluster
@@ -31,8 +30,9 @@ type topic struct {
 	nodes   []*node
 	// lagging holds the followers that do not fetch.
 	lagging map[*node]bool
+	logs    map[*node]*linelog.Log
 
-	acked      string               // the log up to its last acknowledged record
+	acked      []string             // the log up to its last acknowledged record
 	ackedUnder assignment.Partition // what its leader knew before it wrote that record
 	sent       int
 }
@@ -40,7 +40,7 @@ type topic struct {
 // create makes a topic without waiting for its replicas.
 func (c *cluster) create(t testing.TB, minISR int, nodes ...*node) *topic {
 	t.Helper()
-	tp := &topic{t: t, cluster: c, name: fmt.Sprint("topic", c.serial.Add(1)), nodes: nodes, lagging: map[*node]bool{}}
+	tp := &topic{t: t, cluster: c, name: fmt.Sprint("topic", c.serial.Add(1)), nodes: nodes, lagging: map[*node]bool{}, logs: map[*node]*linelog.Log{}}
 	_, err := c.CreateTopic(patiently(t), tp.name, [][]int32{ids(nodes)}, map[string]string{"min.insync.replicas": fmt.Sprint(minISR)})
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -93,38 +93,7 @@ func (tp *topic) on(d *drive) bool {
 	return dir == d.id
 }
 
-func logPath(r *logdirs.Replica) string { return filepath.Join(r.Path(), "records") }
-
-func (n *node) read(r *logdirs.Replica) (string, error) {
-	var log []byte
-	err := r.Read(func() (err error) {
-		if log, err = disk.ReadFile(n.fs, logPath(r), 1<<20); errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
-	return string(log), err
-}
-
-func (n *node) write(r *logdirs.Replica, log string) error {
-	return r.Write(func() error {
-		f, err := n.fs.OpenFile(logPath(r), os.O_WRONLY|os.O_CREATE, 0o644)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		if _, err := f.WriteAt([]byte(log), 0); err != nil {
-			return err
-		}
-		if err := f.Truncate(int64(len(log))); err != nil {
-			return err
-		}
-		if err := f.Sync(); err != nil {
-			return err
-		}
-		return n.fs.SyncDir(r.Path())
-	})
-}
+func logPath(r *logdirs.Replica) string { return filepath.Join(r.Path(), linelog.FileName) }
 
 // replica returns a node's open replica, or nil.
 func (tp *topic) replica(n *node) *logdirs.Replica {
@@ -141,85 +110,102 @@ func (tp *topic) awaitReplica(n *node) (r *logdirs.Replica) {
 	return r
 }
 
-// lead gives a node that believes it leads one turn: it appends the record, if
-// any, copies its log to the followers, and proposes one for the ISR. It reports
-// whether the record is acknowledged.
-func (tp *topic) lead(n *node, record string) bool {
-	tp.t.Helper()
+// log returns the log in a node's open replica, which it attaches if that is new, or nil.
+func (tp *topic) log(n *node) *linelog.Log {
 	r := tp.replica(n)
 	if r == nil {
-		return false
+		return nil
 	}
-	p := r.Partition()
-	if p.Leader != n.id {
-		return false
-	}
-	log, err := n.read(r)
-	if err != nil {
-		return false
-	}
-	if p.LeaderEpoch >= tp.ackedUnder.LeaderEpoch && !strings.HasPrefix(log, tp.acked) {
-		tp.t.Fatalf("records are lost: the leader has %q, but %q was acknowledged (%s)", log, tp.acked, describe(p))
-	}
-	if log += record; record != "" && n.write(r, log) != nil {
-		return false
-	}
-	level := []int32{n.id}
-	for _, follower := range tp.nodes {
-		if follower != n && tp.fetch(follower, p, log) {
-			level = append(level, follower.id)
+	if l := tp.logs[n]; l == nil || l.Replica != r {
+		tp.logs[n] = linelog.New(r, n.fs)
+		if r.Attach(tp.logs[n]) != nil {
+			return nil
 		}
 	}
-	if i := slices.IndexFunc(level, func(id int32) bool { return !p.InSync(id) }); i >= 0 {
-		// Nothing is acknowledged while the outcome may be open.
-		_ = tp.propose(n, p, level[i])
+	return tp.logs[n]
+}
+
+func (tp *topic) awaitLog(n *node) (l *linelog.Log) {
+	tp.t.Helper()
+	tp.await("the log is attached", func() bool { l = tp.log(n); return l != nil })
+	return l
+}
+
+// lead gives a node that believes it leads one turn, in which each follower fetches once. It
+// reports whether the node took it.
+func (tp *topic) lead(n *node) bool {
+	tp.t.Helper()
+	leader := tp.log(n)
+	if leader == nil {
 		return false
 	}
-	if record == "" || len(level) < len(p.ISR) || len(p.Eligible) > 0 {
+	p := leader.Partition()
+	records, err := leader.Records()
+	if p.Leader != n.id || err != nil {
 		return false
 	}
-	tp.acked, tp.ackedUnder = log, p
+	if p.LeaderEpoch >= tp.ackedUnder.LeaderEpoch && !slices.Equal(records[:min(len(records), len(tp.acked))], tp.acked) {
+		tp.t.Fatalf("records are lost: the leader has %q, but %q was acknowledged (%s)", records, tp.acked, describe(p))
+	}
+	for _, other := range tp.nodes {
+		if follower := tp.log(other); follower != nil && other != n && !tp.lagging[other] {
+			_ = follower.FetchFrom(leader, linelog.All) // A refusal costs only this turn.
+		}
+	}
 	return true
 }
 
-func (tp *topic) propose(leader *node, p assignment.Partition, follower int32) error {
-	ctx, cancel := context.WithTimeout(tp.t.Context(), patience)
-	defer cancel()
-	return leader.ProposeISR(ctx, p, append(slices.Clone(p.ISR), follower))
-}
-
-// fetch reports whether a follower has made the leader's log durable, under the
-// leader epoch and the directory that the leader knows.
-func (tp *topic) fetch(n *node, leaders assignment.Partition, log string) bool {
-	r := tp.replica(n)
-	if r == nil || tp.lagging[n] {
-		return false
-	}
-	own := r.Partition()
-	dir, _ := own.Dir(n.id)
-	want, _ := leaders.Dir(n.id)
-	return own.LeaderEpoch == leaders.LeaderEpoch && dir == want && n.write(r, log) == nil
-}
-
-// await replicates until done. All along, a leader must hold every record that
-// was acknowledged.
+// await replicates until done.
 func (tp *topic) await(what string, done func() bool) {
 	tp.t.Helper()
 	until(tp.t, what, func() bool {
 		for _, n := range tp.nodes {
-			tp.lead(n, "")
+			tp.lead(n)
 		}
 		return done()
 	})
 }
 
+// send appends the next record on a node, if that takes it.
+func (tp *topic) send(n *node) (replication.Position, error) {
+	l := tp.log(n)
+	if l == nil {
+		return replication.Position{}, errors.New("the node has no log")
+	}
+	tp.sent++
+	return l.Produce(fmt.Sprint(tp.sent))
+}
+
+// acknowledges sends a record to a node, and replicates until that is committed or has failed.
+func (tp *topic) acknowledges(n *node) bool {
+	tp.t.Helper()
+	if !tp.lead(n) {
+		return false
+	}
+	leader := tp.logs[n]
+	p := leader.Partition()
+	end, err := tp.send(n)
+	if err != nil {
+		return false
+	}
+	records, err := leader.Records()
+	if err != nil {
+		return false
+	}
+	result := make(chan error, 1)
+	go func() { result <- leader.WaitCommitted(tp.t.Context(), end) }()
+	tp.await("the record is committed or fails", func() bool { return len(result) > 0 })
+	if <-result != nil {
+		return false
+	}
+	tp.acked, tp.ackedUnder = records, p
+	return true
+}
+
 // produce has one more record acknowledged, which also shows that none is lost.
 func (tp *topic) produce() {
 	tp.t.Helper()
-	until(tp.t, "a record is acknowledged", func() bool {
-		tp.sent++
-		return slices.ContainsFunc(tp.nodes, func(n *node) bool { return tp.lead(n, fmt.Sprint(tp.sent, " ")) })
-	})
+	until(tp.t, "a record is acknowledged", func() bool { return slices.ContainsFunc(tp.nodes, tp.acknowledges) })
 }
 
 // awaitLeader waits until Kafka has n lead, and n has its replica open for that.
@@ -229,7 +215,7 @@ func (tp *topic) awaitLeader(n *node) {
 		r := tp.replica(n)
 		return tp.state().Leader == n.id && r != nil && r.Partition().Leader == n.id
 	})
-	tp.lead(n, "")
+	tp.lead(n)
 }
 
 func (tp *topic) awaitISR(nodes ...*node) {
@@ -272,11 +258,7 @@ func (tp *topic) requireWaiting(n *node, why assignment.Reason) {
 
 // copyLog is a [logdirs.CopyFunc].
 func (n *node) copyLog(_ context.Context, from, to *logdirs.Replica) error {
-	log, err := n.read(from)
-	if err != nil {
-		return err
-	}
-	return n.write(to, log)
+	return linelog.New(from, n.fs).CopyTo(to)
 }
 
 // moveByHand does what mv does, on a machine whose node is stopped.

@@ -50,12 +50,12 @@ var deadDiskCases = []faultCase{
 		require.Error(t, x.node.RestoreDir(t.Context(), x.faulty), "a blank disk is not the old one")
 		require.NoError(t, x.node.ReplaceDir(t.Context(), x.faulty))
 		require.NotEqual(t, old, x.dirStatus().ID)
-		require.NoFileExists(t, recordFile(x.takeBack("shared")), "rebuilt, for the host to fill")
+		x.requireRecord(x.takeBack("shared"))
 
 		x.stays(failure.Online, 2*time.Second)
 		require.Equal(t, assignment.NoLeader, x.partition("sole").Leader, "no empty replacement copy leads")
 		require.NoError(t, x.node.AcceptLoss("sole", 0))
-		require.NoError(t, appendRecord(x.leader(x.node, "sole"), "afresh\n"))
+		require.NoError(t, x.appendRecord(x.leader(x.node, "sole"), "afresh\n"))
 		x.requireSpared()
 	}},
 	{"dead while busy", func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/proof/faulttest"
+	"github.com/logdirs/logdirs/internal/proof/linelog"
 )
 
 // TestRealFaults puts nodes with default settings through real faults. Run it
@@ -63,6 +65,7 @@ type trial struct {
 	controller           *local.Controller
 	config               logdirs.Config // of node 1
 	node, peer           *logdirs.Node
+	hosts                linelog.Cluster
 	faulty, healthy      string
 	shared, sole, spared *logdirs.Replica // as node 1 first opened them
 
@@ -104,6 +107,7 @@ func (x *trial) open() *logdirs.Node {
 	require.NoError(x, logdirs.FormatOnce(x.Context(), x.config))
 	ctx, cancel := context.WithTimeout(x.Context(), stallLimit)
 	defer cancel()
+	x.config.OnEvent = x.hosts.Host(x.config.NodeID).OnEvent
 	node, err := logdirs.Open(ctx, x.config)
 	require.NoError(x, err)
 	x.Cleanup(func() { require.NoError(x, node.Close()) })
@@ -151,7 +155,7 @@ func (x *trial) create(topic string, brokers ...int32) *logdirs.Replica {
 	_, err := x.controller.CreateTopicOn(x.Context(), topic, [][]int32{brokers})
 	require.NoError(x, err)
 	r := x.leader(x.node, topic)
-	require.NoError(x, appendRecord(r, firstRecord))
+	require.NoError(x, x.appendRecord(r, firstRecord))
 	return r
 }
 
@@ -216,7 +220,7 @@ func (x *trial) handsOver(state failure.State, limit time.Duration) {
 	successor := x.leader(x.peer, "shared")
 	x.note("node 2 led")
 	require.Equal(x, []int32{2}, successor.Partition().ISR)
-	require.NoError(x, appendRecord(successor, "written after the fault\n"))
+	require.NoError(x, x.appendRecord(successor, "written after the fault\n"))
 
 	refusal, soleLeader := failure.ErrFull, int32(1)
 	if state.Offline() {
@@ -234,7 +238,7 @@ func (x *trial) handsOver(state failure.State, limit time.Duration) {
 func (x *trial) requireSpared() {
 	x.Helper()
 	require.NoError(x, x.node.Err())
-	require.NoError(x, appendRecord(x.spared, "still here\n"))
+	require.NoError(x, x.appendRecord(x.spared, "still here\n"))
 	require.EqualValues(x, 1, x.partition("spared").Leader)
 }
 
@@ -245,19 +249,18 @@ func (x *trial) servesAgain(limit time.Duration) {
 	for _, r := range []*logdirs.Replica{x.leader(x.node, "sole"), x.takeBack("shared")} {
 		require.Equal(x, x.faulty, r.Dir())
 		x.requireRecord(r)
-		require.NoError(x, appendRecord(r, "written after the return\n"))
+		require.NoError(x, x.appendRecord(r, "written after the return\n"))
 	}
 	x.requireSpared()
 }
 
-// takeBack has node 2 admit node 1 to a topic's ISR, and elects it.
+// takeBack waits for node 1 to catch up and rejoin a topic's ISR, and elects it.
 func (x *trial) takeBack(topic string) *logdirs.Replica {
 	x.Helper()
 	var p assignment.Partition
 	x.await("node 1 is in sync for "+topic, reactionLimit, func() bool {
 		p, _ = x.peer.Partition(topic, 0)
-		_, err := x.node.Replica(topic, 0)
-		return err == nil && x.peer.ProposeISR(x.Context(), p, []int32{1, 2}) == nil
+		return p.Leader == 2 && p.InSync(1)
 	})
 	require.NoError(x, x.controller.Elect(x.Context(), controller.Election{Key: p.Key}))
 	return x.leader(x.node, topic)
@@ -270,14 +273,14 @@ func (x *trial) requireRecord(r *logdirs.Replica) {
 		data, err = os.ReadFile(recordFile(r))
 		return err
 	}))
-	require.Regexp(x, "^"+firstRecord, string(data))
+	require.Regexp(x, `^(0 )?`+firstRecord, string(data)) // A replicated record has its epoch.
 }
 
 // keepWriting writes to the shared topic through one open file, and sends the
 // first error.
 func (x *trial) keepWriting() <-chan error {
 	x.Helper()
-	f, err := os.OpenFile(recordFile(x.shared), os.O_WRONLY|os.O_APPEND, 0)
+	f, err := os.OpenFile(indexFile(x.shared), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	require.NoError(x, err)
 	failed := make(chan error, 1)
 	write := func() error { return x.shared.Write(func() error { return writeAndSync(f, "busy\n") }) }
@@ -299,10 +302,30 @@ func (x *trial) outcome(of <-chan error) error {
 	return <-of
 }
 
-func recordFile(r *logdirs.Replica) string { return filepath.Join(r.Path(), "records") }
+func recordFile(r *logdirs.Replica) string { return filepath.Join(r.Path(), linelog.FileName) }
 
-func appendRecord(r *logdirs.Replica, record string) error {
-	return r.Write(func() error { return appendToFile(recordFile(r), record) })
+// indexFile is one that a host writes beside a replicated log.
+func indexFile(r *logdirs.Replica) string { return filepath.Join(r.Path(), "index") }
+
+// appendRecord returns nil once a record may be acknowledged. A sole replica needs only Write.
+func (x *trial) appendRecord(r *logdirs.Replica, record string) error {
+	x.Helper()
+	p := r.Partition()
+	if len(p.Replicas) == 1 {
+		return r.Write(func() error { return appendToFile(recordFile(r), record) })
+	}
+	var log *linelog.Log
+	x.await("the log is attached", reactionLimit, func() bool {
+		log = x.hosts.Host(p.Leader).Log(p.Topic, p.Index)
+		return log != nil && log.Replica == r
+	})
+	end, err := log.Produce(strings.TrimSuffix(record, "\n"))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(x.Context(), stallLimit)
+	defer cancel()
+	return r.WaitCommitted(ctx, end)
 }
 
 func appendToFile(name, record string) error {

@@ -32,7 +32,7 @@ var fullDiskCases = []faultCase{
 		x := newTrial(t, faulttest.Tmpfs(t, mountSize, 0))
 		var err error
 		for err == nil {
-			err = appendRecord(x.sole, strings.Repeat("x", 1<<20))
+			err = x.appendRecord(x.sole, strings.Repeat("x", 1<<20))
 		}
 		x.did("the failed write")
 		x.handsOver(failure.Full, reactionLimit)
@@ -44,7 +44,7 @@ var fullDiskCases = []faultCase{
 	{"deleting a topic makes room", func(t *testing.T) {
 		m := faulttest.Tmpfs(t, mountSize, 0)
 		x := newTrial(t, m)
-		require.NoError(t, appendRecord(x.createIn(x.faulty, "large", 1), strings.Repeat("x", mountSize/2)))
+		require.NoError(t, x.appendRecord(x.createIn(x.faulty, "large", 1), strings.Repeat("x", mountSize/2)))
 		m.Fill()
 		x.did("filling")
 		x.handsOver(failure.Full, reactionLimit)
@@ -71,7 +71,7 @@ func fillAndFree(x *trial, fill func() (free func())) {
 	x.stays(failure.Full, 3*time.Second)
 	sole := x.leader(x.node, "sole")
 	x.requireRecord(sole)
-	require.ErrorIs(x, appendRecord(sole, "no room\n"), failure.ErrFull)
+	require.ErrorIs(x, x.appendRecord(sole, "no room\n"), failure.ErrFull)
 	require.EqualValues(x, 2, x.partition("shared").Leader)
 
 	for _, free := range fillers {

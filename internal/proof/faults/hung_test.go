@@ -122,7 +122,7 @@ func (x *trial) bearsWith(m faulttest.FUSEMount) {
 
 func (x *trial) requireUndisturbed() {
 	x.Helper()
-	require.NoError(x, appendRecord(x.shared, "still leading\n"))
+	require.NoError(x, x.appendRecord(x.shared, "still leading\n"))
 	require.EqualValues(x, 1, x.partition("shared").Leader)
 	require.Len(x, x.partition("shared").ISR, 2)
 	x.requireSpared()

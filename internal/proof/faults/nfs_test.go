@@ -106,6 +106,6 @@ func (x *trial) writeInto(fault func()) error {
 	return x.shared.Write(func() error {
 		fault()
 		x.did("the fault")
-		return appendToFile(recordFile(x.shared), "into the fault\n")
+		return appendToFile(indexFile(x.shared), "into the fault\n")
 	})
 }
