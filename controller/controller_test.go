@@ -70,15 +70,15 @@ func (c *cluster) start(id int32, rack string) {
 }
 
 // restart registers a new incarnation once the last one's session has run out.
-func (c *cluster) restart(id int32, unclean bool) Result {
+func (c *cluster) restart(id int32, unclean bool) {
 	req := c.registration(id)
 	req.Unclean = unclean
 	binary.BigEndian.PutUint64(req.Incarnation[8:], uint64(c.Offset()))
-	return c.must(c.Register(epoch0.Add(time.Hour), req))
+	c.must(c.Register(epoch0.Add(time.Hour), req))
 }
 
-func (c *cluster) setMinimum(key assignment.Key, minimum int) Result {
-	return c.must(c.AlterTopicSettings(SettingsChange{Topic: c.state(key).Topic, Set: map[string]string{MinInSyncReplicas: strconv.Itoa(minimum)}}))
+func (c *cluster) setMinimum(key assignment.Key, minimum int) {
+	c.must(c.AlterTopicSettings(SettingsChange{Topic: c.state(key).Topic, Set: map[string]string{MinInSyncReplicas: strconv.Itoa(minimum)}}))
 }
 
 func (c *cluster) reportLog(id int32, key assignment.Key, state assignment.LogState, epoch int32, offset int64) {

@@ -141,7 +141,7 @@ func (x *trial) fetch(id int32) {
 // propose has the leader change its ISR. It commits nothing until it sees the outcome.
 func (x *trial) propose(step string, id int32, isr []int32) {
 	leader := x.last.Leader
-	x.proposeISR(x.key, isr...)
+	_ = x.proposeISR(x.key, isr...) // A fenced follower is refused.
 	x.judge(step, id)
 	x.read(leader)
 }

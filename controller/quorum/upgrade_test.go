@@ -74,6 +74,18 @@ func TestTheUpgradeWaitsForEveryMemberAndBroker(t *testing.T) {
 	})
 }
 
+func TestAHostUpgradesItsMountOnceTheBrokersAre(t *testing.T) {
+	withQuorum(t, 1, func(t *testing.T, q *testQuorum) {
+		q.startFrom("testdata/v1.zip")
+		m := q.members[q.leader()]
+		require.ErrorContains(t, m.mount.Upgrade(t.Context()), "brokers [1] are not known to be upgraded")
+		q.join(q.client(), 1)
+		require.Equal(t, 1, m.machine.machine.Format())
+		require.NoError(t, m.mount.Upgrade(t.Context()))
+		assert.Equal(t, controller.LatestFormat, m.machine.machine.Format())
+	})
+}
+
 func TestReportsAndSettingsOutliveTheLeader(t *testing.T) {
 	withQuorum(t, 3, func(t *testing.T, q *testQuorum) {
 		c, ctx := q.client(), t.Context()
