@@ -61,7 +61,7 @@ type Client struct {
 	// admin carries the requests about topics, since a quota can mute their connection.
 	admin *lane
 
-	epochs *brokerEpochs
+	brokers *brokers
 
 	mu sync.Mutex
 	// leader is the last active controller found, and trusted says that nothing
@@ -89,7 +89,7 @@ func New(cfg Config) (*Client, error) {
 		}
 	}
 	cfg.Controllers, cfg.Logger = slices.Clone(cfg.Controllers), cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{cfg: cfg, epochs: newBrokerEpochs()}
+	c := &Client{cfg: cfg, brokers: newBrokers()}
 	c.open, c.close = context.WithCancel(context.Background())
 	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
 	c.admin = c.newLane(writeTimeout)

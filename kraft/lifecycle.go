@@ -65,7 +65,7 @@ func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoc
 	if err != nil {
 		return 0, err
 	}
-	c.epochs.noteOwn(reg.BrokerID, epoch)
+	c.brokers.noteRegistered(reg, epoch)
 	return epoch, nil
 }
 
@@ -103,7 +103,11 @@ func offer(versions *kmsg.ApiVersionsResponse) ([]kmsg.BrokerRegistrationRequest
 // from 4.3 on; an older controller is not told.
 func (c *Client) Heartbeat(ctx context.Context, beat heartbeat.Request) (heartbeat.Response, error) {
 	var reply heartbeat.Response
-	err := c.repeatable(ctx, func(ctx context.Context, l *leader) error {
+	beat, err := c.dropOfflineDirs(ctx, beat)
+	if err != nil {
+		return reply, err
+	}
+	err = c.repeatable(ctx, func(ctx context.Context, l *leader) error {
 		req := heartbeatRequest{&kmsg.BrokerHeartbeatRequest{
 			BrokerID: beat.BrokerID, BrokerEpoch: beat.BrokerEpoch, CurrentMetadataOffset: beat.MetadataOffset,
 			WantFence: beat.WantFence, WantShutdown: beat.WantShutDown,
@@ -112,6 +116,9 @@ func (c *Client) Heartbeat(ctx context.Context, beat heartbeat.Request) (heartbe
 		resp, err := send[*kmsg.BrokerHeartbeatResponse](ctx, c.heartbeats, l.addr, req)
 		if err != nil {
 			return err
+		}
+		if errcode.Code(resp.ErrorCode) == errcode.UnknownServerError && len(beat.OfflineDirs) > 0 {
+			c.brokers.setFaulted(beat.BrokerID, beat.BrokerEpoch, true)
 		}
 		if resp.ErrorCode == 0 {
 			reply = heartbeat.Response{CaughtUp: resp.IsCaughtUp, Fenced: resp.IsFenced, ShouldShutDown: resp.ShouldShutdown}

@@ -3,7 +3,6 @@ package kraft
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -38,7 +37,7 @@ func (c *Client) describeRestart(ctx context.Context, req *kmsg.BrokerRegistrati
 	if err := c.readRegistrations(ctx, req.BrokerID); err != nil {
 		return err
 	}
-	if epoch, ok := c.epochs.lastOfNode(req.BrokerID); ok {
+	if epoch, ok := c.brokers.nodeEpoch(req.BrokerID); ok {
 		req.PreviousBrokerEpoch = epoch
 	}
 	return nil
@@ -47,7 +46,7 @@ func (c *Client) describeRestart(ctx context.Context, req *kmsg.BrokerRegistrati
 // readRegistrations returns once some Watch has read the log. It starts one of its
 // own, because the node's may not have begun.
 func (c *Client) readRegistrations(ctx context.Context, broker int32) error {
-	unread := c.epochs.unread
+	unread := c.brokers.unread
 	if unread.Err() != nil {
 		return nil
 	}
@@ -59,54 +58,4 @@ func (c *Client) readRegistrations(ctx context.Context, broker int32) error {
 		return nil
 	}
 	return err
-}
-
-// brokerEpochs is what a client remembers of registrations. An outdated epoch is
-// safe to send, because Kafka compares it with the one on record.
-type brokerEpochs struct {
-	// unread is cancelled by the first update of any Watch.
-	unread   context.Context
-	markRead context.CancelFunc
-
-	mu sync.Mutex
-	// ofNodes has each broker's last epoch that any node registered, and own the last
-	// that this client did.
-	ofNodes, own map[int32]int64
-}
-
-func newBrokerEpochs() *brokerEpochs {
-	e := &brokerEpochs{ofNodes: map[int32]int64{}, own: map[int32]int64{}}
-	e.unread, e.markRead = context.WithCancel(context.Background())
-	return e
-}
-
-func (e *brokerEpochs) noteUpdate(u assignment.Update, log *metalog.Follower) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, b := range u.Brokers {
-		if log.IsNode(b.ID) {
-			e.ofNodes[b.ID] = max(e.ofNodes[b.ID], b.Epoch)
-		}
-	}
-	e.markRead()
-}
-
-func (e *brokerEpochs) noteOwn(broker int32, epoch int64) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.own[broker], e.ofNodes[broker] = max(e.own[broker], epoch), max(e.ofNodes[broker], epoch)
-}
-
-func (e *brokerEpochs) lastOfNode(broker int32) (epoch int64, ok bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	epoch, ok = e.ofNodes[broker]
-	return epoch, ok
-}
-
-func (e *brokerEpochs) lastOwn(broker int32) (epoch int64, ok bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	epoch, ok = e.own[broker]
-	return epoch, ok
 }

@@ -35,8 +35,8 @@ func (c *Client) Watch(ctx context.Context, scope assignment.Scope, apply func(a
 	w := &watch{client: c, lane: c.newLane(readTimeout), highWatermark: -1}
 	recovery := c.newRecovery()
 	w.log = metalog.NewFollower(scope, c.cfg.MinISR, func(u assignment.Update) {
-		c.epochs.noteUpdate(u, w.log)
-		if epoch, ok := c.epochs.lastOwn(scope.Broker); ok {
+		c.brokers.noteUpdate(u, w.log)
+		if epoch, ok := c.brokers.ownEpoch(scope.Broker); ok {
 			recovery.request(assignment.ISRRequest{BrokerID: scope.Broker, BrokerEpoch: epoch, Changes: w.log.Recovering()})
 		}
 		if u.Full {
