@@ -55,7 +55,11 @@ func (s shared) restarts(t *testing.T) {
 	require.Equal(t, []int32{1}, s.restart(t, first, false, key).Eligible)
 	require.Equal(t, []int32{1}, s.restart(t, first, false, key).Eligible, "a process that was never unfenced")
 	p = s.restart(t, first, true, key)
-	require.Equal(t, [][]int32{nil, {1}}, [][]int32{p.Eligible, p.LastKnown})
+	require.Empty(t, p.Eligible)
+	if !kafkatest.AtLeast(4, 4) {
+		t.Skip("Kafka 4.0 has forgotten the last leader by now, and the releases up to 4.4 are not tested")
+	}
+	require.Equal(t, []int32{1}, p.LastKnown)
 
 	// Kafka elects the last known leader, although it may have lost records.
 	first.beat(t, heartbeat.Request{})
