@@ -235,6 +235,7 @@ func (cfg Config) core(host core.Host, notify func()) (core.Config, error) {
 		MetadataLogDir:      cfg.MetadataLogDir,
 		Cordoned:            cfg.CordonedLogDirs,
 		HeartbeatInterval:   cfg.BrokerHeartbeatInterval,
+		SessionTimeout:      cfg.BrokerSessionTimeout,
 		RegistrationTimeout: cfg.InitialBrokerRegistrationTimeout,
 		FailureTimeout:      cfg.LogDirFailureTimeout,
 		ProbeInterval:       cfg.ProbeInterval,

@@ -40,7 +40,7 @@ func (r *Replica) Attach(log Log) error {
 		return errors.Wrap(errcode.InvalidRequest, "the replica has a log already")
 	}
 	var corrupt, refused error
-	err := r.do(core.Repair, func() error {
+	err := r.do(core.Recover, func() error {
 		contents, err := log.Recover(r.copy.Clean)
 		if errors.Is(err, errcode.CorruptMessage) {
 			corrupt = err
@@ -187,7 +187,7 @@ func (r *Replica) Follow(fetch replication.Fetch, answer replication.Answer, bat
 	case err != nil || change.Kind == replication.Nothing:
 		return err
 	case change.Kind == replication.Truncate:
-		err = r.change(core.Repair, func() error { return r.truncate(change.At.Offset) })
+		err = r.change(core.Truncate, func() error { return r.truncate(change.At.Offset) })
 	default:
 		err = r.change(core.Append, write)
 	}

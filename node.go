@@ -47,7 +47,7 @@ type Node struct {
 	session     context.Context // ends, with the cause, when the node stops
 	stop        context.CancelCauseFunc
 	unreachable atomic.Bool // the last call to the controller failed
-	watchErr    atomic.Pointer[error]
+	stream      stream
 	running     chan struct{} // closed when the node is first unfenced
 	exited      chan struct{} // closed when every directory is released
 	delivered   chan struct{} // closed when the host has had the last event
@@ -90,7 +90,6 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	n.core = core.New(settings, time.Now())
 	n.session, n.stop = context.WithCancelCause(context.Background())
 	go n.run()
-	go n.watch()
 	go n.deliver()
 
 	select {
@@ -98,7 +97,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		return n, nil
 	case <-n.session.Done():
 		err = n.Err()
-		if watchErr := n.watchErr.Load(); watchErr != nil && !errors.Is(err, *watchErr) && !errors.Is(*watchErr, context.Canceled) {
+		if watchErr := n.stream.err.Load(); watchErr != nil && !errors.Is(err, *watchErr) && !errors.Is(*watchErr, context.Canceled) {
 			err = fmt.Errorf("%w (%w)", err, *watchErr)
 		}
 	case <-ctx.Done():
@@ -134,6 +133,7 @@ func (n *Node) run() {
 			}()
 		}
 		n.publish()
+		n.tendStream()
 		if !n.core.Busy() {
 			n.reviseReasons()
 			for _, reply := range n.replies {

@@ -84,7 +84,7 @@ func (n *Node) Status() Status {
 		c := n.core
 		s.ClusterID, s.Phase, s.Epoch, s.MetadataOffset = c.ClusterID(), c.Phase(), c.Epoch(), c.View().Offset()
 		s.QueuedAssignments, s.QueuedSince = c.Queue()
-		s.ControllerErr = c.ControllerErr()
+		s.ControllerErr = cmp.Or(c.MetadataErr(), c.ControllerErr())
 		for _, d := range c.Dirs() {
 			s.Dirs = append(s.Dirs, n.dirStatus(d))
 		}
@@ -97,7 +97,7 @@ func (n *Node) Status() Status {
 	slices.SortFunc(s.Replicas, func(a, b ReplicaStatus) int {
 		return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
 	})
-	if err := n.watchErr.Load(); err != nil && s.ControllerErr == nil && n.Err() == nil {
+	if err := n.stream.err.Load(); err != nil && s.ControllerErr == nil && n.Err() == nil {
 		s.ControllerErr = *err
 	}
 	s.Err = n.Err()

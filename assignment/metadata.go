@@ -113,6 +113,9 @@ type Scope struct {
 	Broker int32
 	// All selects every partition instead.
 	All bool
+	// Since is the furthest point that the reader has acted on, for a controller that can
+	// give its [History] only by looking that point up. It does not narrow the scope.
+	Since heartbeat.Mark `json:",omitzero"`
 }
 
 // Includes reports whether a partition with these replicas is in the scope.
@@ -129,6 +132,9 @@ type Update struct {
 	Full bool
 	// ClusterID is set in a full update, by a controller that has one.
 	ClusterID string `json:",omitzero"`
+	// History is set in a full update, and in any other that has a new term, by a controller
+	// that keeps one.
+	History History `json:",omitzero"`
 	// Brokers, Topics and Partitions are new or changed, each given whole.
 	Brokers    []Broker
 	Topics     []Topic `json:",omitzero"`

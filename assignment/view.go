@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // View is a reader's copy of the metadata. The zero value is empty.
@@ -15,6 +16,7 @@ import (
 // partitions up to the highest index seen, and goes with its last partition.
 type View struct {
 	next       int64 // the offset after the last one applied
+	history    History
 	brokers    map[int32]Broker
 	partitions map[Key]*viewPartition
 	topics     map[dirid.ID]*viewTopic
@@ -40,6 +42,9 @@ func (v *View) Apply(u Update) []Key {
 		return nil
 	}
 	v.next = u.Offset + 1
+	if u.Full || len(u.History.Terms) > 0 {
+		v.history = u.History
+	}
 	if v.partitions == nil {
 		v.brokers = map[int32]Broker{}
 		v.partitions = make(map[Key]*viewPartition, len(u.Partitions))
@@ -130,6 +135,13 @@ func (v *View) absentFrom(partitions []Partition) []Key {
 
 // Offset returns the offset of the last update, or -1.
 func (v *View) Offset() int64 { return v.next - 1 }
+
+// History returns the controller's history, as far as the view has come.
+func (v *View) History() History { return v.history }
+
+// Mark returns the point in that history which the view shows. Before applying a full update,
+// a broker checks that the update's history contains it.
+func (v *View) Mark() heartbeat.Mark { return v.history.Mark(v.Offset()) }
 
 // Broker returns a broker's registration.
 func (v *View) Broker(id int32) (Broker, bool) {

@@ -72,6 +72,7 @@ type Controller struct {
 	offset    int64
 	format    int
 
+	past
 	sessions
 }
 
@@ -120,6 +121,8 @@ type Changes struct {
 	Partitions []assignment.Key
 	// Dropped lists the replicas that a reassignment or a deletion ended.
 	Dropped []Replica
+	// History has a new term.
+	History bool
 }
 
 // Replica names a broker's replica of a partition.
@@ -141,6 +144,9 @@ func (c *Controller) Apply(record Record) (Result, error) {
 	}
 	c.offset++
 	c.format = max(c.format, int(record[0]))
+	if err := c.halted(); err != nil && op.kind() != kindTerm {
+		return Result{Err: err}, nil
+	}
 	result := op.apply(c)
 	result.Changes = c.takeChanges()
 	return result, nil

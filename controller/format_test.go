@@ -52,6 +52,7 @@ func firstHistory(t require.TestingT) *cluster {
 func history(t require.TestingT) *cluster {
 	c := firstHistory(t)
 	c.must(c.Upgrade())
+	c.must(c.BeginTerm(dirid.ID{0xa}))
 	for _, id := range []int32{0, 2, 3} {
 		c.start(id, "")
 	}
@@ -93,6 +94,11 @@ func golden[T ~[]byte](t *testing.T, name string, items ...T) {
 
 func TestFormatsAndTheirEffectsArePinned(t *testing.T) {
 	first, c := firstHistory(t), history(t)
+	ahead := c.registration(1)
+	ahead.Since = c.History().Mark(c.Offset() + 5)
+	halt := c.Register(epoch0, ahead)
+	require.ErrorIs(t, c.Commit(halt).Err, errcode.HistoryMismatch)
+	c.records = append(c.records, halt.Record)
 	golden(t, "testdata/records.v1.hex", first.records...)
 	golden(t, "testdata/snapshot.v1.hex", first.Snapshot().Encode())
 	golden(t, "testdata/records.v2.hex", c.records[len(first.records):]...)

@@ -17,6 +17,9 @@ import (
 // Offline directories count before the broker's wishes do. A broker that is
 // left with no directory is fenced until it registers one.
 func (c *Controller) Heartbeat(now time.Time, req heartbeat.Request) Decision {
+	if refused, ok := c.checkSince(req.BrokerID, req.Since, nil); !ok {
+		return refused
+	}
 	b, err := c.current(req.BrokerID, req.BrokerEpoch)
 	if err != nil {
 		return refuse(err)

@@ -48,6 +48,8 @@ const (
 	kindUpgrade
 	kindConfigure
 	kindGrow
+	kindTerm
+	kindHalt
 )
 
 // operation is a decoded record.
@@ -71,6 +73,8 @@ func (*rebalanceOp) kind() kind  { return kindRebalance }
 func (*upgradeOp) kind() kind    { return kindUpgrade }
 func (*configureOp) kind() kind  { return kindConfigure }
 func (*growOp) kind() kind       { return kindGrow }
+func (*termOp) kind() kind       { return kindTerm }
+func (*haltOp) kind() kind       { return kindHalt }
 
 func (k kind) operation() operation {
 	switch k {
@@ -102,6 +106,10 @@ func (k kind) operation() operation {
 		return &configureOp{}
 	case kindGrow:
 		return &growOp{}
+	case kindTerm:
+		return &termOp{}
+	case kindHalt:
+		return &haltOp{}
 	default:
 		return nil
 	}
@@ -135,6 +143,9 @@ func unseal(data []byte) (kind, *wire.Codec, error) {
 }
 
 func (c *Controller) propose(op operation) Decision {
+	if err := c.halted(); err != nil {
+		return refuse(err)
+	}
 	size := 0
 	if assign, ok := op.(*assignOp); ok {
 		size = len(assign.Assignments) * (assignmentSize + 4)

@@ -21,12 +21,13 @@ type Snapshot struct {
 	offset    int64
 	format    int
 	brokers   []broker
+	past
 	rows
 }
 
 // Snapshot captures the state, at the cost of copying a few arrays.
 func (c *Controller) Snapshot() *Snapshot {
-	s := &Snapshot{clusterID: c.cfg.ClusterID, offset: c.offset, format: c.format, rows: rows{
+	s := &Snapshot{clusterID: c.cfg.ClusterID, offset: c.offset, format: c.format, past: c.past, rows: rows{
 		slices.Clone(c.topics), slices.Clone(c.partitions), slices.Clone(c.replicas), slices.Clone(c.sites), maps.Clone(c.reports),
 	}}
 	for _, id := range c.brokerIDs {
@@ -40,7 +41,7 @@ func (s *Snapshot) Offset() int64 { return s.offset }
 
 // Full returns all the snapshot's metadata, as [Controller.Full] would have.
 func (s *Snapshot) Full() assignment.Update {
-	update := assignment.Update{Offset: s.offset, Full: true, ClusterID: s.clusterID, Topics: s.describeTopics(), Partitions: s.describeAll()}
+	update := assignment.Update{Offset: s.offset, Full: true, ClusterID: s.clusterID, History: s.history, Topics: s.describeTopics(), Partitions: s.describeAll()}
 	for _, b := range s.brokers {
 		update.Brokers = append(update.Brokers, b.Broker)
 	}
@@ -96,6 +97,9 @@ func (s *Snapshot) codeHead(c *wire.Codec) {
 		wire.Int(c, &b.drainingAt)
 		wire.Int(c, &b.sequence)
 	}
+	if c.Format >= 2 {
+		s.past.code(c)
+	}
 }
 
 func (t *topic) code(c *wire.Codec) {
@@ -150,7 +154,7 @@ func Restore(cfg Config, snapshot []byte, now time.Time) (*Controller, error) {
 	var head Snapshot
 	head.codeHead(r)
 	c := New(cfg, now)
-	c.offset, c.format = head.offset, r.Format
+	c.offset, c.format, c.past = head.offset, r.Format, head.past
 	for _, b := range head.brokers {
 		if c.brokers[b.ID] != nil || b.ID < 0 || !slices.Equal(b.Dirs, dirSet(b.Dirs)) || !slices.Equal(b.CordonedDirs, dirSet(b.CordonedDirs)) {
 			r.Fail("a registration is invalid")

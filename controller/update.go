@@ -32,7 +32,7 @@ func (c *Controller) Partition(key assignment.Key) (assignment.Partition, bool) 
 // Full returns all the metadata in a scope. Its partitions are in an order that
 // only depends on the controller's history.
 func (c *Controller) Full(scope assignment.Scope) assignment.Update {
-	update := assignment.Update{Offset: c.offset, Full: true, ClusterID: c.cfg.ClusterID, Topics: c.describeTopics()}
+	update := assignment.Update{Offset: c.offset, Full: true, ClusterID: c.cfg.ClusterID, History: c.history, Topics: c.describeTopics()}
 	for _, id := range c.brokerIDs {
 		update.Brokers = append(update.Brokers, c.brokers[id].Broker)
 	}
@@ -66,6 +66,9 @@ func (c *Controller) Count(scope assignment.Scope) int {
 // reader up to date if changes covers every record since that reader's last update.
 func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.Update {
 	update := assignment.Update{Offset: c.offset}
+	if changes.History {
+		update.History = c.history
+	}
 	for _, id := range changes.Brokers {
 		if b := c.brokers[id]; b != nil {
 			update.Brokers = append(update.Brokers, b.Broker)

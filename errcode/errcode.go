@@ -62,7 +62,12 @@ const (
 	InvalidRegistration         Code = 119
 )
 
+// HistoryMismatch is this library's own, and far from Kafka's numbers. It means that a
+// controller lacks part of the history that some broker has acted on.
+const HistoryMismatch Code = 10001
+
 var names = map[Code]string{
+	HistoryMismatch:             "HISTORY_MISMATCH",
 	UnknownServerError:          "UNKNOWN_SERVER_ERROR",
 	None:                        "NONE",
 	OffsetOutOfRange:            "OFFSET_OUT_OF_RANGE",
@@ -124,10 +129,10 @@ func (c Code) Err() error {
 }
 
 // Permanent reports whether the code is a controller's refusal of the broker
-// itself, for its cluster ID, its version or its credentials. No retry cures that.
+// itself, for its cluster ID, its history, its version or its credentials. No retry cures that.
 func (c Code) Permanent() bool {
 	switch c {
-	case InconsistentClusterID, InvalidRegistration, UnsupportedVersion, ClusterAuthorizationFailed, SASLAuthenticationFailed:
+	case HistoryMismatch, InconsistentClusterID, InvalidRegistration, UnsupportedVersion, ClusterAuthorizationFailed, SASLAuthenticationFailed:
 		return true
 	default:
 		return false

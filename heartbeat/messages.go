@@ -19,6 +19,9 @@ type Registration struct {
 	// cleanly. Its replicas then no longer count as complete. It matters only in an
 	// incarnation's first registration.
 	Unclean bool `json:",omitzero"`
+	// Since is the furthest point of the controller's history that the broker has acted on.
+	// A controller whose history lacks it refuses with errcode.HistoryMismatch.
+	Since Mark `json:",omitzero"`
 }
 
 // Listener is an address that a broker advertises.
@@ -52,6 +55,8 @@ type Request struct {
 	OfflineDirs []dirid.ID
 	// CordonedDirs lists every directory that takes no new replicas.
 	CordonedDirs []dirid.ID
+	// Since is as in [Registration].
+	Since Mark `json:",omitzero"`
 }
 
 // Response is Kafka's BrokerHeartbeat response.
@@ -59,4 +64,7 @@ type Response struct {
 	CaughtUp       bool
 	Fenced         bool
 	ShouldShutDown bool
+	// Offset is that of the controller's last record, or zero if it does not say. It shows a
+	// broker whose metadata has stopped coming.
+	Offset int64 `json:",omitzero"`
 }

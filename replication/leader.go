@@ -137,6 +137,9 @@ func (l *Log) advance() {
 		return
 	}
 	everywhere := l.held
+	if l.pauseErr != nil {
+		everywhere = min(everywhere, ld.inherited)
+	}
 	for i := range ld.followers {
 		if f := &ld.followers[i]; f.standing >= joining {
 			everywhere = min(everywhere, f.offset)
@@ -190,6 +193,12 @@ func (l *Log) BeginAppend() (Change, error) {
 		return Change{}, err
 	case !l.leader.writable:
 		return Change{}, ErrNotEnoughReplicas
+	case l.pauseErr != nil:
+		if !l.heldUp {
+			l.heldUp = true
+			l.set.report(l)
+		}
+		return Change{}, l.pauseErr
 	case l.change.Kind != Nothing:
 		return Change{}, ErrBusy
 	case l.end().Epoch > l.leaderEpoch:

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"math"
 	"sync"
 
@@ -68,6 +69,10 @@ type Log struct {
 	change    Change
 	syncingTo int64
 
+	// pauseErr is set from Pause to Resume, and is what an append gets meanwhile.
+	pauseErr error
+	heldUp   bool // An append has got it.
+
 	promises
 	waiters
 	// place is the log's in the lists of its Set.
@@ -95,6 +100,35 @@ func (l *Log) Update(p *assignment.Partition) {
 	}
 	l.wakeTurns(len(l.turns))
 	l.notifyWatchers()
+}
+
+// Pause keeps a leader from appending, and from committing any record of its own epoch, until
+// [Log.Resume]. An append is refused with refusal or, if that is nil, waits its turn. A broker
+// pauses before an update that it has yet to store.
+func (l *Log) Pause(refusal error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pauseErr = cmp.Or(refusal, ErrBusy)
+	l.wakeTurns(len(l.turns))
+}
+
+// Wanted reports whether a pause is holding up an append or a commit. [Set.Changed] lists the log
+// when an append begins to wait.
+func (l *Log) Wanted() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.heldUp || l.leader != nil && l.end().Offset > max(l.committed, l.leader.inherited) && l.leader.inherited >= 0
+}
+
+// Resume ends a pause, if there is one.
+func (l *Log) Resume() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pauseErr != nil {
+		l.pauseErr, l.heldUp = nil, false
+		l.wakeTurns(len(l.turns))
+		l.moved()
+	}
 }
 
 // endRole fails whatever waits on the present leader epoch.

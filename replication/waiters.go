@@ -1,6 +1,10 @@
 package replication
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/pkg/errors"
+)
 
 // waiters is what waits on a log. Its callbacks run under the log's lock.
 type waiters struct {
@@ -86,7 +90,8 @@ func (l *Log) Turn() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	turn := make(chan struct{})
-	if l.leading() != nil || !l.leader.writable || l.change.Kind == Nothing {
+	busy := errors.Is(l.pauseErr, ErrBusy) || l.pauseErr == nil && l.change.Kind != Nothing
+	if l.leading() != nil || !l.leader.writable || !busy {
 		close(turn)
 	} else {
 		l.turns = append(l.turns, turn)

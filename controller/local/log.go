@@ -48,7 +48,7 @@ type outcome struct {
 	err    error
 }
 
-// openLog loads file into the machine, fences its brokers and writes the file
+// openLog loads file into the machine, restarts it and writes the file
 // anew. That gives back free space, and trusts no page that was not checked. On
 // a full disk it goes on in the file as it is.
 func openLog(file string, m *engine.Machine, logger *slog.Logger) (*boltLog, error) {
@@ -57,7 +57,7 @@ func openLog(file string, m *engine.Machine, logger *slog.Logger) (*boltLog, err
 		return nil, err
 	}
 	offset := m.Offset()
-	fence := m.FenceAll()
+	restart := m.Restart()
 	snapshot := m.Snapshot().Encode()
 	write := func(temp string) error { return create(temp, m.Offset(), snapshot) }
 	var inPlace bool
@@ -73,8 +73,8 @@ func openLog(file string, m *engine.Machine, logger *slog.Logger) (*boltLog, err
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	if inPlace && fence != nil {
-		if err := db.Update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, []controller.Record{fence}) }); err != nil {
+	if inPlace {
+		if err := db.Update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, restart) }); err != nil {
 			_ = db.Close()
 			return nil, errors.WithStack(err)
 		}

@@ -111,5 +111,5 @@ func ExampleStateMachine_Mount() {
 	check(err)
 	defer client.Close()
 	fmt.Println(client.Register(context.Background(), broker))
-	// Output: 2 <nil>
+	// Output: 3 <nil>
 }

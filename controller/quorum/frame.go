@@ -23,7 +23,7 @@ const (
 // the watch alive. Partitions go in columns, which gob codes many times faster
 // than it does structs and arrays.
 type frame struct {
-	// Last ends an update, and brings its Full, ClusterID and Offset.
+	// Last ends an update, and brings its Full, ClusterID, Offset and History.
 	Last, Full     bool
 	ClusterID      string
 	Offset         int64
@@ -46,6 +46,7 @@ type frame struct {
 
 	// These came with format 2. They are columns of their own because gob lets a
 	// reader skip a field that it does not know, and lets a writer lack one.
+	History assignment.History
 	MinISRs []byte // one for each partition
 	// Standings has, for each partition with eligible or last known replicas, its
 	// position in the frame, the lengths of those two lists, and the lists.
@@ -88,7 +89,7 @@ func sendUpdate(u assignment.Update, send func(*frame) error) error {
 		f.pack(cut(&u.Partitions, framePartitions))
 		f.Later = len(u.Partitions)
 		if entries(&u) == 0 {
-			f.Last, f.Full, f.ClusterID, f.Offset = true, u.Full, u.ClusterID, u.Offset
+			f.Last, f.Full, f.ClusterID, f.Offset, f.History = true, u.Full, u.ClusterID, u.Offset, u.History
 		}
 		if err := send(f); err != nil {
 			return err
@@ -127,7 +128,7 @@ func (f *frame) addTo(u *assignment.Update) error {
 	if len(f.Rows)%rowSize != 0 || len(f.TopicIDs) != idSize*len(f.Topics) || entries(u) > 5*controller.MaxPartitions {
 		return errBadFrame
 	}
-	u.Full, u.ClusterID, u.Offset = f.Full, f.ClusterID, f.Offset
+	u.Full, u.ClusterID, u.Offset, u.History = f.Full, f.ClusterID, f.Offset, f.History
 	u.Brokers = append(u.Brokers, f.Brokers...)
 	u.RemovedBrokers = append(u.RemovedBrokers, f.RemovedBrokers...)
 	u.Topics, u.RemovedTopics = append(u.Topics, f.Described...), append(u.RemovedTopics, f.RemovedTopics...)

@@ -45,7 +45,7 @@ func TestANewLeaderKeepsTheStateAndRestartsSessions(t *testing.T) {
 		assert.Empty(t, ended, "an idle watch stays open")
 		q.stop(q.leader())
 		require.Error(t, <-ended)
-		assert.Equal(t, before, q.metadata(c))
+		assert.Equal(t, inNextTerm(t, before, q.metadata(c)), q.metadata(c))
 		time.Sleep(heartbeat.DefaultSessionTimeout - time.Second)
 		assert.False(t, q.metadata(c).Brokers[0].Fenced)
 		time.Sleep(2 * time.Second)
@@ -179,7 +179,7 @@ func TestGrowingShrinkingAndRestarting(t *testing.T) {
 		members, err := c.Members(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, []MemberStatus{
-			{q.configs[0].Self, Leader, true, 303, 2}, {q.configs[1].Self, Follower, true, 303, 2}, {q.configs[2].Self, Follower, false, 0, 0},
+			{q.configs[0].Self, Leader, true, 304, 2}, {q.configs[1].Self, Follower, true, 304, 2}, {q.configs[2].Self, Follower, false, 0, 0},
 		}, members)
 		require.ErrorContains(t, c.RemoveMember(ctx, q.configs[1].Self.Addr), "only 1 of 2 members")
 
@@ -239,4 +239,13 @@ func TestASupersedingProposalRaisesTheEpochOverTheNetwork(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, q.metadata(c).Partitions[0].PartitionEpoch)
 	})
+}
+
+// inNextTerm returns before as it must be after a change of leader, which begins one term.
+func inNextTerm(t *testing.T, before, after assignment.Update) assignment.Update {
+	t.Helper()
+	require.True(t, after.History.Contains(before.History.Mark(before.Offset), after.Offset))
+	require.Len(t, after.History.Terms, len(before.History.Terms)+1)
+	before.Offset, before.History = before.Offset+1, after.History
+	return before
 }

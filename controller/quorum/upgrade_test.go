@@ -102,6 +102,7 @@ func TestReportsAndSettingsOutliveTheLeader(t *testing.T) {
 			require.NoError(t, err)
 			log := assignment.LogReport{State: assignment.LogAvailable, LeaderEpoch: q.metadata(c).Partitions[0].LeaderEpoch, End: assignment.Position{Offset: int64(broker)}}
 			_, err = c.AssignReplicasToDirs(ctx, assignment.Request{BrokerID: broker, BrokerEpoch: epoch, Assignments: []assignment.Assignment{
+				{Key: assignment.Key{TopicID: id}, Dir: dirOf(broker, 0)},
 				{Key: assignment.Key{TopicID: id}, Dir: dirOf(broker, 0), Log: log},
 			}})
 			require.NoError(t, err)

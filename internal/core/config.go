@@ -31,6 +31,7 @@ type Config struct {
 	Cordoned       []string
 
 	HeartbeatInterval   time.Duration
+	SessionTimeout      time.Duration
 	RegistrationTimeout time.Duration
 	FailureTimeout      time.Duration
 	ProbeInterval       time.Duration
@@ -54,6 +55,7 @@ type Config struct {
 
 func (cfg Config) withDefaults() Config {
 	cfg.RegistrationTimeout = cmp.Or(cfg.RegistrationTimeout, DefaultRegistrationTimeout)
+	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, heartbeat.DefaultSessionTimeout)
 	cfg.ProbeInterval = cmp.Or(cfg.ProbeInterval, DefaultProbeInterval)
 	cfg.StallTimeout = cmp.Or(cfg.StallTimeout, DefaultStallTimeout)
 	if cfg.Layout == nil {

@@ -65,6 +65,8 @@ type signs struct {
 	gate *failure.Gate
 	// wrote means that a write has reached the disk since the last probe.
 	wrote atomic.Bool
+	// acted means that records have been changed since the controller's present term began.
+	acted atomic.Bool
 	// ended means that an error has ended a copy, although its directory still serves.
 	ended atomic.Bool
 }
@@ -92,15 +94,16 @@ const (
 
 	// Append adds records without syncing them, as leader or follower.
 	Append
-	// Repair recovers or truncates the log, which a full directory admits.
-	Repair
+	// Recover and Truncate are admitted by a full directory.
+	Recover
+	Truncate
 	// Sync makes appended records durable, which is admitted for as long as reading is.
 	Sync
 )
 
 var accessOf = [...]failure.Access{
 	Read: failure.Read, Reclaim: failure.Reclaim, Write: failure.Write,
-	Append: failure.Write, Repair: failure.Reclaim, Sync: failure.Read,
+	Append: failure.Write, Recover: failure.Reclaim, Truncate: failure.Reclaim, Sync: failure.Read,
 }
 
 // Op is an admitted operation. End it exactly once.
@@ -115,6 +118,10 @@ func (c *Copy) Begin(use Use) (Op, error) {
 	op, err := c.handle.Begin(accessOf[use])
 	if err == nil && use != Read && use != Sync {
 		c.mark(changed)
+	}
+	if err == nil && (use == Write || use == Append || use == Truncate) && !c.signs.acted.Load() {
+		c.signs.acted.Store(true)
+		c.signs.gate.Notify()
 	}
 	return Op{c, op, use}, err
 }
@@ -142,7 +149,7 @@ func (o Op) fail(err error) error {
 	if o.use != Read {
 		c.mark(interrupted)
 	}
-	if o.use == Repair {
+	if o.use == Recover || o.use == Truncate {
 		c.mark(unrepaired)
 	}
 	err = o.op.End(err)

@@ -77,6 +77,7 @@ type Core struct {
 	view         assignment.View
 	leadsOffline leadsOffline
 	logs         *replication.Set
+	trust
 	replicaSet
 
 	// predecessor is the incarnation that was registered when this process began.
@@ -142,6 +143,7 @@ func (c *Core) Step(now time.Time) *Effects {
 	}
 	if c.inSession() {
 		c.followSession()
+		c.noteActions()
 		c.touchChangedLogs()
 		c.reconcile()
 		c.runWatchdog()
@@ -204,7 +206,7 @@ func (c *Core) wake() time.Time {
 	if c.inSession() {
 		sooner(c.session.Wake())
 	}
-	if c.tracking() {
+	if c.reporting() {
 		sooner(c.queue.Wake())
 		sooner(c.logs.Wake())
 	}

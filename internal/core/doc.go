@@ -17,6 +17,7 @@
 //	assignment.Replica   a replica's copies, and which of them is in use
 //	Replica              what the host has been handed (replica.go)
 //	replication.Log      an open copy's offsets, and its decisions as leader or follower
+//	dirJournal           what a directory knows of the controller's history (journal.go)
 //	Move                 how far a move between directories has come (move.go)
 //
 // docs/architecture.md has the diagrams, and docs/glossary.md the words.

@@ -51,6 +51,7 @@ func (c *Core) checkHealth() {
 	probeDue, tickDue := c.due(&c.nextProbe, c.cfg.ProbeInterval), c.due(&c.nextTick, c.cfg.StallTimeout/stallTicks)
 	if probeDue {
 		c.retryReplicas()
+		c.spreadMarks()
 	}
 	for _, d := range c.dirs {
 		if d.phase >= down {

@@ -11,12 +11,15 @@ import (
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/journal"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
 // inspect reads a directory's identity. Only the operator's call formats.
 func (c *Core) inspect(d *Dir) {
 	var meta metaprops.Dir
+	var mark heartbeat.Mark
 	var err error
 	format := d.beingAdded()
 	if format && d.request.kind == replaceDir {
@@ -32,7 +35,13 @@ func (c *Core) inspect(d *Dir) {
 			})
 			meta = metaprops.Load(gated.FS, gated.Path)
 		}
+		if err == nil && meta.State == metaprops.Formatted {
+			mark, err = journal.ReadMark(gated.FS, gated.Path)
+		}
 	}, func() {
+		if sameID(d.id, meta.Props.DirectoryID) == nil && mark.Offset >= d.journal.mark.Offset {
+			d.journal.mark = mark
+		}
 		d.meta, d.phase = meta, inspected
 		if err != nil {
 			c.turnAway(d, err)
@@ -42,7 +51,13 @@ func (c *Core) inspect(d *Dir) {
 
 // admit checks a directory against those already accepted.
 func (c *Core) admit(d *Dir) {
-	if err := c.misfit(d); err != nil {
+	err := c.misfit(d)
+	if err != nil && d.id.Reserved() {
+		d.journal.mark = heartbeat.Mark{} // It is not this broker's disk.
+	} else if err == nil {
+		err = c.checkLateMark(d)
+	}
+	if err != nil {
 		c.turnAway(d, err)
 		return
 	}

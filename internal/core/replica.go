@@ -33,7 +33,8 @@ type Replica struct {
 	// move is the move under way, if any.
 	move *Move
 
-	record record
+	record     record
+	journalled journalled
 	// handover is set while the metadata has the replica leading from an offline directory.
 	handover *handover
 

@@ -9,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
 )
 
 // maxReconciled bounds a step, so that a heartbeat never waits for many replicas.
@@ -99,6 +100,9 @@ func (c *Core) loadReplicas() {
 	for _, d := range c.dirs {
 		c.matchFolders(d)
 	}
+	if c.acted == (heartbeat.Mark{}) && len(c.all) > 0 {
+		c.act() // Whoever had the directories before has acted, and kept no journal.
+	}
 }
 
 func (c *Core) addReplica(p *assignment.Partition, copies assignment.Replica) {
@@ -125,6 +129,7 @@ func (c *Core) partitionChanged(key assignment.Key) {
 			c.cfg.Host.Removed(r.partition)
 		}
 		// This process has seen the replica leave, so its folders may be deleted.
+		c.act()
 		for _, f := range c.takeCopies(r, anyDir) {
 			f.dir.dispose(f.Copy, layout.Deleted)
 		}

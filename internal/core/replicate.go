@@ -34,7 +34,18 @@ func (c *Core) tellLog(r *Replica) {
 	state := r.copies.State()
 	switch {
 	case r.service == open:
+		paused := r.partition.Leader == c.cfg.Self.BrokerID && r.journalled.durable != r.journalled.queued
+		if paused {
+			// Appends wait for the journal, unless the directory is too full for that to end soon.
+			_, refusal := r.open.signs.gate.State()
+			r.log.Pause(refusal)
+		}
 		r.log.Update(r.partition)
+		if !paused {
+			r.log.Resume()
+		} else if r.log.Wanted() {
+			c.act()
+		}
 	case state != assignment.Original && state != assignment.Missing, c.recorded(r) == dirid.Unknown:
 		r.nextOrigin = replication.OtherCopy
 	}

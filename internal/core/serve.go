@@ -112,6 +112,10 @@ func (c *Core) openCopy(r *Replica) bool {
 		return false
 	}
 	empty := r.empty == d
+	if empty && c.journalling() && r.journalled.durable == 0 {
+		c.act()
+		return false // A controller that forgot the topic must be found out before a record depends on it.
+	}
 	if empty {
 		r.empty = nil
 	} else if len(held.Homes) == 0 {

@@ -89,6 +89,10 @@ func (c *Core) openSession() {
 	c.session = heartbeat.New(self, c.cfg.HeartbeatInterval)
 	c.stage, c.startBy = registering, c.now.Add(c.cfg.RegistrationTimeout)
 	c.monitor.Join(c.session)
+	c.acted = c.latestMark()
+	if c.view.Offset() >= 0 {
+		c.checkHistory(c.view.History(), c.view.Offset())
+	}
 }
 
 func (c *Core) noDirectory() error {

@@ -1,14 +1,18 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/errcode"
 )
 
 // Log makes records durable. Both methods return soon after ctx ends.
@@ -26,6 +30,10 @@ type Active struct {
 	log     Log
 	logger  *slog.Logger
 	paced   bool
+	// term is this spell's. beginning lets one call at a time commit it, and begun says that one has.
+	term      dirid.ID
+	beginning chan struct{}
+	begun     atomic.Bool
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -38,7 +46,10 @@ type Active struct {
 func Activate(m *Machine, log Log, logger *slog.Logger, paced bool) *Active {
 	a := &Active{machine: m, log: log, logger: logger, paced: paced, stopped: make(chan struct{})}
 	a.ctx, a.cancel = context.WithCancelCause(context.Background())
-	m.decide((*controller.Controller).Activate)
+	m.decide(func(c *controller.Controller, now time.Time) {
+		c.Activate(now)
+		a.term, a.beginning, m.begun = cmp.Or(m.begun, newTerm()), make(chan struct{}, 1), dirid.ID{}
+	})
 	go a.keepTime()
 	return a
 }
@@ -47,6 +58,36 @@ func Activate(m *Machine, log Log, logger *slog.Logger, paced bool) *Active {
 func (a *Active) Stop(cause error) {
 	a.cancel(cause)
 	<-a.stopped
+}
+
+// beginTerm makes sure that this spell has a term of its own, which must come before any other
+// record or answer. It has nothing to do until the format allows terms.
+func (a *Active) beginTerm(ctx context.Context) error {
+	if a.begun.Load() {
+		return nil
+	}
+	select {
+	case a.beginning <- struct{}{}:
+		defer func() { <-a.beginning }()
+	case <-ctx.Done():
+		return errors.WithStack(ctx.Err())
+	}
+	var decision controller.Decision
+	a.machine.decide(func(c *controller.Controller, _ time.Time) {
+		if c.History().Mark(0).Term == a.term {
+			a.begun.Store(true)
+		} else {
+			decision = c.BeginTerm(a.term)
+		}
+	})
+	if decision.Record == nil {
+		return nil
+	}
+	_, err := a.log.Commit(ctx, decision.Record)
+	if err != nil && ctx.Err() != nil {
+		return errors.WithStack(ctx.Err())
+	}
+	return err
 }
 
 // tick does what is due, and says when to call it again.
@@ -70,7 +111,11 @@ func (a *Active) keepTime() {
 	defer close(a.stopped)
 	for due := time.Now(); ; {
 		var decision controller.Decision
-		decision, due = a.tick(due)
+		if a.beginTerm(a.ctx) == nil {
+			decision, due = a.tick(due)
+		} else {
+			due = time.Now().Add(a.machine.cfg.BrokerSessionTimeout / 8)
+		}
 		if decision.Record != nil {
 			result, err := a.log.Commit(a.ctx, decision.Record)
 			if err != nil && a.ctx.Err() == nil {
@@ -101,8 +146,12 @@ func (a *Active) Call(ctx context.Context, req controller.Request) (Reply, error
 	if err := a.ready(ctx); err != nil {
 		return Reply{}, err
 	}
+	if err := a.beginTerm(ctx); err != nil {
+		return Reply{}, err
+	}
 	var decision controller.Decision
-	a.machine.decide(func(c *controller.Controller, now time.Time) { decision = c.Decide(now, req) })
+	var offset int64
+	a.machine.decide(func(c *controller.Controller, now time.Time) { decision, offset = c.Decide(now, req), c.Offset() })
 	result, err := decision.Result, error(nil)
 	if decision.Record != nil {
 		result, err = a.log.Commit(ctx, decision.Record)
@@ -112,8 +161,13 @@ func (a *Active) Call(ctx context.Context, req controller.Request) (Reply, error
 	switch {
 	case err != nil:
 		return Reply{}, err
+	case decision.Record != nil && errors.Is(result.Err, errcode.HistoryMismatch):
+		a.logger.Error("the controller has halted", "cause", result.Err.Error())
+		return Reply{}, result.Err
 	case result.Err != nil:
 		return Reply{}, result.Err
+	case req.Heartbeat != nil:
+		result.Heartbeat.Offset = offset
 	case req.Elect != nil:
 		return Reply{}, errors.WithMessage(result.Codes[0].Err(), "the partition changed before the election")
 	}

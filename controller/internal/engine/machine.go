@@ -8,6 +8,7 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
@@ -29,6 +31,8 @@ type Machine struct {
 	state    *controller.Controller
 	watchers map[assignment.Scope][]*watcher
 	watching atomic.Int64
+	// begun is the term that Restart has begun, until an Active takes it.
+	begun dirid.ID
 }
 
 // NewMachine returns a machine with no brokers or topics.
@@ -50,15 +54,27 @@ func (m *Machine) Apply(record controller.Record) (controller.Result, error) {
 	return result, err
 }
 
-// FenceAll fences every broker without a log. The caller stores a snapshot
-// before anyone reads the state.
-// It returns the record that it has applied, if any.
-func (m *Machine) FenceAll() controller.Record {
+// Restart begins a term and fences every broker, without a log. The caller stores a snapshot, or
+// the records that it returns, before anyone reads the state. The next [Active] keeps that term.
+func (m *Machine) Restart() []controller.Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	decision := m.state.FenceAll()
-	m.state.Commit(decision)
-	return decision.Record
+	var records []controller.Record
+	commit := func(d controller.Decision) {
+		if d.Record != nil {
+			m.state.Commit(d)
+			records = append(records, d.Record)
+		}
+	}
+	m.begun = newTerm()
+	commit(m.state.BeginTerm(m.begun))
+	commit(m.state.FenceAll())
+	return records
+}
+
+func newTerm() (id dirid.ID) {
+	_, _ = rand.Read(id[:]) // It never fails.
+	return id
 }
 
 // Offset returns the offset of the last applied record.
@@ -169,6 +185,7 @@ func (m *Machine) publish(changes controller.Changes) {
 				continue
 			}
 			w.records++
+			w.pending.History = w.pending.History || changes.History
 			if scope.All {
 				w.pending.Partitions = append(w.pending.Partitions, changes.Partitions...)
 			}
@@ -231,6 +248,7 @@ const (
 
 // watch feeds apply until ctx ends.
 func (m *Machine) watch(ctx context.Context, scope assignment.Scope, paced bool, apply func(assignment.Update)) error {
+	scope.Since = heartbeat.Mark{} // The full update has the history to check it against.
 	if scope.All {
 		scope.Broker = 0
 	}

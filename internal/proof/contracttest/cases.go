@@ -45,7 +45,7 @@ func unfencing(e *env) {
 
 	reply, err := e.Controller.Heartbeat(e.ctx, heartbeat.Request{BrokerID: b.BrokerID, BrokerEpoch: b.epoch, MetadataOffset: -1})
 	require.NoError(e, err)
-	assert.Equal(e, heartbeat.Response{Fenced: true}, reply)
+	assert.Equal(e, heartbeat.Response{Fenced: true, Offset: reply.Offset}, reply)
 	assert.Equal(e, heartbeat.Response{CaughtUp: true, Fenced: true}, b.beat(heartbeat.Request{WantFence: true}))
 	assert.Equal(e, heartbeat.Response{CaughtUp: true}, b.beat(heartbeat.Request{}))
 	assert.Equal(e, heartbeat.Response{CaughtUp: true, Fenced: true}, b.beat(heartbeat.Request{WantFence: true}))

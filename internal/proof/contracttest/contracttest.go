@@ -230,6 +230,10 @@ func (b *broker) beat(wishes heartbeat.Request) heartbeat.Response {
 	b.wishes = wishes
 	reply, err := b.send()
 	require.NoError(b, err)
+	if reply.Offset != 0 { // A controller need not say.
+		require.GreaterOrEqual(b, reply.Offset, b.epoch)
+		reply.Offset = 0
+	}
 	return reply
 }
 
