@@ -4,13 +4,17 @@ package quorum
 
 import (
 	"context"
+	"maps"
+	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
-	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/internal/store"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/proof/crashtest"
 	"github.com/logdirs/logdirs/internal/proof/faulttest"
 )
 
@@ -45,24 +49,19 @@ func TestEveryAnswerSurvivesARealPowerCut(t *testing.T) {
 	require.Len(t, q.metadata(q.client()).Brokers, 3)
 }
 
-// Raft syncs the log soon after it starts, so the power is cut before that.
-func TestTheLogIsWholeOnDiskAsSoonAsItIsCreatedOrWrittenAnew(t *testing.T) {
+// Opening the log syncs it, so the power is cut before that.
+func TestTheLogIsWholeOnDiskAsSoonAsItHasItsName(t *testing.T) {
 	volume := faulttest.Ext4(t, 16<<20)
+	file := filepath.Join(volume.Dir, store.QuorumFile)
 	self := Peer{"127.0.0.1:100", "127.0.0.1:200"} // Nothing listens or dials.
 	cfg := &Config{ClusterID: "test", Self: self, Bootstrap: []Peer{self}, Logger: quiet}
-	requireFounded := func(dir string) {
-		log, _, err := openFiles(dir, cfg, NewStateMachine(controller.Config{ClusterID: "test"}, quiet))
-		require.NoError(t, err)
-		defer log.Close()
-		last, err := log.LastIndex()
-		require.NoError(t, err)
-		require.EqualValues(t, 1, last)
-	}
-	for range 2 {
-		requireFounded(volume.Dir)
+	for _, write := range []func(temp string) error{
+		func(temp string) error { return createLog(temp, cfg, raft.NewInmemSnapshotStore()) },
+		func(temp string) error { return copyLog(file, temp) },
+	} {
+		require.NoError(t, store.Replace(file, write))
 		after := volume.AfterPowerCut()
-		require.FileExists(t, after.Dir+"/"+store.QuorumFile)
-		requireFounded(after.Dir)
+		require.True(t, maps.Equal(crashtest.Files(t, disk.OS{}, volume.Dir), crashtest.Files(t, disk.OS{}, after.Dir)))
 	}
 }
 
