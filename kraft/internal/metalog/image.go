@@ -22,7 +22,9 @@ type image struct {
 	isNode  map[int32]bool // whether the last registration had NodeFeature
 	topics  map[dirid.ID]*topic
 	byName  map[string]dirid.ID
-	gaps    int
+	// gaps counts the partitions that a higher index implies but no record has given,
+	// and inScope those that the reader gets.
+	gaps, inScope int
 	// settings is keyed by the topic's name, as Kafka's records are.
 	settings map[string]map[string]string
 	defaults minISRDefaults
@@ -138,8 +140,13 @@ func (m *image) touch(key assignment.Key, wasVisible bool) {
 func (m *image) store(t *topic, key assignment.Key, wasVisible bool) {
 	p := &m.work
 	t.partitions[key.Index] = m.pack(p)
-	if !wasVisible && !m.scope.Includes(p.Replicas) {
+	switch visible := m.scope.Includes(p.Replicas); {
+	case !visible && !wasVisible:
 		return
+	case !visible:
+		m.inScope--
+	case !wasVisible:
+		m.inScope++
 	}
 	m.touch(key, wasVisible)
 	if p.recoveryState == leaderRecovering && p.Leader == m.scope.Broker && p.Leader != assignment.NoLeader {
@@ -238,16 +245,18 @@ func (m *image) addEverything(u *assignment.Update) {
 	for _, id := range slices.Sorted(maps.Keys(m.brokers)) {
 		u.Brokers = append(u.Brokers, m.brokers[id])
 	}
-	if m.scope.All {
-		total := 0
-		for _, t := range m.topics {
-			total += len(t.partitions)
-		}
-		u.Partitions = slices.Grow(u.Partitions, total-m.gaps)
+	type entry struct {
+		id dirid.ID
+		*topic
 	}
-	u.Topics = slices.Grow(u.Topics, len(m.topics))
-	for _, id := range slices.SortedFunc(maps.Keys(m.topics), dirid.ID.Compare) {
-		t := m.topics[id]
+	topics := make([]entry, 0, len(m.topics))
+	for id, t := range m.topics {
+		topics = append(topics, entry{id, t})
+	}
+	slices.SortFunc(topics, func(a, b entry) int { return a.id.Compare(b.id) })
+	u.Topics, u.Partitions = slices.Grow(u.Topics, len(topics)), slices.Grow(u.Partitions, m.inScope)
+	for _, e := range topics {
+		id, t := e.id, e.topic
 		t.minISR = m.minISROf(t)
 		u.Topics = append(u.Topics, m.exportTopic(id, t))
 		for i := range int32(len(t.partitions)) {

@@ -72,6 +72,7 @@ func (m *image) removeTopic(id dirid.ID) {
 		if p == "" {
 			m.gaps--
 		} else if m.visible(t, key.Index) {
+			m.inScope--
 			m.touch(key, true)
 			delete(m.recovering, key)
 		}
