@@ -29,8 +29,9 @@ func NewBroker(p *Process) Broker {
 		Random:  p.Random,
 		Notify:  p.Notify,
 		Host:    newsTaker{p: p},
-		// A real reserve would be megabytes of memory for each fake disk.
-		Watermarks: space.Watermarks{ReserveBytes: 64},
+		// A real reserve would be megabytes of memory for each fake disk. This is one
+		// block, the least that is not rounded down to none.
+		Watermarks: space.Watermarks{ReserveBytes: 4096},
 	}, p.Now())}
 }
 

@@ -35,7 +35,7 @@ func (c *Checker) inspected(e *Event) {
 	case p.complete(logOf(e)), recorded == dirid.Unknown:
 	case recorded != d.id:
 		// An operator who then held an unclean election would take it for the real one.
-		if s.seesNoLeader && s.hasRecords && logOf(e).length() == 0 {
+		if s.seesNoLeader && s.irreplaceable && logOf(e).length() == 0 {
 			c.violate(G5, "b%d reported an empty copy of %s in place of its own, although no leader can fill it", e.Broker, p.Name())
 		}
 	case p.InSync(e.Broker) && s.movedTo == nil && !p.excused(e.Broker):
@@ -47,7 +47,7 @@ func (c *Checker) lossAccepted(e *Event) {
 	if p := c.partitions[e.Key]; p != nil {
 		p.acked, p.lossEpoch = 0, p.LeaderEpoch
 		for i := range p.seats {
-			p.seats[i].hasRecords = false
+			p.seats[i].irreplaceable = false
 		}
 	}
 }

@@ -78,6 +78,9 @@ func (c *Checker) delivered(b *brokerTruth, u *assignment.Update) {
 		news := next.Leader == b.id && (!s.knows || s.leadEpoch != next.LeaderEpoch)
 		s.knows, s.leadEpoch = next.Leader == b.id, next.LeaderEpoch
 		s.seesNoLeader = next.Leader == assignment.NoLeader
+		if !s.seesNoLeader && !next.InSync(b.id) {
+			s.irreplaceable = false
+		}
 		if d := s.heldOn(); news && d != nil && d.failed {
 			c.expectHandover(b, d, []*partitionTruth{c.partitions[next.Key]})
 		}

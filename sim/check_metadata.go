@@ -99,7 +99,7 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		case is == dirid.Unknown:
 			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
 		case c.byID[is] != nil:
-			seats[i].home, seats[i].movedTo, seats[i].hasRecords = c.byID[is], nil, false
+			seats[i].home, seats[i].movedTo, seats[i].irreplaceable = c.byID[is], nil, false
 		}
 	}
 	return p

@@ -25,7 +25,7 @@ func (c *Checker) counted(e *Event) {
 	case op.opens > 0 && op.opens == s.unsyncedIn:
 		c.violate(G8, "b%d let a write to %s count after a sync had failed, without opening the copy again", e.Broker, c.partitions[e.Key].Name())
 	default:
-		s.hasRecords = logOf(e).length() > 0
+		s.irreplaceable = logOf(e).length() > 0
 		c.checkCopy(e)
 	}
 }

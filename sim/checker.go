@@ -99,8 +99,10 @@ type seat struct {
 	// destroyed holds the complete copies that steps have taken away.
 	destroyed   []logEnd
 	destroyedAt time.Duration // when the last of them went
-	// hasRecords means that the recorded copy was not empty at its last write.
-	hasRecords bool
+	// irreplaceable means that the recorded copy had records at its last write, and that
+	// the broker has not since seen itself outside the ISR under another leader, which
+	// is when it may make an empty one.
+	irreplaceable bool
 	// seesNoLeader means that the process's metadata shows no leader.
 	seesNoLeader bool
 	// opens counts how often the copy was opened, if such events are observed, and

@@ -132,3 +132,21 @@ func TestRecordsNeedALeaderOnceHealed(t *testing.T) {
 	assert.NoError(t, judge(sim.Event{Kind: sim.Destroyed, Broker: 1, Key: key, Log: []uint64{7, 8}}))
 	assert.NoError(t, judge(sim.Event{Kind: sim.LossAccepted, Key: key}))
 }
+
+// keepsFutures pretends to rename the target of a move when it is told to delete it.
+type keepsFutures struct{ disk.FS }
+
+func (k keepsFutures) Rename(from, to string) error {
+	if strings.HasSuffix(from, "-future") && strings.HasSuffix(to, "-delete") {
+		return nil
+	}
+	return k.FS.Rename(from, to)
+}
+
+func TestALeftoverTargetOfAMoveIsNoConvergence(t *testing.T) {
+	s := parse(t, "cluster brokers=1 dirs=2; create a; run 1s; move b1/a-0 d1; cancel b1/a-0; heal")
+	require.NoError(t, s.Run(sim.System{}).Err)
+	err := s.Run(atStart(func(p *sim.Process) { p.FS = keepsFutures{p.FS} })).Err
+	assert.Equal(t, sim.G6, broken(err))
+	assert.ErrorContains(t, err, "unfinished target")
+}

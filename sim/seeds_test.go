@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"flag"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,10 +15,17 @@ var (
 	seedCount = flag.Uint64("seeds", 200, "how many seeds to run")
 )
 
+// ciSeeds is how many seeds CI runs with the simulate command.
+const ciSeeds = 2000
+
+// The rarest faults fire in about one seed of a hundred, so the search goes on until
+// each has, as far as CI's seeds reach.
 func TestSeedsHoldEveryGuaranteeAndFireEveryFault(t *testing.T) {
 	t.Parallel()
 	fired, failures := map[string]int{}, 0
-	for seed := *firstSeed; seed < *firstSeed+*seedCount && failures < 3; seed++ {
+	unfired := func(fault string) bool { return fired[fault] == 0 }
+	for n := uint64(0); failures < 3 && (n < *seedCount || n < ciSeeds && slices.ContainsFunc(sim.Faults(), unfired)); n++ {
+		seed := *firstSeed + n
 		s := sim.Generate(seed)
 		report := s.Run(sim.System{})
 		if report.Err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -63,14 +64,20 @@ func fault(change func(*drive, *args) reason) action {
 }
 
 func (d *drive) fill(*args) reason {
-	usage, err := d.mem.Root().Usage("/")
-	d.owner.cluster.fail(err)
+	c := d.owner.cluster
+	before, err := d.mem.Root().Usage("/")
+	c.fail(err)
+	// Whatever fills the disk also takes the room that the broker frees from its reserve.
+	unreserved := d.mem.Clone().Root()
+	c.fail(space.Unreserve(unreserved, "/"))
+	usage, err := unreserved.Usage("/")
+	c.fail(err)
 	d.full = true
 	d.mem.SetCapacity(max(usage.Bytes-usage.FreeBytes, 1), 0)
-	if usage.FreeBytes == 0 {
+	if before.FreeBytes == 0 {
 		return alreadySo
 	}
-	d.owner.cluster.fired[faultFull]++
+	c.fired[faultFull]++
 	return applied
 }
 

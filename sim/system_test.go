@@ -89,3 +89,19 @@ func TestTheCheckerWithFewEvents(t *testing.T) {
 	}
 	assert.ErrorContains(t, c.Observe(sim.Event{Kind: sim.Acknowledged, Key: key, Log: []uint64{9}, LeaderEpoch: 1}), "G5")
 }
+
+// releasedOperator has an operator's calls, and cannot add a directory.
+type releasedOperator struct {
+	sim.Broker
+	sim.Operator
+}
+
+func TestAnOperatorNeedNotAddDirectories(t *testing.T) {
+	sys := sim.System{Broker: func(p *sim.Process) sim.Broker {
+		b := sim.NewBroker(p)
+		return releasedOperator{b, b.(sim.Operator)}
+	}}
+	report := parse(t, "cluster brokers=1 dirs=2; create a; run 1s; retire b1/d1; add b1/d1; heal").Run(sys)
+	require.NoError(t, report.Err)
+	assert.Equal(t, []sim.Skip{{Line: 5, Step: "add b1/d1", Why: "the broker is no sim.DirAdder"}}, report.Skipped)
+}

@@ -102,7 +102,7 @@ func plots() []string {
 		"lock $disk; start $broker; $wait; mend $disk",
 		"vanish $held; $wait",
 		"move $held $to; $blink; vanish $held",
-		"untrack $broker; cp $held $to; start $broker; $wait",
+		"untrack $broker; cp $held $to; cp $held $dir; start $broker; $wait",
 		"fail $disk; $wait; retire $disk; blank $disk; mend $disk; add $disk",
 		"unlist $disk; start $broker; $wait; add $disk",
 		"hang $held one; run 12s; retire $held; $wait; add $disk; mend $disk",
@@ -111,10 +111,17 @@ func plots() []string {
 		"slow $held $slow; move $held $to; $wait; mend $disk",
 		"error $broker/$to $errno rename after=2; move $held $to; $wait; mend $broker/$to; restore $broker/$to",
 		"error $broker/$to $errno $op after=$count; move $held $to; $wait; mend $broker/$to; restore $broker/$to",
-		"error $broker/$to $nospace syncdir after=4; move $held $to; $wait; mend $broker/$to",
+		"error $broker/$to $nospace syncdir after=$syncs count=$few; move $held $to; $wait; mend $broker/$to",
 		"writes 0; run 5ms; error $held $errno stat after=2; move $held $to; run 30ms; writes $rate",
 		"hold $broker assign; move $held $to; run 6s; pass $broker; run 6s; move $held $dir; $wait; release $broker",
 		"hold all isr; discard $held; run 3s; pass all; run 6s; hang $held; run 6s; release all; $blink; mend $disk",
+		"hold $broker metadata; move $held $to; run 20ms; $lose; $blink; connect $broker",
+		"move $held $to; $blink; cancel $held; move $held $to; $blink; move $held $dir",
+		"cordon $broker/$to; move $held $to; $wait; uncordon $broker/$to",
+		"error $held $errno remove count=$count; move $held $to; delete $topic; $wait; $create; mend $disk",
+		"blank $disk; $wait; error $disk $errno after=$count; replace $disk; crash $broker; mend $disk; start $broker",
+		"error $disk $nospace syncdir after=$few; delete $topic; $create; $wait; mend $disk",
+		"$create; $blink; crash $broker; start $broker",
 		"unregister $broker; $wait",
 		"drop $broker; run 12s; impostor $broker; connect $broker",
 		"stop $broker; impostor $broker $other/$dir; start $broker",
@@ -265,6 +272,8 @@ func (g *Generator) value(name string) string {
 		return g.pick("discard ", "vanish ") + g.value("held")
 	case "few":
 		return fmt.Sprint(1 + g.choose(3))
+	case "syncs": // A move syncs folders of its target five times.
+		return fmt.Sprint(1 + g.choose(4))
 	case "nospace":
 		return g.pick("ENOSPC", "EDQUOT")
 	case "part":
