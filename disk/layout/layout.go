@@ -17,7 +17,8 @@ type Layout interface {
 	Scan(d Dir) ([]Copy, error)
 	// Create makes an empty, durable copy in the state that r has, Current or
 	// Future, and returns it with its Name and with d.ID as its only home. It must
-	// not create the directory itself, and may be repeated after a failure.
+	// not create the directory itself, and may be repeated after a failure. If it
+	// fails and leaves a new copy behind, it returns that too, and the node deletes it.
 	Create(d Dir, r Copy) (Copy, error)
 	// Mark durably changes a copy's state and returns it with its new Name. A
 	// Deleted or Stray copy must not be in the way of a new one. Marking a copy

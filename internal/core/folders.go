@@ -90,6 +90,16 @@ func (c *Core) matchFolders(d *Dir) {
 	d.unmatched = nil
 }
 
+// notCreated takes back a copy that was counted and could not be made. What the layout
+// has left of it would otherwise stay as a second copy, since the next try may be elsewhere.
+func (d *Dir) notCreated(left layout.Copy, err error) {
+	if left.Name == "" || errors.Is(err, fs.ErrExist) {
+		d.replicas--
+		return
+	}
+	d.dispose(left, layout.Deleted)
+}
+
 // dispose deletes a folder or sets it aside, and keeps trying while the directory serves.
 func (d *Dir) dispose(f layout.Copy, to layout.State) {
 	if to == layout.Deleted && f.State == layout.Current {
