@@ -81,16 +81,32 @@ func (m *machine) searchAll(occasion string) {
 	}
 }
 
-// inspect tells the checker what a broker's copy holds in the directory that a
-// report or the metadata names, if that is one of its disks.
-func (m *machine) inspect(p *partitionTruth, dir dirid.ID) {
-	if p == nil || p.acked == 0 || dir.Reserved() {
-		return
-	}
+// driveWith returns the machine's disk that has an ID, or nil.
+func (m *machine) driveWith(id dirid.ID) *drive {
 	for _, d := range m.drives() {
-		if d.id == dir {
-			log := d.lastAcknowledged(p)
-			m.cluster.emit(&Event{Kind: Inspected, Broker: m.id, Disk: d.name, Key: p.Key, Offset: log.offset, Log: log.records})
+		if d.id == id && !id.Reserved() {
+			return d
+		}
+	}
+	return nil
+}
+
+// inspect tells the checker what the disk's copy of a partition holds.
+func (d *drive) inspect(p *partitionTruth) {
+	log := d.lastAcknowledged(p)
+	d.owner.cluster.emit(&Event{Kind: Inspected, Broker: d.owner.id, Disk: d.name, Key: p.Key, Offset: log.offset, Log: log.records})
+}
+
+// auditReport looks at the copies that a broker reports. It skips a folder that is not
+// there: a step may just have deleted it, which the broker cannot know yet.
+func (m *machine) auditReport(req *assignment.Request) {
+	for _, a := range req.Assignments {
+		p := m.cluster.checker.partitions[a.Key]
+		if p == nil || p.acked == 0 {
+			continue
+		}
+		if d := m.driveWith(a.Dir); d != nil && exists(d.mem.Root(), "/"+p.Name()) {
+			d.inspect(p)
 		}
 	}
 }
@@ -107,8 +123,9 @@ func (c *Cluster) auditChange(last *assignment.Partition) {
 			continue
 		}
 		was, _ := last.Dir(id)
-		if is, _ := p.Dir(id); is != was || !last.InSync(id) {
-			m.inspect(p, is)
+		is, _ := p.Dir(id)
+		if d := m.driveWith(is); d != nil && (is != was || !last.InSync(id)) {
+			d.inspect(p)
 		}
 		if p.Leader == id && last.Leader != id {
 			m.search(p, "on being elected")

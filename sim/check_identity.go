@@ -24,6 +24,9 @@ func (c *Checker) identity(e *Event) {
 	case e.Kind == Formatted:
 		d.mayMint, c.formatting = true, true
 	case d.id == e.ID:
+	case e.ID == dirid.ID{} && !d.named:
+		// A power cut may undo a format that had not finished, since nothing relies on it.
+		d.id = e.ID
 	case d.id != dirid.ID{}:
 		c.violate(G7, "the ID of %s has changed from %s to %s", d.name, d.id, e.ID)
 	case !d.mayMint && c.formatting:
@@ -58,8 +61,13 @@ func (c *Checker) twin(d *diskTruth) *diskTruth {
 func (c *Checker) sent(e *Event) {
 	if e.Assign != nil {
 		for _, a := range e.Assign.Assignments {
-			if s := c.seat(e.Broker, a.Key); s != nil && c.byID[a.Dir] != nil {
-				s.using = c.byID[a.Dir]
+			d := c.byID[a.Dir]
+			if d == nil {
+				continue
+			}
+			d.named = true
+			if s := c.seat(e.Broker, a.Key); s != nil {
+				s.using = d
 			}
 		}
 	}
@@ -76,6 +84,8 @@ func (c *Checker) sent(e *Event) {
 			c.violate(G7, "b%d registered %s, which belongs to b%d", e.Broker, d.name, d.owner)
 		case c.twin(d) != nil || slices.Contains(e.Registration.Dirs[:i], id):
 			c.violate(G7, "b%d accepted the ID of %s, which two of its disks have", e.Broker, d.name)
+		default:
+			d.named = true
 		}
 	}
 }

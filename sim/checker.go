@@ -133,6 +133,7 @@ type diskTruth struct {
 	holder  *brokerTruth // the broker in whose machine it is
 	id      dirid.ID
 	mayMint bool // an operator has formatted it, so it may get an ID
+	named   bool // a request to the controller has named its ID
 	removed bool
 	// The rest describes the running process of the broker that has the disk.
 	locked     bool

@@ -41,12 +41,13 @@ func dropLast(kind sim.EventKind) func([]sim.Event) []sim.Event {
 	}
 }
 
-// emptyCopies makes every event of a kind show an empty copy.
+// emptyCopies makes the last event of a kind show an empty copy.
 func emptyCopies(kind sim.EventKind) func([]sim.Event) []sim.Event {
 	return func(events []sim.Event) []sim.Event {
-		for i := range events {
-			if events[i].Kind == kind {
+		for i, e := range slices.Backward(events) {
+			if e.Kind == kind {
 				events[i].Offset, events[i].Log = 0, nil
+				break
 			}
 		}
 		return events

@@ -119,9 +119,7 @@ func (p *Process) Call(req Request, reply func(Response)) {
 	}
 	p.cluster.emit(&Event{Kind: Sent, Broker: p.ID, Registration: req.Register, Heartbeat: req.Heartbeat, Assign: req.Assign})
 	if req.Assign != nil {
-		for _, a := range req.Assign.Assignments {
-			p.machine.inspect(p.cluster.checker.partitions[a.Key], a.Dir)
-		}
+		p.machine.auditReport(req.Assign)
 	}
 	x := p.send(req, reply)
 	p.cluster.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })

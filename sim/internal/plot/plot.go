@@ -102,6 +102,7 @@ func plots() []string {
 		"lock $disk; start $broker; $wait; mend $disk",
 		"vanish $held; $wait",
 		"move $held $to; $blink; vanish $held",
+		"stop $broker; mv $held $to; start $broker; $blink; vanish $held",
 		"untrack $broker; cp $held $to; cp $held $dir; start $broker; $wait",
 		"fail $disk; $wait; retire $disk; blank $disk; mend $disk; add $disk",
 		"unlist $disk; start $broker; $wait; add $disk",
