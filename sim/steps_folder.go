@@ -111,6 +111,7 @@ func (c *Cluster) vanish(s *slot, a *args) reason {
 		return stuck
 	}
 	c.fired[faultVanish]++
+	s.disk.emit(Troubled) // A broker may blame the whole disk, as Kafka does.
 	s.disk.destroying(p)
 	c.fail(erase(s.disk, "/"+p.Name()))
 	return applied
