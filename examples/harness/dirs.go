@@ -28,6 +28,12 @@ type folder struct {
 	handle *failure.Handle
 }
 
+// errUnwanted ends the handle of a folder that is to be set aside once its last write
+// has returned. It never serves again, or that write could land among newer ones.
+var errUnwanted = errors.New("the copy is to be set aside")
+
+func (f *folder) unwanted() bool { return errors.Is(f.handle.Err(), errUnwanted) }
+
 func (f *folder) path() string { return path.Join(f.dir.Path, f.Name) }
 
 // openDirs leaves out each directory that is bad, and fails if they are not this
@@ -82,7 +88,7 @@ func (b *Broker) openDir(meta metaprops.Dir) (*dir, error) {
 }
 
 func (d *dir) add(r layout.Copy) *folder {
-	d.folders = append(d.folders, &folder{r, d, d.gate.Open()})
+	d.folders = append(d.folders, &folder{Copy: r, dir: d, handle: d.gate.Open()})
 	return d.folders[len(d.folders)-1]
 }
 

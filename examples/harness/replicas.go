@@ -63,9 +63,10 @@ func (b *Broker) tidy(d *dir, replicas map[assignment.Key]*replica) {
 	d.folders = slices.DeleteFunc(d.folders, func(f *folder) bool {
 		key := assignment.Key{TopicID: f.TopicID, Index: f.Index}
 		_, wanted := b.view.Partition(key)
-		if r := replicas[key]; wanted && (r == nil || r.open == nil || r.open == f) {
+		if r := replicas[key]; wanted && !f.unwanted() && (r == nil || r.open == nil || r.open == f) {
 			return false
 		}
+		f.handle.Close(errUnwanted)
 		return f.handle.Idle() && d.change(func() error {
 			_, err := layout.Kafka{}.Mark(d.Dir, f.Copy, layout.Stray)
 			return err
@@ -78,7 +79,7 @@ func (b *Broker) follow(now time.Time, p assignment.Partition, r *replica, disks
 	copies := map[dirid.ID]*folder{}
 	for _, d := range b.dirs {
 		for _, f := range d.folders {
-			if f.TopicID == p.TopicID && f.Index == p.Index {
+			if f.TopicID == p.TopicID && f.Index == p.Index && !f.unwanted() {
 				copies[d.ID] = f
 				r.Found(assignment.Copy{Dir: d.ID, Homes: f.Homes})
 			}

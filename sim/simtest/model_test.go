@@ -34,7 +34,8 @@ const (
 	leavesLeaderless
 	acceptsForeignDirs
 
-	kafka = repliesBeforeCommit - 1
+	// kafka leaves out the one flaw that no broker can make up for.
+	kafka = ignoresSequence - 1
 )
 
 const sessionTimeout = 9 * time.Second
