@@ -31,12 +31,13 @@ func (l *Log) End(records int64) Position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change := l.change
-	end := Position{Epoch: change.At.Epoch, Offset: change.At.Offset + records}
+	end := Position{Epoch: change.At.Epoch, Offset: change.At.Offset + max(records, 0)}
 	if l.state != Ready {
 		return end
 	}
 	switch change.Kind {
 	case Nothing:
+		return l.end()
 	case Append:
 		if records > 0 {
 			l.extend(end)
@@ -79,13 +80,16 @@ func (l *Log) finish() {
 // sync the log and call [Log.EndSync], or [Log.Close] if that fails. Ask after each change
 // and each sync. Records that are appended meanwhile share the next one.
 func (l *Log) BeginSync() bool {
+	if l.syncingTo.Load() != 0 {
+		return false // Whoever ends that sync asks again.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	end := l.end().Offset
-	if l.state != Ready || l.held == end || l.syncingTo != 0 || l.change.Kind == Truncate {
+	if l.state != Ready || l.held == end || l.syncingTo.Load() != 0 || l.change.Kind == Truncate {
 		return false
 	}
-	l.syncingTo = end
+	l.syncingTo.Store(end)
 	return true
 }
 
@@ -93,9 +97,8 @@ func (l *Log) BeginSync() bool {
 func (l *Log) EndSync() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state == Ready && l.syncingTo != 0 {
-		l.hold(l.syncingTo)
-		l.syncingTo = 0
+	if l.state == Ready && l.syncingTo.Load() != 0 {
+		l.hold(l.syncingTo.Swap(0))
 		l.moved()
 	}
 }

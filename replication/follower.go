@@ -79,7 +79,8 @@ func (l *Log) NextFetch() (fetch Fetch, leader int32, err error) {
 	if l.own.leaderEpoch != l.leaderEpoch {
 		l.own = promise{leaderEpoch: l.leaderEpoch}
 	}
-	l.own.offset = l.held
+	// Records of this epoch can only have come from this leader.
+	l.own.offset, l.own.matched = l.held, l.own.matched || l.end().Epoch == l.leaderEpoch
 	return Fetch{Follower: l.set.cfg.Broker, BrokerEpoch: l.brokerEpoch, LeaderEpoch: l.leaderEpoch, From: l.end()}, l.leaderID, nil
 }
 
@@ -96,8 +97,12 @@ func (l *Log) BeginFollow(fetch Fetch, answer Answer, batches []Position) (Chang
 	if fetch.LeaderEpoch != l.leaderEpoch || fetch.From != end {
 		return Change{}, errStaleAnswer
 	}
-	if answer.Outcome != Matched {
+	switch answer.Outcome {
+	case Matched:
+	case Diverged, OutOfRange:
 		return l.beginTruncate(answer)
+	default:
+		return Change{}, errors.Wrapf(errcode.InvalidRequest, "the answer has the unknown outcome %d", answer.Outcome)
 	}
 	if err := l.check(batches, l.leaderEpoch); err != nil {
 		return Change{}, err

@@ -80,6 +80,12 @@ func (h *history) compare(theirs Position) (Outcome, Position) {
 	return Matched, Position{}
 }
 
+// predates reports whether a follower's log reaches this one's start with an epoch of which
+// nothing is left here. The two may then have parted anywhere before the start.
+func (h *history) predates(theirs Position) bool {
+	return theirs.Epoch != NoEpoch && h.start > 0 && theirs.Offset >= h.start && (len(h.ends) == 0 || theirs.Epoch < h.ends[0].Epoch)
+}
+
 // truncate makes offset the end. If that lies outside the log, no record is left.
 func (h *history) truncate(offset int64) {
 	last := h.at(offset)

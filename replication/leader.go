@@ -22,6 +22,8 @@ type leader struct {
 type follower struct {
 	id       int32
 	standing standing
+	// eligible says that it is an eligible leader replica.
+	eligible bool
 	// offset and brokerEpoch are those of its last fetch. offset is -1 before the first.
 	offset, brokerEpoch int64
 	// target is where the leader's log ended at a tick, and late counts the ticks since then
@@ -42,7 +44,7 @@ func newFollower(id int32, brokerEpoch int64) follower {
 //	joining   barred    the metadata does not
 //	proposed  barred    the controller refuses it
 //	barred    joining   the metadata changes or a tick passes, and it is still caught up
-//	barred    outside   the same, but it has fallen behind
+//	barred    outside   the same, but it has fallen behind; or its broker has restarted
 //	proposed  joining   the partition changes without it
 //	any       member    the metadata has it in the ISR
 //	member    outside   the metadata no longer does
@@ -81,7 +83,8 @@ func (l *Log) lead(p *assignment.Partition) {
 		}
 	}
 	for i := range ld.followers {
-		switch f := &ld.followers[i]; {
+		f := &ld.followers[i]
+		switch {
 		case p.InSync(f.id):
 			f.standing = member
 		case f.standing == member:
@@ -92,6 +95,7 @@ func (l *Log) lead(p *assignment.Partition) {
 		case f.standing != outside:
 			l.reconsider(f)
 		}
+		f.eligible = slices.Contains(p.Eligible, f.id)
 	}
 	if len(ld.followers) > 0 {
 		l.set.track(l)
@@ -132,6 +136,7 @@ func (l *Log) advance() {
 	}
 	if ld.inherited < 0 && l.change.Kind == Nothing {
 		ld.inherited = l.end().Offset
+		l.serving.Store(int64(l.leaderEpoch) + 1)
 	}
 	if ld.inherited < 0 || !ld.writable {
 		return
@@ -166,6 +171,9 @@ func (l *Log) leading() error {
 // Leads returns nil if the log is its partition's leader in the given epoch. Ask after
 // reading the records for a fetch: a deposed leader may have truncated and replaced them.
 func (l *Log) Leads(leaderEpoch int32) error {
+	if leaderEpoch >= 0 && l.serving.Load() == int64(leaderEpoch)+1 {
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.leadingIn(leaderEpoch)
@@ -217,7 +225,9 @@ func (l *Log) ServeFetch(fetch Fetch) (Answer, error) {
 	if err := l.leadingIn(fetch.LeaderEpoch); err != nil {
 		return Answer{}, err
 	}
-	if l.leader.inherited < 0 {
+	// Until all that it inherited is synced, an answer without records would wrongly say that
+	// the log has no more.
+	if l.leader.inherited < 0 || l.held < l.leader.inherited {
 		return Answer{}, ErrBusy
 	}
 	f := l.leader.follower(fetch.Follower)
@@ -229,6 +239,11 @@ func (l *Log) ServeFetch(fetch Fetch) (Answer, error) {
 	// lost in a failed sync, the same epoch could give that offset to another.
 	answer := Answer{Start: l.start, Until: fetch.From.Offset}
 	answer.Outcome, answer.Diverging = l.compare(fetch.From)
+	if l.predates(fetch.From) && f.standing < joining && !f.eligible {
+		// Its records before the start cannot be checked, and are not known to be the committed
+		// ones. Cutting it short of the start has it drop them all after its next fetch.
+		answer.Outcome, answer.Diverging = Diverged, Position{Epoch: fetch.From.Epoch, Offset: l.start - 1}
+	}
 	if answer.Outcome == Matched {
 		answer.Until = max(answer.Until, l.held)
 		l.count(f, fetch)
@@ -242,9 +257,11 @@ func (l *Log) count(f *follower, fetch Fetch) {
 	if fetch.BrokerEpoch < f.brokerEpoch {
 		return // It is from an earlier process.
 	}
-	restarted := fetch.BrokerEpoch > f.brokerEpoch
+	if f.standing == barred && fetch.BrokerEpoch > f.brokerEpoch {
+		f.standing = outside // It was another process that was barred.
+	}
 	f.offset, f.brokerEpoch = fetch.From.Offset, fetch.BrokerEpoch
-	if (f.standing == outside || f.standing == barred && restarted) && l.caughtUp(f) {
+	if f.standing == outside && l.caughtUp(f) {
 		f.standing = joining
 		l.set.review(l)
 	}

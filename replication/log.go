@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pkg/errors"
 
@@ -35,6 +36,7 @@ var (
 
 	errRecovering = errors.Wrap(errcode.NotLeaderOrFollower, "the log has not been recovered yet")
 	errNotLeader  = errors.Wrap(errcode.NotLeaderOrFollower, "this broker does not lead the partition")
+	errClosed     = errors.Wrap(errcode.NotLeaderOrFollower, "the log is closed")
 	errDeposed    = errors.Wrap(errcode.NotLeaderOrFollower, "the leader epoch has ended, and the records may or may not be kept")
 )
 
@@ -54,6 +56,9 @@ type Log struct {
 	leaderID, leaderEpoch, partitionEpoch int32
 	// leader is set exactly while this broker leads the partition and the log is not closed.
 	leader *leader
+	// serving is one more than the leader epoch once that leader has inherited the log, and
+	// otherwise zero. Like syncingTo it changes under the lock, but may be read without.
+	serving atomic.Int64
 	// proposal is the one for the ISR that was made in this partition epoch, if any. It
 	// passes on to the next copy's log, since it may land whatever becomes of this one.
 	proposal *proposal
@@ -67,7 +72,7 @@ type Log struct {
 	// change is the one under way, and syncingTo is where the sync under way will reach, or
 	// zero. A truncation never overlaps a sync.
 	change    Change
-	syncingTo int64
+	syncingTo atomic.Int64
 
 	// pauseErr is set from Pause to Resume, and is what an append gets meanwhile.
 	pauseErr error
@@ -134,6 +139,7 @@ func (l *Log) Resume() {
 // endRole fails whatever waits on the present leader epoch.
 func (l *Log) endRole(cause error) {
 	l.leader = nil
+	l.serving.Store(0)
 	l.failCommits(cause)
 }
 
@@ -150,21 +156,21 @@ func (l *Log) Recovered(c Contents) error {
 	case c.Start < 0:
 		return errors.Wrapf(errcode.CorruptMessage, "the log starts at offset %d", c.Start)
 	}
-	l.history = history{start: c.Start}
-	if err := l.check(c.Ends, math.MaxInt32); err != nil {
+	found := history{start: c.Start}
+	if err := found.check(c.Ends, math.MaxInt32); err != nil {
 		return err
 	}
 	for _, end := range c.Ends {
-		l.extend(end)
+		found.extend(end)
 	}
 	l.set.report(l)
-	end := l.end().Offset
+	end := found.end().Offset
 	if end < l.kept {
 		l.state = Short
 		l.err = errors.Wrapf(errcode.KafkaStorageError, "the log reached offset %d, and now ends at %d", l.kept, end)
 		return l.err
 	}
-	l.state, l.err, l.held, l.kept = Ready, nil, end, end
+	l.state, l.err, l.history, l.held, l.kept = Ready, nil, found, end, end
 	l.committed = min(max(l.committed, c.Committed, c.Start), end)
 	l.moved()
 	return nil
@@ -179,8 +185,9 @@ func (l *Log) Close(cause error) {
 	if l.state == Closed {
 		return
 	}
-	l.state, l.err = Closed, cause
-	l.endRole(cause)
+	// A waiting write would take a nil cause for its commit.
+	l.state, l.err = Closed, cmp.Or(cause, errClosed)
+	l.endRole(l.err)
 	l.wakeTurns(len(l.turns))
 	l.notifyWatchers()
 }
@@ -217,6 +224,9 @@ func (l *Log) Report(leaderEpoch int32) assignment.LogReport {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	report := assignment.LogReport{State: assignment.LogAvailable, LeaderEpoch: leaderEpoch, End: l.at(l.held)}
+	if end := l.end(); end.Offset == l.held {
+		report.End = end // This has the last epoch even if every record has been trimmed.
+	}
 	switch {
 	case l.state == Ready && l.change.Kind != Truncate:
 		return report

@@ -181,6 +181,7 @@ func (s *Set) tick(now time.Time) {
 			l.inLeading = l.tick()
 			return !l.inLeading
 		})
+		s.BrokersChanged() // The tick has done its work, but this lets go of logs that are closed.
 	}
 	s.nextTick = time.Time{}
 	if len(s.leading) > 0 {

@@ -22,7 +22,8 @@ const clusterDifferences = `error-to-leader, idle-to-leader, faults: real proces
     The first disk warms up and is not counted.
   - Writes are 1 KiB, about 200 a second, acknowledged by the leader alone without a sync.
   - Kafka is a whole broker: its followers fetch, and a new leader starts and stops fetchers. logdirs
-    is a library, here in a minimal host that appends to files and does not replicate.
+    is a library, here in a minimal host that appends to files. Its followers fetch too, with one
+    call for each partition.
   - Kafka's controller waits up to 25 ms to batch a write (controller.quorum.append.linger.ms).
   - Kafka finds an idle disk dead by its checkpoint every 5 s, logdirs by its probe every 1 s. The
     rounds are spread evenly over each side's period.

@@ -7,10 +7,11 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"net/rpc"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/pkg/errors"
@@ -18,6 +19,9 @@ import (
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/proof/linelog"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // childEnv holds a child in JSON, and turns this program into it.
@@ -87,70 +91,92 @@ func serveBroker(c child) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	h := &host{}
-	cfg := logdirs.Config{ClusterID: clusterID, NodeID: c.ID, LogDirs: c.Dirs, Controller: client, OnEvent: h.onEvent}
-	if err := logdirs.FormatOnce(context.Background(), cfg); err != nil {
-		return "", err
-	}
-	if _, err := logdirs.Open(context.Background(), cfg); err != nil {
-		return "", err
-	}
 	l, err := listen()
 	if err != nil {
 		return "", err
 	}
+	self := netip.MustParseAddrPort(l.Addr().String())
+	h := &host{id: c.ID, opened: make(chan struct{}), peers: map[int32]*rpc.Client{}}
+	h.logs.Send = h.send
+	cfg := logdirs.Config{
+		ClusterID: clusterID, NodeID: c.ID, LogDirs: c.Dirs, Controller: client, OnEvent: h.logs.OnEvent,
+		Listeners:  []heartbeat.Listener{{Name: "RPC", Host: self.Addr().String(), Port: self.Port()}},
+		Durability: replication.Unsynced, // as Kafka's
+	}
+	if err := logdirs.FormatOnce(context.Background(), cfg); err != nil {
+		return "", err
+	}
+	if h.node, err = logdirs.Open(context.Background(), cfg); err != nil {
+		return "", err
+	}
+	close(h.opened)
 	server := rpc.NewServer()
 	err = server.RegisterName("Host", h)
 	go server.Accept(l)
 	return l.Addr().String(), errors.WithStack(err)
 }
 
-// host is the least of a broker. It appends to the partitions that it leads.
+// host is the least of a broker. It appends to the partitions that it leads, and replicates
+// the others.
 type host struct {
-	led sync.Map // from the partition's index to a *ledLog
+	id   int32
+	logs linelog.Host
+	// node is set when opened is closed.
+	node   *logdirs.Node
+	opened chan struct{}
+
+	mu    sync.Mutex
+	peers map[int32]*rpc.Client
 }
 
-type ledLog struct {
-	replica *logdirs.Replica
-	file    func() (*os.File, error)
-}
-
-func (h *host) onEvent(e logdirs.Event) {
-	switch e.Kind {
-	case logdirs.Leader:
-		h.led.LoadOrStore(e.Partition.Index, &ledLog{e.Replica, sync.OnceValues(func() (*os.File, error) {
-			return os.OpenFile(filepath.Join(e.Replica.Path(), "records"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-		})})
-	case logdirs.Follower, logdirs.Offline, logdirs.Removed:
-		h.led.Delete(e.Partition.Index)
-	default:
+func (h *host) peer(id int32) (*rpc.Client, error) {
+	<-h.opened
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.peers[id] == nil {
+		b, registered := h.node.Broker(id)
+		if !registered {
+			return nil, errors.Errorf("broker %d is not registered", id)
+		}
+		client, err := rpc.Dial("tcp", net.JoinHostPort(b.Listeners[0].Host, fmt.Sprint(b.Listeners[0].Port)))
+		if err != nil {
+			return nil, errors.WithStack(err)
+		}
+		h.peers[id] = client
 	}
+	return h.peers[id], nil
 }
 
-func (h *host) log(partition int32) *ledLog {
-	found, _ := h.led.Load(partition)
-	l, _ := found.(*ledLog)
-	return l
+func (h *host) send(leader int32, req linelog.Request) (reply linelog.Reply, err error) {
+	peer, err := h.peer(leader)
+	if err == nil {
+		err = peer.Call("Host.Fetch", req, &reply)
+	}
+	return reply, err
+}
+
+// Fetch serves a follower.
+func (h *host) Fetch(req linelog.Request, reply *linelog.Reply) (err error) {
+	*reply, err = h.logs.Serve(req)
+	return err
 }
 
 // Leads reports whether the node has made this host the leader of all the partitions.
 func (h *host) Leads(partitions []int32, yes *bool) error { //nolint:unparam // net/rpc wants an error
-	*yes = !slices.ContainsFunc(partitions, func(i int32) bool { return h.log(i) == nil })
+	*yes = !slices.ContainsFunc(partitions, func(i int32) bool {
+		l := h.logs.Log(topic, i)
+		return l == nil || l.Partition().Leader != h.id
+	})
 	return nil
 }
 
-// Write appends a record to the first partition. Like Kafka, it keeps the file
-// open and does not sync.
+// Write appends a record to the first partition. Like Kafka with acks=1, it neither syncs nor
+// waits for the followers.
 func (h *host) Write(partitions []int32, _ *bool) error {
-	l := h.log(partitions[0])
+	l := h.logs.Log(topic, partitions[0])
 	if l == nil {
 		return errcode.NotLeaderOrFollower
 	}
-	return l.replica.Write(func() error {
-		f, err := l.file()
-		if err == nil {
-			_, err = f.Write(make([]byte, recordSize))
-		}
-		return err
-	})
+	_, err := l.Produce(strings.Repeat("x", recordSize))
+	return err
 }
