@@ -5,9 +5,6 @@ package kraft_test
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -15,15 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/kraft"
-	"github.com/logdirs/logdirs/metaprops"
 )
 
 const minISR = "min.insync.replicas"
@@ -39,6 +32,7 @@ func TestRestartsAndRecovery(t *testing.T) {
 	})
 	s := newShared(t, c)
 	t.Run("only an unclean restart ends eligibility", s.restarts)
+	t.Run("a node stays eligible unless it may have lost records", s.nodeRestarts)
 	t.Run("a node ends its recovery with nobody to add to the ISR", s.nodeRecovers)
 	t.Run("disks die that held a deleted partition without an ISR", s.unreportableFailure)
 }
@@ -116,93 +110,6 @@ func (s shared) recovering(t *testing.T, brokerEpoch int64, p assignment.Partiti
 	code := errcode.Code(resp.Topics[0].Partitions[0].ErrorCode)
 	require.Contains(t, []errcode.Code{errcode.None, errcode.InvalidRequest}, code)
 	return code == errcode.None
-}
-
-// node is a running node with two directories on disks that can die.
-type node struct {
-	*logdirs.Node
-	dirs []dirid.ID
-	dead [2]atomic.Bool
-}
-
-func (s shared) startNode(t *testing.T, id int32) *node {
-	n, fsys := new(node), memdisk.New()
-	cfg := logdirs.Config{
-		NodeID: id, ClusterID: s.ID, FS: fsys, LogDirs: []string{"/a", "/b"}, Logger: slog.New(slog.DiscardHandler),
-		Controller: connect(t, kraft.Config{ClusterID: s.ID, Controllers: s.Addrs()}), BrokerHeartbeatInterval: 500 * time.Millisecond,
-	}
-	for i, path := range cfg.LogDirs {
-		disk := memdisk.NewDisk()
-		disk.Hook = func(memdisk.Op, string) error {
-			if n.dead[i].Load() {
-				return syscall.EIO
-			}
-			return nil
-		}
-		fsys.Mount(path, disk)
-	}
-	formatted, err := metaprops.Format(fsys, metaprops.FormatOptions{Paths: cfg.LogDirs, ClusterID: s.ID, NodeID: id})
-	require.NoError(t, err)
-	for _, dir := range formatted {
-		n.dirs = append(n.dirs, dir.Props.DirectoryID)
-	}
-	n.Node, err = logdirs.Open(t.Context(), cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, n.Close()) })
-	return n
-}
-
-// unreportableFailure has a node's disks die after Kafka has come to fail on any
-// heartbeat that reports them.
-func (s shared) unreportableFailure(t *testing.T) {
-	n, other := s.startNode(t, 20), s.join(t, 21)
-	for i, key := range createTopic(t, s.Cluster, "deleted", nil, []int32{21}, []int32{21}) {
-		// Kafka does not ask whose directory this is. The node itself would stay in the ISR.
-		other.assign(t, assignment.Assignment{Key: key, Dir: n.dirs[i]})
-		require.Empty(t, s.all.partition(t, key, 2).ISR)
-	}
-	require.NoError(t, s.DeleteTopic(t.Context(), "deleted"))
-	other.beat(t, heartbeat.Request{WantFence: true})
-
-	keys := createTopic(t, s.Cluster, "kept", nil, []int32{20}, []int32{20})
-	on := map[dirid.ID]assignment.Key{}
-	s.all.await(t, "a partition in each directory", func() bool {
-		for _, key := range keys {
-			dir, _ := s.all.partitions[key].Dir(20)
-			on[dir] = key
-		}
-		return on[n.dirs[0]] != assignment.Key{} && on[n.dirs[1]] != assignment.Key{}
-	})
-	leader := func(dir int) int32 { return s.all.partitions[on[n.dirs[dir]]].Leader }
-
-	n.dead[0].Store(true)
-	s.all.await(t, "the dead disk to stop leading", func() bool { return leader(0) == assignment.NoLeader })
-	s.all.change(func() {
-		assert.EqualValues(t, 20, leader(1))
-		assert.Equal(t, n.dirs[1:], s.all.brokers[20].Dirs)
-	})
-	n.dead[1].Store(true)
-	s.all.await(t, "the node to be fenced", func() bool { return s.all.brokers[20].Fenced && leader(1) == assignment.NoLeader })
-	require.NoError(t, n.Err())
-}
-
-func (s shared) nodeRecovers(t *testing.T) {
-	node := s.startNode(t, 11)
-	old := s.join(t, 10)
-	key := createTopic(t, s.Cluster, "recovery", nil, []int32{10})[0]
-	require.NoError(t, s.Reassign(t.Context(), "recovery", 0, []int32{10, 11}))
-	s.all.await(t, "the node's directory", func() bool {
-		dir, _ := s.all.partitions[key].Dir(11)
-		return !dir.Reserved()
-	})
-	old.beat(t, heartbeat.Request{WantFence: true})
-	before := s.all.partition(t, key, 3)
-	require.NoError(t, s.Elect(t.Context(), "recovery", 0, true))
-
-	// The election is one change, and the end of the recovery is the next.
-	p := s.all.partition(t, key, before.PartitionEpoch+2)
-	require.Equal(t, []int32{11}, p.ISR)
-	require.False(t, s.recovering(t, node.Status().Epoch, p))
 }
 
 // topics follows a topic's settings and size, through the log and in a new reader.
