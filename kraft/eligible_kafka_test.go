@@ -50,8 +50,9 @@ func (s shared) restarts(t *testing.T) {
 	require.Equal(t, []int32{1}, s.restart(t, first, false, key).Eligible, "a process that was never unfenced")
 	p = s.restart(t, first, true, key)
 	require.Empty(t, p.Eligible)
-	if !kafkatest.AtLeast(4, 4) {
-		t.Skip("Kafka 4.0 has forgotten the last leader by now, and the releases up to 4.4 are not tested")
+	if !kafkatest.AtLeast(4, 1) {
+		require.Empty(t, p.LastKnown, "Kafka 4.0 has forgotten the last leader by now, so it elects nobody")
+		return
 	}
 	require.Equal(t, []int32{1}, p.LastKnown)
 
