@@ -110,13 +110,15 @@ func (r *Replica) Append(write func(at replication.Position) (records int64, err
 
 // change does the I/O of a change that the log has allowed. On success the caller ends it.
 func (r *Replica) change(use core.Use, io func() error) error {
-	op, err := r.copy.Begin(use)
-	if err != nil {
+	admitted := false
+	err := r.do(use, func() error {
+		admitted = true
+		return io()
+	})
+	switch {
+	case !admitted:
 		r.copy.Log.Abort()
-		return err
-	}
-	err = finish(op, io)
-	if err != nil {
+	case err != nil:
 		r.copy.Log.Close(err)
 	}
 	return err
@@ -158,10 +160,11 @@ func (r *Replica) WaitCommitted(ctx context.Context, end replication.Position) e
 // [Replica.Notify] and call it again. A consumer's fetch needs only [Replica.Offsets].
 func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) error) (replication.Answer, error) {
 	answer, err := r.copy.Log.ServeFetch(fetch)
-	if err != nil || answer.Until == fetch.From.Offset {
+	until := answer.Until
+	if err != nil || until == fetch.From.Offset {
 		return answer, err
 	}
-	if err := r.Read(func() error { return read(answer.Until) }); err != nil {
+	if err := r.Read(func() error { return read(until) }); err != nil {
 		return replication.Answer{}, err
 	}
 	// A leader that was deposed meanwhile may have read another's records at those offsets.

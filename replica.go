@@ -61,20 +61,21 @@ func (r *Replica) Reclaim(io func() error) error { return r.do(core.Reclaim, io)
 
 var errPanicked = errors.New("the operation panicked")
 
-// do runs io as one operation.
+// do runs io as one operation, which ends even if io panics and the host recovers.
 func (r *Replica) do(use core.Use, io func() error) error {
 	op, err := r.copy.Begin(use)
 	if err != nil {
 		return err
 	}
-	return finish(op, io)
-}
-
-// finish runs io and ends its operation, even if io panics and the host recovers.
-func finish(op core.Op, io func() error) (err error) {
-	err = errPanicked
-	defer func() { err = op.End(err) }()
-	return io()
+	returned := false
+	defer func() {
+		if !returned {
+			_ = op.End(errPanicked) // The caller gets the panic.
+		}
+	}()
+	err = io()
+	returned = true
+	return op.End(err)
 }
 
 // Discard sets aside a copy whose records the host has found corrupt. The replica

@@ -133,3 +133,15 @@ func TestALogThatIsAllTrimmedReportsItsLastEpoch(t *testing.T) {
 	require.NoError(t, two.trim(2))
 	assert.Equal(t, at(0, 2), two.log.Report(1).End)
 }
+
+func TestAnAnswerThatHasBeenOvertakenIsRefused(t *testing.T) {
+	for name, overtake := range map[string]func(one, three *broker){
+		"by another leader": func(one, _ *broker) { one.leave() },
+		"by records":        func(one, three *broker) { one.produce(1); one.level(three) },
+	} {
+		one, _, three := trio(t)
+		fetch := three.nextFetch()
+		overtake(one, three)
+		assert.ErrorIs(t, three.beginFollow(fetch, replication.Answer{Outcome: replication.Diverged}, nil), errcode.FencedLeaderEpoch, name)
+	}
+}

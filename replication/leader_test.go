@@ -221,6 +221,49 @@ func TestCommitsWaitForAProposedFollowerUntilTheOutcomeIsKnown(t *testing.T) {
 	}
 }
 
+func TestABarredFollowerGetsAnotherChance(t *testing.T) {
+	one, _, three := trio(t)
+	three.beat(true)
+	one.publish()
+	one.level(three)
+	one.poll()
+	require.Nil(t, one.request, "it is fenced")
+
+	three.beat(false)
+	one.publish()
+	one.poll()
+	require.NotNil(t, one.request)
+	one.request = nil
+	one.set.Answered(one.now, assignment.ISRResponse{Codes: []errcode.Code{errcode.IneligibleReplica}}, nil)
+	one.level(three)
+	one.poll()
+	require.Nil(t, one.request, "the controller has refused it")
+	one.ticks(1)
+	assert.Len(t, one.partition().ISR, 3)
+}
+
+func TestAFollowerThatWasRemovedRejoinsOnlyAfterANewFetch(t *testing.T) {
+	one, _, three := trio(t)
+	three.leave()
+	one.ticks(2)
+	assert.Equal(t, []int32{1, 2}, one.partition().ISR)
+	one.level(three)
+	one.propose()
+	assert.Len(t, one.partition().ISR, 3)
+}
+
+func TestOnlyTheLeaderOfAnEpochLeadsInIt(t *testing.T) {
+	one, two, _ := trio(t)
+	assert.NoError(t, one.log.Leads(0))
+	assert.ErrorIs(t, two.log.Leads(0), errcode.NotLeaderOrFollower)
+	assert.ErrorIs(t, two.log.Leads(-1), errcode.FencedLeaderEpoch)
+	one.leave()
+	assert.ErrorIs(t, one.log.Leads(0), errcode.FencedLeaderEpoch)
+	assert.NoError(t, two.log.Leads(1))
+	two.log.Close(errIO)
+	assert.ErrorIs(t, two.log.Leads(1), errIO)
+}
+
 func TestAFetchFromAnEarlierProcessCountsForNothing(t *testing.T) {
 	one, _, three := trio(t)
 	late := three.nextFetch()
@@ -287,4 +330,27 @@ func TestEndWithoutAChangeOrRecordsMovesNothing(t *testing.T) {
 	require.NoError(t, one.beginAppend(1))
 	assert.Equal(t, at(0, 2), one.log.End(-1))
 	assert.Equal(t, before, one.log.Offsets())
+}
+
+func TestTheTurnToAppendPassesInOrder(t *testing.T) {
+	one, _, _ := trio(t)
+	come := func(turn <-chan struct{}) bool {
+		select {
+		case <-turn:
+			return true
+		default:
+			return false
+		}
+	}
+	require.NoError(t, one.beginAppend(1))
+	require.ErrorIs(t, one.beginAppend(1), replication.ErrBusy)
+	first, second, third := one.log.Turn(), one.log.Turn(), one.log.Turn()
+	turns := func() []bool { return []bool{come(first), come(second), come(third)} }
+	one.endChange()
+	assert.Equal(t, []bool{true, false, false}, turns())
+	require.NoError(t, one.beginAppend(1))
+	one.log.Abort()
+	assert.Equal(t, []bool{true, true, false}, turns())
+	one.log.Close(errIO)
+	assert.Equal(t, []bool{true, true, true}, turns())
 }

@@ -43,7 +43,8 @@ type sentAnswer struct {
 	to      *replication.Log
 }
 
-// steps lists what can happen to a broker. Each run scales the weights anew.
+// steps lists what can happen to a broker. The faults have the weight 1. Each run scales the
+// weights anew.
 var steps = []struct {
 	name   string
 	weight int
@@ -63,7 +64,7 @@ var steps = []struct {
 	{"any late proposal arrives", 1, func(m *model, _ *broker) {
 		arrive(m, &m.proposals, func(req assignment.ISRRequest) { m.Commit(m.AlterPartition(req)) })
 	}},
-	{"sees a tick pass", 4, func(m *model, b *broker) { m.now = m.now.Add(tick); b.poll() }},
+	{"sees a tick pass", 3, func(m *model, b *broker) { m.now = m.now.Add(tick); b.poll() }},
 	{"is fenced", 1, func(_ *model, b *broker) { b.beat(true) }},
 	{"is unfenced", 4, func(_ *model, b *broker) { b.beat(false) }},
 	{"sees a preferred election", 1, func(m *model, _ *broker) { m.Commit(m.Elect(controller.Election{Key: m.key})) }},
@@ -86,7 +87,12 @@ func TestCommittedRecordsAreKeptAndTheISRFillsAgain(t *testing.T) {
 
 		var urn []int
 		for i, step := range steps {
-			urn = append(urn, slices.Repeat([]int{i}, step.weight*(1+random.IntN(4)))...)
+			// Squaring keeps the faults rare enough for records to commit, and some runs have none of a kind.
+			count := step.weight * step.weight * (1 + random.IntN(4))
+			if step.weight == 1 {
+				count = random.IntN(3) * random.IntN(8)
+			}
+			urn = append(urn, slices.Repeat([]int{i}, count)...)
 		}
 		var trace []func()
 		defer func() {
