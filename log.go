@@ -157,7 +157,8 @@ func (r *Replica) WaitCommitted(ctx context.Context, end replication.Position) e
 // ServeFetch takes a follower's fetch on the leader, and says what to answer. If there are
 // records to send, it runs read as [Replica.Read] would, to get those from the fetch offset up to
 // at most until. Send them only if ServeFetch returns nil. If there are none, wait with
-// [Replica.Notify] and call it again. A consumer's fetch needs only [Replica.Offsets].
+// [Replica.Notify] and call it again. A consumer's fetch needs only [Replica.Leads] and
+// [Replica.Offsets].
 func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) error) (replication.Answer, error) {
 	answer, err := r.copy.Log.ServeFetch(fetch)
 	until := answer.Until
@@ -211,6 +212,13 @@ func (r *Replica) truncate(offset int64) error {
 		return err
 	}
 	return log.Sync()
+}
+
+// Leads returns nil if this replica is recovered and leads, and otherwise the error with which
+// to answer a client. leaderEpoch is the current leader epoch of the client's request, or
+// [replication.NoEpoch] if it names none. Ask before serving a consumer.
+func (r *Replica) Leads(leaderEpoch int32) error {
+	return r.copy.Log.Leads(leaderEpoch)
 }
 
 // Offsets returns how far the log reaches. Consumers may read up to its Committed.

@@ -310,3 +310,19 @@ func TestTrimAndNotify(t *testing.T) {
 		assert.Empty(t, changed)
 	})
 }
+
+func TestLeadsSaysWhetherToServeAConsumer(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		one, two, _ := c.trio(replication.Synced)
+		require.NoError(t, c.Reassign(t.Context(), one.Partition().Key, []int32{1, 2}))
+		settle()
+		epoch := one.Partition().LeaderEpoch
+		assert.NoError(t, one.Leads(replication.NoEpoch))
+		assert.NoError(t, one.Leads(epoch))
+		assert.ErrorIs(t, one.Leads(epoch-1), errcode.FencedLeaderEpoch)
+		assert.ErrorIs(t, one.Leads(epoch+1), errcode.UnknownLeaderEpoch)
+		assert.ErrorIs(t, two.Leads(replication.NoEpoch), errcode.NotLeaderOrFollower)
+		one.host.stop()
+		assert.Error(t, one.Leads(replication.NoEpoch))
+	})
+}

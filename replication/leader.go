@@ -168,14 +168,18 @@ func (l *Log) leading() error {
 	return nil
 }
 
-// Leads returns nil if the log is its partition's leader in the given epoch. Ask after
-// reading the records for a fetch: a deposed leader may have truncated and replaced them.
+// Leads returns nil if the log is its partition's leader in the given epoch, or in any for
+// [NoEpoch]. Ask after reading the records for a fetch: a deposed leader may have truncated
+// and replaced them.
 func (l *Log) Leads(leaderEpoch int32) error {
 	if leaderEpoch >= 0 && l.serving.Load() == int64(leaderEpoch)+1 {
 		return nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if leaderEpoch == NoEpoch {
+		return l.leading()
+	}
 	return l.leadingIn(leaderEpoch)
 }
 

@@ -1,27 +1,61 @@
-// Command broker is a replicated log of lines over HTTP, built on logdirs. It
-// starts three controllers and three brokers, as processes on loopback:
+// Command broker is a small broker that speaks Kafka's protocol, built on logdirs. It starts
+// three controllers and three brokers, as processes on loopback:
 //
 //	go run ./examples/broker -dir /tmp/cluster
 //
-//	curl -X PUT 'localhost:9101/topics/orders?partitions=6'
-//	curl -L localhost:9101/topics/orders/0 -d 'two coffees'
-//	curl -L 'localhost:9101/topics/orders/0?from=0'
-//	curl localhost:9101/metrics
+//	echo 'two coffees' | kcat -P -b 127.0.0.1:9101 -t orders
+//	kcat -C -b 127.0.0.1:9101 -t orders -e
 //	go run ./cmd/logdirs status --controllers 127.0.0.1:9111
 //
-// Take a disk away, and its partitions are led from elsewhere. Put in a blank
-// one, and they are copied back:
+// Take a disk away, and its partitions are led from elsewhere:
 //
 //	mv /tmp/cluster/disk-1a /tmp/cluster/dead
-//	sleep 2; mkdir /tmp/cluster/disk-1a
-//	curl localhost:9101/dirs/replace -d path=/tmp/cluster/disk-1a
+//	kcat -L -b 127.0.0.1:9101
 //
-// For a disk that has come back there is /dirs/restore. A process that you kill
-// stays down until you add its name to the command, such as "broker 2".
+// Put it back and restart the broker, and they catch up. A process that you kill stays down
+// until you add its name to the command, such as "broker 2" or "controller 3".
 //
-// Read broker.go first, which follows the node's events, and then leader.go and
-// follower.go, which keep the host's rules. A real broker would add
-// authentication, batching, segments and retention.
+// A record is acknowledged once it is synced on every in-sync replica. With -unsynced it need
+// only be written there, as in Kafka.
+//
+// # Other controllers
+//
+// With "local", the three brokers share one process with a controller of package local:
+//
+//	go run ./examples/broker -dir /tmp/small local
+//
+// With "join", one broker joins a running Kafka cluster, and replicates with its Java brokers:
+//
+//	logdirs format -c server.properties -t CLUSTER_ID
+//	go run ./examples/broker join server.properties
+//
+// The file needs node.id, log.dirs, the controllers' addresses and one PLAINTEXT listener, named
+// as on the other brokers. The broker listens on the address that it advertises. Use a test
+// cluster, since Kafka will place any partition here, also those of its groups and transactions.
+//
+// # What it serves
+//
+// It serves ApiVersions, Metadata, Produce, Fetch, ListOffsets, OffsetForLeaderEpoch,
+// CreateTopics, CreatePartitions and DescribeLogDirs. A topic that is created on first use has
+// one partition and three replicas, or under Kafka's controller the cluster's defaults.
+// kafka-dump-log.sh reads its segments. A copy that is found damaged is discarded, and refilled
+// from the next leader, while its disk goes on serving.
+//
+// It has no groups, transactions, quotas, fetch sessions, retention or compaction. It stores a
+// topic's settings, but only min.insync.replicas has an effect. It has no authentication, so
+// anyone who can connect can also pose as a follower.
+//
+// It has no idempotence either, and so offers no InitProducerId: a retried batch may be stored
+// twice. kcat and franz-go work as they are, and Java's producer needs enable.idempotence=false.
+// acks=1 waits for the commit, as acks=all does.
+//
+// A batch may have 1 MiB, and 32 MiB once decompressed. A Produce request may have 100 MiB, and
+// any other 4 MiB. A topic may have 100,000 partitions, and a broker 10,000 connections.
+//
+// # Reading it
+//
+// Package server is the broker, and the place to start. Package store is its files, and package
+// cluster says where this command puts everything.
 package main
 
 import (
@@ -30,39 +64,32 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"strconv"
-	"sync"
 	"syscall"
-	"time"
 
-	"github.com/logdirs/logdirs"
-	"github.com/logdirs/logdirs/controller/quorum"
-	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/examples/broker/cluster"
+	"github.com/logdirs/logdirs/replication"
 )
 
-const (
-	clusterID = "example"
-	host      = "127.0.0.1"
-	size      = 3 // controllers, brokers, and replicas of a partition
-)
-
-// cluster says where everything is.
-type cluster struct {
-	dir  string
-	port int
-}
+var errUsage = errors.New(`usage: broker [-unsynced] -dir FOLDER [-port PORT] [controller 1|2|3 | broker 1|2|3 | local]
+       broker [-unsynced] join server.properties`)
 
 func main() {
-	var c cluster
-	flag.StringVar(&c.dir, "dir", "", "the `folder` for the cluster's data")
-	flag.IntVar(&c.port, "port", 9100, "broker N listens on this `port` plus N, and controller N on 10 and 20 more")
+	var c cluster.Cluster
+	flag.StringVar(&c.Dir, "dir", "", "the `folder` for the cluster's data")
+	flag.IntVar(&c.Port, "port", 9100, "broker N listens on this `port` plus N, and controller N on 10 and 20 more")
+	unsynced := flag.Bool("unsynced", false, "acknowledge records that are replicated but not yet synced, as Kafka does")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, errUsage)
+		flag.PrintDefaults()
+	}
 	flag.Parse()
+	if *unsynced {
+		c.Durability = replication.Unsynced
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := c.run(ctx, flag.Args())
+	err := run(ctx, c, flag.Args())
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -70,115 +97,26 @@ func main() {
 	}
 }
 
-func (c cluster) run(ctx context.Context, args []string) error {
-	usage := errors.New("usage: broker -dir FOLDER [-port PORT] [controller 1|2|3 | broker 1|2|3]")
-	if c.dir == "" || c.port < 0 || c.port+20+size > 65535 {
-		return usage
-	}
-	if len(args) == 0 {
-		return c.launch(ctx)
-	}
-	id, _ := strconv.Atoi(args[len(args)-1])
+func run(ctx context.Context, c cluster.Cluster, args []string) error {
 	switch {
-	case len(args) != 2 || id < 1 || id > size:
-	case args[0] == "controller":
-		member, err := quorum.Open(c.memberDir(id), c.memberConfig(id))
-		if err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			time.Sleep(time.Second) // for the brokers, which get the same Ctrl-C, to take their leave
-		case <-member.Done():
-		}
-		return member.Close()
-	case args[0] == "broker":
-		client, err := quorum.NewClient(c.clientConfig())
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		return newBroker(c.nodeConfig(id), client).run(ctx)
+	case len(args) == 2 && args[0] == "join" && c.Dir == "":
+		return join(ctx, args[1], c.Durability)
+	case c.Dir == "" || c.Port < 0 || c.Port+20+cluster.Size > 65535:
+		return errUsage
+	case len(args) == 0:
+		return launch(ctx, c)
+	case len(args) == 1 && args[0] == "local":
+		return runLocal(ctx, c)
+	case len(args) != 2:
+		return errUsage
 	}
-	return usage
-}
-
-func (c cluster) addr(n int) string { return fmt.Sprintf("%s:%d", host, c.port+n) }
-
-func (c cluster) memberDir(id int) string {
-	return filepath.Join(c.dir, fmt.Sprint("controller-", id))
-}
-
-func (c cluster) peer(id int) quorum.Peer {
-	return quorum.Peer{Addr: c.addr(10 + id), RaftAddr: c.addr(20 + id)}
-}
-
-func (c cluster) memberConfig(id int) quorum.Config {
-	return quorum.Config{ClusterID: clusterID, Self: c.peer(id)}
-}
-
-func (c cluster) clientConfig() quorum.ClientConfig {
-	return quorum.ClientConfig{ClusterID: clusterID, Members: []string{c.addr(11), c.addr(12), c.addr(13)}}
-}
-
-func (c cluster) nodeConfig(id int) logdirs.Config {
-	disks := filepath.Join(c.dir, fmt.Sprint("disk-", id))
-	return logdirs.Config{
-		ClusterID: clusterID, NodeID: int32(id), LogDirs: []string{disks + "a", disks + "b"},
-		Listeners:     []heartbeat.Listener{{Name: "HTTP", Host: host, Port: uint16(c.port + id)}},
-		AllPartitions: true, // to send clients to the leader
+	role, known := roles[args[0]]
+	id, _ := strconv.Atoi(args[1])
+	if !known || id < 1 || id > cluster.Size {
+		return errUsage
 	}
-}
-
-// format prepares the disks and controllers of a new cluster, once. If a process
-// did that when it starts, a broker would format the mount point of a missing
-// disk, and a controller that lost its log would vote as if it had never had one.
-func (c cluster) format() error {
-	marker := filepath.Join(c.dir, "formatted")
-	if _, err := os.Stat(marker); !errors.Is(err, os.ErrNotExist) {
+	if err := c.Check(cluster.Quorum); err != nil {
 		return err
 	}
-	for id := 1; id <= size; id++ {
-		if err := logdirs.FormatOnce(context.Background(), c.nodeConfig(id)); err != nil {
-			return err
-		}
-		cfg := c.memberConfig(id)
-		cfg.Bootstrap = []quorum.Peer{c.peer(1), c.peer(2), c.peer(3)}
-		founder, err := quorum.Open(c.memberDir(id), cfg)
-		if err != nil {
-			return err
-		}
-		if err := founder.Close(); err != nil {
-			return err
-		}
-	}
-	return errors.Join(os.WriteFile(marker, nil, 0o644), disk.OS{}.SyncDir(c.dir))
-}
-
-// launch runs the whole cluster until ctx ends.
-func (c cluster) launch(ctx context.Context) error {
-	self, err := os.Executable()
-	if err = errors.Join(err, c.format()); err != nil {
-		return err
-	}
-	fmt.Printf("brokers from %s, controllers from %s; Ctrl-C stops them\n", c.addr(1), c.addr(11))
-	var running sync.WaitGroup
-	for _, role := range []string{"controller", "broker"} {
-		for id := 1; id <= size; id++ {
-			cmd := exec.CommandContext(ctx, self, "-dir", c.dir, "-port", strconv.Itoa(c.port), role, strconv.Itoa(id))
-			cmd.Stderr, cmd.WaitDelay = os.Stderr, 10*time.Second
-			cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-			running.Go(func() {
-				err := cmd.Run()
-				if pause(ctx); ctx.Err() == nil {
-					fmt.Printf("%s %d has ended: %v\n", role, id, err)
-				}
-			})
-		}
-	}
-	running.Wait()
-	if ctx.Err() == nil {
-		return errors.New("no process is left")
-	}
-	return nil
+	return role(ctx, c, id)
 }

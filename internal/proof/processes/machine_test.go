@@ -1,6 +1,6 @@
 //go:build faults && linux
 
-package main
+package processes
 
 import (
 	"encoding/json"
@@ -90,9 +90,9 @@ func (m *machine) insert(s *slot) {
 func (m *machine) supervise() {
 	runtime.LockOSThread() // Pdeathsig follows the thread that started the child.
 	defer runtime.UnlockOSThread()
-	output := must(os.Create(filepath.Join(m.dir, m.name+".log")))
+	output := must(os.Create(filepath.Join(m.Dir, m.name+".log")))
 	defer output.Close()
-	told := must(json.Marshal(child{Name: m.name, ID: m.id, Dir: m.dir, Port: m.port, Proxy: m.network.addr, Start: m.trace.start}))
+	told := must(json.Marshal(child{Name: m.name, ID: m.id, Cluster: m.Cluster, Proxy: m.network.addr, Start: m.trace.start}))
 	for ctx := m.Context(); ctx.Err() == nil; pause(ctx) {
 		cmd := exec.CommandContext(ctx, must(os.Executable()))
 		cmd.Env, cmd.Stderr = append(os.Environ(), childEnv+"="+string(told)), output
@@ -141,7 +141,8 @@ func (m *machine) signal(s syscall.Signal) {
 		if m.process == nil {
 			return
 		}
-		if m.ending = m.ending || s == syscall.SIGKILL || s == syscall.SIGTERM; s == syscall.SIGKILL {
+		m.ending = m.ending || s == syscall.SIGKILL || s == syscall.SIGTERM
+		if s == syscall.SIGKILL {
 			m.note(sim.Killed, "")
 		}
 		_ = m.process.Signal(s) // It may have just ended.

@@ -1,13 +1,12 @@
 //go:build faults && linux
 
-package main
+package processes
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -22,6 +21,8 @@ import (
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/examples/broker/cluster"
+	"github.com/logdirs/logdirs/examples/broker/server"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/metaprops"
 	"github.com/logdirs/logdirs/sim"
@@ -34,18 +35,12 @@ const (
 	stallTimeout   = 2 * time.Second
 )
 
-// With one of these in its environment, the test binary is the command itself, or
-// a process of the proof.
-const (
-	commandEnv = "BROKER_TEST_COMMAND"
-	childEnv   = "BROKER_TEST_CHILD"
-)
+// With childEnv in its environment, the test binary is a process of the proof.
+const childEnv = "BROKER_TEST_CHILD"
 
 func TestMain(m *testing.M) {
 	var c child
 	switch {
-	case os.Getenv(commandEnv) != "":
-		main()
 	case json.Unmarshal([]byte(os.Getenv(childEnv)), &c) != nil:
 		m.Run()
 	case c.Name == controllerName(c.ID):
@@ -60,16 +55,17 @@ func controllerName(id int) string { return fmt.Sprint("c", id) }
 
 // child is what a process of the proof is told.
 type child struct {
-	Name, Dir, Proxy string
-	ID, Port         int
-	Start            time.Duration
+	cluster.Cluster
+	Name, Proxy string
+	ID          int
+	Start       time.Duration
 }
 
 func (c child) runController() {
-	where, trace := cluster{c.Dir, c.Port}, openTrace(c.Dir, c.Start)
-	cfg := where.memberConfig(c.ID)
+	trace := openTrace(c.Dir, c.Start)
+	cfg := c.Member(c.ID)
 	cfg.Dial, cfg.BrokerSessionTimeout, cfg.PreferredElectionInterval = dialThrough(c.Proxy, c.Name), sessionTimeout, 5*time.Second
-	member := must(quorum.Open(where.memberDir(c.ID), cfg))
+	member := must(quorum.Open(c.MemberDir(c.ID), cfg))
 	for active := false; ; {
 		select {
 		case <-member.Done():
@@ -84,22 +80,20 @@ func (c child) runController() {
 }
 
 func (c child) runBroker() {
-	where, dial := cluster{c.Dir, c.Port}, dialThrough(c.Proxy, c.Name)
-	clientConfig, cfg := where.clientConfig(), where.nodeConfig(c.ID)
+	dial, clientConfig := dialThrough(c.Proxy, c.Name), c.Client()
 	clientConfig.Dial, clientConfig.Timeout = dial, time.Second
-	cfg.BrokerSessionTimeout, cfg.BrokerHeartbeatInterval, cfg.LogDirFailureTimeout = sessionTimeout, sessionTimeout/10, failureTimeout
-	cfg.StallTimeout, cfg.StallHold, cfg.ProbeInterval = stallTimeout, 100*time.Millisecond, 250*time.Millisecond
 	w := &witness{
-		Client: must(quorum.NewClient(clientConfig)), trace: openTrace(c.Dir, c.Start), id: cfg.NodeID, paths: cfg.LogDirs,
+		Client: must(quorum.NewClient(clientConfig)), trace: openTrace(c.Dir, c.Start), id: int32(c.ID),
 		disks: map[dirid.ID]string{}, failures: map[string]int{},
 	}
+	cfg := c.Broker(c.ID, w)
+	cfg.Dial, cfg.SegmentBytes = dial, 16<<10
+	node := &cfg.Node
+	node.BrokerSessionTimeout, node.BrokerHeartbeatInterval, node.LogDirFailureTimeout = sessionTimeout, sessionTimeout/10, failureTimeout
+	node.StallTimeout, node.StallHold, node.ProbeInterval = stallTimeout, 100*time.Millisecond, 250*time.Millisecond
+	node.ReplicaLagTimeMax, node.OnEvent, node.FS = 2*time.Second, w.onEvent, witnessedFS{witness: w}
+	w.paths = node.LogDirs
 	w.identify()
-	b := newBroker(cfg, w)
-	b.maxLag, b.openLog, b.peers.Transport.(*http.Transport).DialContext = 2*time.Second, w.openLog, dial
-	b.config.OnEvent = func(e logdirs.Event) {
-		w.onEvent(e)
-		b.onEvent(e)
-	}
 
 	ctx, stop := context.WithCancel(context.Background())
 	asked := make(chan os.Signal, 1)
@@ -109,7 +103,12 @@ func (c child) runBroker() {
 		w.record(sim.Event{Kind: sim.Stopping})
 		stop()
 	}()
-	w.record(sim.Event{Kind: sim.Exited, Text: fmt.Sprint(b.run(ctx))})
+	b, err := server.Open(ctx, cfg)
+	if err == nil {
+		go takeOrders(must(net.Listen("tcp", operatorAddr(c.Cluster, c.ID))), b.Node())
+		err = b.Wait(ctx)
+	}
+	w.record(sim.Event{Kind: sim.Exited, Text: fmt.Sprint(err)})
 }
 
 // witness records what passes between a broker and its controller and disks.
@@ -119,6 +118,8 @@ type witness struct {
 	id    int32
 	paths []string
 	ops   atomic.Uint32
+	// folders maps the path of each replica to an event with its Key and Disk.
+	folders sync.Map
 
 	mu       sync.Mutex
 	disks    map[dirid.ID]string
@@ -167,8 +168,12 @@ func (w *witness) Watch(ctx context.Context, scope assignment.Scope, apply func(
 	})
 }
 
-// onEvent takes the node's word for a failure that no write has met, and for a return.
+// onEvent takes the node's word for a failure, and for a return.
 func (w *witness) onEvent(e logdirs.Event) {
+	if e.Kind == logdirs.Created || e.Kind == logdirs.Opened {
+		_, name := diskAt(e.Replica.Dir())
+		w.folders.Store(e.Replica.Path(), sim.Event{Key: e.Partition.Key, Disk: name})
+	}
 	if e.Kind != logdirs.DirChanged {
 		return
 	}
@@ -193,57 +198,19 @@ func (w *witness) failed(name string, cause error) {
 
 // step marks the start of a decision by the node, which shows only afterwards. The
 // function that it returns records the outcome, or instead if a failure of the
-// disk was recorded meanwhile, since nobody can tell then which came first.
-func (w *witness) step(name string) func(outcome, instead sim.Event) {
+// disk was recorded meanwhile, since nobody can tell then which came first. It
+// reports whether it recorded the outcome.
+func (w *witness) step(name string) func(outcome, instead sim.Event) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := w.failures[name]
-	return func(outcome, instead sim.Event) {
+	return func(outcome, instead sim.Event) bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.failures[name] != before {
 			outcome = instead
 		}
 		w.record(outcome)
+		return w.failures[name] == before
 	}
-}
-
-func (w *witness) openLog(r *logdirs.Replica) (*log, error) {
-	_, name := diskAt(r.Dir())
-	l, err := openLog(r)
-	if err != nil {
-		return nil, err
-	}
-	unordered := sim.Event{Kind: sim.Scripted, Text: "a write met a failure halfway"}
-	l.guard = func(io func() error) error {
-		op, key := uint64(os.Getpid())<<32|uint64(w.ops.Add(1)), r.Partition().Key
-		end := sim.Event{Kind: sim.Counted, Op: op, Key: key, Offset: int64(max(l.end()-4, 0))}
-		for _, kept := range l.index[end.Offset:] {
-			end.Log = append(end.Log, uint64(kept.sum))
-		}
-		var ioErr error
-		admit := w.step(name)
-		var vouch func(outcome, instead sim.Event)
-		err := r.Write(func() error {
-			admit(sim.Event{Kind: sim.Admitted, Op: op, Key: key, Disk: name}, unordered)
-			ioErr = io()
-			vouch = w.step(name)
-			return ioErr
-		})
-		switch {
-		case vouch == nil:
-		case err != nil:
-			w.record(sim.Event{Kind: sim.Refused, Op: op})
-		default:
-			if ioErr != nil {
-				end.Text = ioErr.Error()
-			}
-			vouch(end, unordered)
-		}
-		if errors.Is(ioErr, syscall.EIO) || errors.Is(ioErr, syscall.EROFS) {
-			w.failed(name, ioErr)
-		}
-		return err
-	}
-	return l, nil
 }

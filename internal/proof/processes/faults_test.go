@@ -1,6 +1,6 @@
 //go:build faults && linux
 
-package main
+package processes
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/controller/quorum"
+	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/proof/faulttest"
 	"github.com/logdirs/logdirs/sim"
 )
@@ -82,7 +83,8 @@ func impairing(begin func(*machine, *slot) func()) func(*machine, *slot) func() 
 		mend := begin(m, s)
 		return func() {
 			mend()
-			if m.impaired--; m.impaired == 0 {
+			m.impaired--
+			if m.impaired == 0 {
 				m.note(sim.Connected, "")
 			}
 		}
@@ -94,12 +96,7 @@ func destroy(how func(faulttest.Ext4Mount)) func(*machine, *slot) func() {
 		m.note(sim.Removed, s.disk)
 		how(s.mount)
 		// Until it knows, the broker could still make this copy the only one in sync.
-		eventually(m.T, func() error {
-			if failed, err := m.is("failed", s); !failed {
-				return fmt.Errorf("%s has not noticed that %s is gone (%v)", m.name, s.path, err) //nolint:errorlint // it may be nil
-			}
-			return nil
-		})
+		eventually(m.T, func() error { return m.expect(failure.Failed, s) })
 		return func() { m.insert(s) }
 	}
 }
@@ -203,7 +200,7 @@ func (p *proof) activeController() (active int) {
 			if !member.Reachable {
 				return fmt.Errorf("controller %s does not answer", member.Addr)
 			} else if member.Role == quorum.Leader {
-				active = slices.Index(p.clientConfig().Members, member.Addr)
+				active = slices.Index(p.Client().Members, member.Addr)
 			}
 		}
 		return err

@@ -1,6 +1,6 @@
 //go:build faults && linux
 
-package main
+package processes
 
 import (
 	"bufio"
@@ -65,13 +65,15 @@ type judge struct {
 func (j *judge) catchUp() error {
 	for {
 		line, err := j.lines.ReadBytes('\n')
-		if j.partial = append(j.partial, line...); err == io.EOF {
+		j.partial = append(j.partial, line...)
+		if err == io.EOF {
 			return j.Err()
 		} else if err != nil {
 			return err
 		}
 		var e sim.Event
-		if line, j.partial = j.partial, nil; len(line) == 1 {
+		line, j.partial = j.partial, nil
+		if len(line) == 1 {
 			continue
 		} else if json.Unmarshal(line, &e) != nil {
 			j.torn++

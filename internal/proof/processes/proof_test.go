@@ -1,6 +1,6 @@
 //go:build faults && linux
 
-package main
+package processes
 
 import (
 	"bufio"
@@ -8,11 +8,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +21,9 @@ import (
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/examples/broker/cluster"
+	"github.com/logdirs/logdirs/internal/proof/processes/ledger"
+	"github.com/logdirs/logdirs/replication"
 	"github.com/logdirs/logdirs/sim"
 )
 
@@ -33,15 +33,12 @@ var (
 	keep     = flag.String("proof.dir", "", "a new `folder` in which to keep the trace and the processes' logs")
 )
 
-const (
-	partitions = 6
-	writers    = 2 // for each partition
-)
+const partitions = 6
 
 // proof is three controllers and three brokers, as processes, on six real disks.
 type proof struct {
 	*testing.T
-	cluster
+	cluster.Cluster
 	controllers, brokers []*machine
 	network              *network
 	lives                []*lifetime
@@ -52,29 +49,34 @@ type proof struct {
 	deck                 []fault
 
 	topic  [partitions]assignment.Key
-	ackMu  sync.Mutex
-	acked  [partitions][]ack
-	copies map[assignment.Key][]string // log files, as last found
-}
-
-type ack struct {
-	offset int
-	value  string
+	ledger *ledger.Ledger
+	copies map[assignment.Key][]string // the replicas' folders, as last found
 }
 
 // TestNoAcknowledgedRecordIsLost writes without a break through rounds of faults.
 // After each, the cluster must heal and the checker must pass. For a long run:
 //
-//	go test -tags faults ./examples/broker -run Lost -v -timeout 30m -proof.duration 20m -proof.seed 2
+//	go test -tags faults ./internal/proof/processes -run Lost -v -timeout 30m -proof.duration 20m -proof.seed 2
 func TestNoAcknowledgedRecordIsLost(t *testing.T) {
-	p := newProof(t)
+	for _, durability := range []replication.Durability{replication.Synced, replication.Unsynced} {
+		t.Run(durability.String(), func(t *testing.T) {
+			t.Parallel()
+			newProof(t, durability).run()
+		})
+	}
+}
+
+func (p *proof) run() {
+	t := p.T
 	ctx, stopWriting := context.WithCancel(t.Context())
 	var writing sync.WaitGroup
 	defer writing.Wait()
 	defer stopWriting()
-	for i := range partitions * writers {
-		writing.Go(func() { p.write(ctx, i) })
+	// A client stays with a broker until that fails it, so deposed leaders get records too.
+	for range 2 {
+		writing.Go(func() { assert.NoError(t, p.ledger.WriteWithFranzGo(ctx, partitions, 40*time.Millisecond)) })
 	}
+	writing.Go(func() { assert.NoError(t, p.ledger.WriteWithKcat(ctx, partitions, 100*time.Millisecond)) })
 	p.settle(true)
 	rounds := 0
 	for end := time.Now().Add(*duration); time.Now().Before(end) && !t.Failed(); rounds++ {
@@ -85,12 +87,14 @@ func TestNoAcknowledgedRecordIsLost(t *testing.T) {
 	writing.Wait()
 	p.settle(false)
 
-	for i, acked := range p.acked {
-		values := p.consume(t, i)
-		for _, a := range acked {
-			if a.offset >= len(values) || values[a.offset] != a.value {
-				require.Failf(t, "an acknowledged record is lost", "%q, at offset %d of partition %d", a.value, a.offset, i)
-			}
+	reading, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	acked := map[ledger.Client]int{}
+	for i := range int32(partitions) {
+		_, err := p.ledger.Verify(reading, i)
+		require.NoError(t, err)
+		for _, client := range clients {
+			acked[client] += p.ledger.Count(client, i)
 		}
 		eventually(t, func() error { return identical(p.copies[p.topic[i]]) })
 	}
@@ -99,20 +103,22 @@ func TestNoAcknowledgedRecordIsLost(t *testing.T) {
 		assert.Positive(t, p.judge.counts[kind], "the checker saw no event of the kind %q", kind)
 	}
 	assert.LessOrEqual(t, p.judge.torn, p.judge.counts[sim.Killed], "only a kill excuses an illegible event")
-	t.Logf("seed %d, %d rounds, events: %v", *seed, rounds, p.judge.counts)
+	t.Logf("seed %d, %d rounds, acknowledged: %v, events: %v", *seed, rounds, acked, p.judge.counts)
 }
 
-func newProof(t *testing.T) *proof {
-	p := &proof{T: t, cluster: newCluster(t), rand: rand.New(rand.NewPCG(*seed, 0))}
+func newProof(t *testing.T, durability replication.Durability) *proof {
+	p := &proof{T: t, Cluster: newCluster(t), rand: rand.New(rand.NewPCG(*seed, uint64(durability)))}
+	p.Durability = durability
 	if *keep != "" {
-		p.dir = must(filepath.Abs(*keep))
-		require.NoError(t, os.Mkdir(p.dir, 0o755))
+		p.Dir = must(filepath.Abs(filepath.Join(*keep, durability.String())))
+		require.NoError(t, os.MkdirAll(*keep, 0o755))
+		require.NoError(t, os.Mkdir(p.Dir, 0o755))
 	}
-	p.network, p.trace, p.client = newNetwork(t, p.cluster), openTrace(p.dir, uptime()), must(quorum.NewClient(p.clientConfig()))
+	p.network, p.trace, p.client = newNetwork(t, p.Cluster), openTrace(p.Dir, uptime()), must(quorum.NewClient(p.Client()))
 	p.judge = &judge{
 		// "At once" has to allow for a busy machine, yet be shorter than a session.
 		Checker: sim.Checker{LogDirFailureTimeout: failureTimeout, BrokerSessionTimeout: sessionTimeout, Prompt: sessionTimeout / 2},
-		lines:   bufio.NewReader(must(os.Open(tracePath(p.dir)))), counts: map[sim.EventKind]int{},
+		lines:   bufio.NewReader(must(os.Open(tracePath(p.Dir)))), counts: map[sim.EventKind]int{},
 	}
 	var running sync.WaitGroup
 	t.Cleanup(func() {
@@ -124,13 +130,13 @@ func newProof(t *testing.T) *proof {
 	})
 	for id := 1; id <= size; id++ {
 		b := &machine{proof: p, name: brokerName(id), id: id}
-		for _, path := range p.nodeConfig(id).LogDirs {
+		for _, path := range p.Broker(id, nil).Node.LogDirs {
 			b.slots = append(b.slots, &slot{path: path})
 			b.insert(b.slots[len(b.slots)-1])
 		}
 		p.brokers, p.controllers = append(p.brokers, b), append(p.controllers, &machine{proof: p, name: controllerName(id), id: id})
 	}
-	require.NoError(t, p.format())
+	require.NoError(t, p.Format(t.Context(), cluster.Quorum))
 	p.trace.record(sim.Event{Kind: sim.Interrupted})
 	for i := range size {
 		running.Go(p.controllers[i].supervise)
@@ -143,14 +149,19 @@ func newProof(t *testing.T) *proof {
 			})
 		}
 	})
-	for id := 1; id <= size; id++ {
-		p.insist(t, id, http.MethodGet, "/metrics", "")
+	for _, b := range p.brokers {
+		eventually(t, func() error { return b.tend(b.slots[0]) })
 	}
 	topicID, err := p.client.CreateTopic(t.Context(), "orders", partitions, size)
 	require.NoError(t, err)
 	for i := range p.topic {
 		p.topic[i] = assignment.Key{TopicID: topicID, Index: int32(i)}
 	}
+	p.ledger = &ledger.Ledger{Seeds: seeds(p.Cluster), Topic: "orders", OnAck: func(a ledger.Ack) {
+		if a.Offset >= 0 {
+			p.trace.record(sim.Event{Kind: sim.Acknowledged, Key: p.topic[a.Partition], Offset: a.Offset, Log: []uint64{sum([]byte(a.Value))}})
+		}
+	}}
 	return p
 }
 
@@ -159,43 +170,33 @@ func (p *proof) step(what string) {
 	p.trace.record(sim.Event{Kind: sim.Scripted, Text: what})
 }
 
-// write stays with a broker until that fails it, so deposed leaders get records too.
-func (p *proof) write(ctx context.Context, writer int) {
-	partition := writer % partitions
-	for n, broker := 0, writer/2; ctx.Err() == nil; n++ {
-		value := fmt.Sprintf("writer %d, record %d", writer, n)
-		if r, err := p.produce(ctx, 1+broker%size, partition, value); err != nil {
-			broker++
-		} else {
-			p.trace.record(sim.Event{
-				Kind: sim.Acknowledged, Key: p.topic[partition], LeaderEpoch: r.Epoch, Offset: int64(r.Offset), Log: []uint64{uint64(r.Checksum)},
-			})
-			p.ackMu.Lock()
-			p.acked[partition] = append(p.acked[partition], ack{r.Offset, value})
-			p.ackMu.Unlock()
-		}
-		time.Sleep(40 * time.Millisecond)
-	}
+var clients = []ledger.Client{ledger.FranzGo, ledger.Kcat}
+
+// flow is the records of one client to one partition.
+type flow struct {
+	client    ledger.Client
+	partition int32
 }
 
-func (p *proof) ackCounts() (counts [partitions]int) {
-	p.ackMu.Lock()
-	defer p.ackMu.Unlock()
-	for i := range counts {
-		counts[i] = len(p.acked[i])
+func (p *proof) ackCounts() map[flow]int {
+	counts := map[flow]int{}
+	for _, client := range clients {
+		for i := range int32(partitions) {
+			counts[flow{client, i}] = p.ledger.Count(client, i)
+		}
 	}
 	return counts
 }
 
-// settle waits until the cluster is whole again, and every partition takes writes.
+// settle waits until the cluster is whole again, and every partition takes writes from each client.
 func (p *proof) settle(writing bool) {
 	before := p.ackCounts()
 	eventually(p.T, func() error {
 		require.NoError(p, p.judge.catchUp())
 		err := p.whole()
-		for i, count := range p.ackCounts() {
-			if err == nil && writing && count == before[i] {
-				err = fmt.Errorf("partition %d acknowledges nothing", i)
+		for f, count := range p.ackCounts() {
+			if err == nil && writing && count == before[f] {
+				err = fmt.Errorf("partition %d acknowledges nothing to %s", f.partition, f.client)
 			}
 		}
 		if err != nil {
@@ -221,7 +222,7 @@ func (p *proof) whole() error {
 			for _, r := range replicas {
 				if key := (assignment.Key{TopicID: r.TopicID, Index: r.Index}); r.State == layout.Current {
 					found = append(found, sim.Copy{Broker: int32(m.id), Disk: s.disk, Key: key})
-					p.copies[key] = append(p.copies[key], filepath.Join(s.path, r.Name, logName))
+					p.copies[key] = append(p.copies[key], filepath.Join(s.path, r.Name))
 				}
 			}
 		}
@@ -238,37 +239,18 @@ func (p *proof) whole() error {
 	return p.judge.Converged(found)
 }
 
-// is reports whether a broker's metrics show a directory in a state.
-func (m *machine) is(state string, s *slot) (bool, error) {
-	metrics, err := m.call(m.Context(), m.id, http.MethodGet, "/metrics", "")
-	return strings.Contains(metrics, fmt.Sprintf("logdirs_directory_%s{logdirectory=%q} 1", state, s.path)), err
-}
-
-// tend is the operator, who tells a broker of a disk that is back or new.
-func (m *machine) tend(s *slot) error {
-	if !m.running() {
-		return fmt.Errorf("%s is down", m.name)
-	}
-	if online, err := m.is("online", s); err != nil {
-		return err
-	} else if online {
-		m.locked(func() { s.troubled, s.blank = false, false })
-		return nil
-	}
-	failed, err := m.is("failed", s)
-	if verb := map[bool]string{false: "restore", true: "replace"}[s.blank]; failed {
-		_, err = m.call(m.Context(), m.id, http.MethodPost, "/dirs/"+verb+"?path="+url.QueryEscape(s.path), "")
-	}
-	return fmt.Errorf("%s is not online (%v)", s.path, err) //nolint:errorlint // it may be nil
-}
-
-func identical(files []string) error {
+// identical compares the copies byte for byte. Their segments may end at different offsets.
+func identical(folders []string) error {
 	contents := map[string]bool{}
-	for _, name := range files {
-		contents[string(must(os.ReadFile(name)))] = true
+	for _, folder := range folders {
+		var log []byte
+		for _, name := range must(filepath.Glob(filepath.Join(folder, "*.log"))) {
+			log = append(log, must(os.ReadFile(name))...)
+		}
+		contents[string(log)] = true
 	}
-	if len(files) != size || len(contents) != 1 {
-		return fmt.Errorf("want %d identical copies, but %q hold %d different logs", size, files, len(contents))
+	if len(folders) != size || len(contents) != 1 || contents[""] {
+		return fmt.Errorf("want %d identical copies, but %q hold %d different logs", size, folders, len(contents))
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 //go:build faults && linux
 
-package main
+package processes
 
 import (
 	"bufio"
@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/examples/broker/cluster"
 )
 
 // network is a proxy on loopback that every link between processes goes through.
@@ -31,14 +33,14 @@ type cut struct {
 	resets        bool
 }
 
-func newNetwork(t *testing.T, c cluster) *network {
+func newNetwork(t *testing.T, c cluster.Cluster) *network {
 	listener, err := net.Listen("tcp", host+":0")
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
 	n := &network{addr: listener.Addr().String(), names: map[string]string{}, cuts: map[*cut]bool{}}
 	for id := 1; id <= size; id++ {
-		n.names[c.addr(id)] = brokerName(id)
-		n.names[c.addr(10+id)], n.names[c.addr(20+id)] = controllerName(id), controllerName(id)
+		n.names[c.Addr(id)] = brokerName(id)
+		n.names[c.Addr(10+id)], n.names[c.Addr(20+id)] = controllerName(id), controllerName(id)
 	}
 	go func() {
 		for {
@@ -124,7 +126,8 @@ func dialThrough(proxy, self string) func(ctx context.Context, network, addr str
 			return nil, err
 		}
 		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		if _, err = fmt.Fprintln(conn, self, addr); err == nil {
+		_, err = fmt.Fprintln(conn, self, addr)
+		if err == nil {
 			_, err = conn.Read(make([]byte, 1))
 		}
 		if err != nil {

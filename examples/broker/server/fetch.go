@@ -1,0 +1,128 @@
+package server
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/replication"
+)
+
+const (
+	// maxFetchBytes bounds the records in one answer.
+	maxFetchBytes = 16 << 20
+	// errNoSession is Kafka's FETCH_SESSION_ID_NOT_FOUND. This broker grants no sessions.
+	errNoSession errcode.Code = 70
+)
+
+// fetching is a Fetch request, from a consumer or a follower, and what has been read for it.
+type fetching struct {
+	// follower is -1 for a consumer, and brokerEpoch is -1 before version 15.
+	follower    int32
+	brokerEpoch int64
+	maxBytes    int
+	records     []byte
+}
+
+// fetch answers once there are enough records, something else to tell, or the wait is over.
+// The answer points into records.
+func (b *Broker) fetch(ctx context.Context, req *kmsg.FetchRequest, records *[]byte) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.FetchResponse)
+	if req.SessionID != 0 {
+		resp.ErrorCode = int16(errNoSession)
+		return resp
+	}
+	f := fetching{follower: req.ReplicaID, brokerEpoch: -1, maxBytes: min(int(req.MaxBytes), maxFetchBytes)}
+	if req.Version >= 15 {
+		f.follower, f.brokerEpoch = req.ReplicaState.ID, req.ReplicaState.Epoch
+	}
+	waiting, cancel := within(ctx, req.MaxWaitMillis)
+	defer cancel()
+	changed := make(chan struct{}, 1)
+	for first := true; ; first = false {
+		urgent := false
+		f.records, resp.Topics = (*records)[:0], resp.Topics[:0]
+		for _, topic := range req.Topics {
+			answers := add(&resp.Topics)
+			answers.Topic, answers.TopicID = topic.Topic, topic.TopicID
+			answers.Partitions = make([]kmsg.FetchResponseTopicPartition, 0, len(topic.Partitions))
+			for i := range topic.Partitions {
+				asked, answer := &topic.Partitions[i], add(&answers.Partitions)
+				answer.Partition, answer.HighWatermark, answer.RecordBatches = asked.Partition, -1, []byte{}
+				p, err := b.lookup(topic.Topic, topic.TopicID, asked.Partition)
+				if err == nil {
+					if first {
+						defer p.Notify(changed)()
+					}
+					err = p.afterRead(ctx, f.read(p, asked, answer))
+				}
+				answer.ErrorCode = wireCode(err)
+				urgent = urgent || err != nil || answer.DivergingEpoch.EndOffset >= 0
+			}
+		}
+		*records = f.records
+		if urgent || len(f.records) >= min(int(req.MinBytes), f.maxBytes) {
+			return resp
+		}
+		select {
+		case <-changed:
+		case <-waiting.Done():
+			return resp
+		}
+	}
+}
+
+// read fills in the answer for one partition.
+func (f *fetching) read(p *partition, asked *kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
+	before := len(f.records)
+	read := func(until int64) (err error) {
+		limit := min(int(asked.PartitionMaxBytes), f.maxBytes-before)
+		f.records, err = p.log.Read(f.records, asked.FetchOffset, until, limit, before == 0)
+		return err
+	}
+	var got replication.Answer
+	var err error
+	if f.follower < 0 {
+		got, err = serveConsumer(p, asked, read)
+	} else {
+		got, err = p.ServeFetch(replication.Fetch{
+			Follower: f.follower, BrokerEpoch: f.brokerEpoch, LeaderEpoch: asked.CurrentLeaderEpoch,
+			From: replication.Position{Epoch: asked.LastFetchedEpoch, Offset: asked.FetchOffset},
+		}, read)
+	}
+	if err != nil {
+		return err
+	}
+	answer.LogStartOffset, answer.HighWatermark, answer.LastStableOffset = got.Start, got.Committed, got.Committed
+	switch got.Outcome {
+	case replication.OutOfRange:
+		return errcode.OffsetOutOfRange
+	case replication.Diverged:
+		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = got.Diverging.Epoch, got.Diverging.Offset
+	case replication.Matched:
+		if len(f.records) > before {
+			answer.RecordBatches = f.records[before:]
+		}
+	}
+	return nil
+}
+
+// serveConsumer is what Replica.ServeFetch is to a follower. It reads only committed records.
+func serveConsumer(p *partition, asked *kmsg.FetchRequestTopicPartition, read func(until int64) error) (replication.Answer, error) {
+	if err := p.Leads(asked.CurrentLeaderEpoch); err != nil {
+		return replication.Answer{}, err
+	}
+	offsets := p.Offsets()
+	answer := replication.Answer{Start: offsets.Start, Committed: offsets.Committed}
+	switch {
+	case asked.FetchOffset < offsets.Start || asked.FetchOffset > offsets.End:
+		answer.Outcome = replication.OutOfRange
+	case asked.FetchOffset < offsets.Committed:
+		return answer, p.Read(func() error { return read(offsets.Committed) })
+	case offsets.Committed < offsets.Inherited:
+		// The consumer must not take this for the end: an earlier leader may have committed more.
+		return answer, errcode.OffsetNotAvailable
+	}
+	return answer, nil
+}
