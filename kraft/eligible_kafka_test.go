@@ -32,7 +32,10 @@ func TestRestartsAndRecovery(t *testing.T) {
 	})
 	s := newShared(t, c)
 	t.Run("only an unclean restart ends eligibility", s.restarts)
-	t.Run("a node stays eligible unless it may have lost records", s.nodeRestarts)
+	// In Kafka 4.0, each of a node's assignments empties the eligible replicas.
+	if kafkatest.AtLeast(4, 1) {
+		t.Run("a node stays eligible unless it may have lost records", s.nodeRestarts)
+	}
 	t.Run("a node ends its recovery with nobody to add to the ISR", s.nodeRecovers)
 	t.Run("disks die that held a deleted partition without an ISR", s.unreportableFailure)
 }

@@ -100,8 +100,9 @@ func (s shared) nodeRestarts(t *testing.T) {
 			id := int32(30 + 2*i)
 			n, other := s.startNode(t, id, c.durability), s.join(t, id+1)
 			key := createTopic(t, s.Cluster, fmt.Sprint("restart", i), twoInSync, []int32{id, id + 1})[0]
+			s.all.partition(t, key, 1) // The node has recorded its directory.
 			other.beat(t, heartbeat.Request{WantFence: true})
-			s.all.partition(t, key, 2) // The node has recorded its directory too.
+			require.Equal(t, []int32{id + 1}, s.all.partition(t, key, 2).Eligible)
 			if c.crashes {
 				n.crash(t)
 			} else {
