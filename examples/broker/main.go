@@ -47,6 +47,7 @@
 //
 // It has no idempotence either, and so offers no InitProducerId: a retried batch may be stored
 // twice. kcat and franz-go work as they are, and Java's producer needs enable.idempotence=false.
+// So does any client that could get a producer ID from a Java broker, since its batches are refused.
 // acks=1 waits for the commit, as acks=all does.
 //
 // A batch may have 1 MiB, and 32 MiB once decompressed. A Produce request may have 100 MiB, and

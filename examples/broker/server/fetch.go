@@ -39,8 +39,8 @@ func (b *Broker) fetch(ctx context.Context, req *kmsg.FetchRequest, records *[]b
 	}
 	waiting, cancel := within(ctx, req.MaxWaitMillis)
 	defer cancel()
-	changed := make(chan struct{}, 1)
-	for first := true; ; first = false {
+	changed, watched := make(chan struct{}, 1), map[*partition]bool{}
+	for {
 		urgent := false
 		f.records, resp.Topics = (*records)[:0], resp.Topics[:0]
 		for _, topic := range req.Topics {
@@ -52,7 +52,8 @@ func (b *Broker) fetch(ctx context.Context, req *kmsg.FetchRequest, records *[]b
 				answer.Partition, answer.HighWatermark, answer.RecordBatches = asked.Partition, -1, []byte{}
 				p, err := b.lookup(topic.Topic, topic.TopicID, asked.Partition)
 				if err == nil {
-					if first {
+					if !watched[p] {
+						watched[p] = true
 						defer p.Notify(changed)()
 					}
 					err = p.afterRead(ctx, f.read(p, asked, answer))

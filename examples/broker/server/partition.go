@@ -32,7 +32,7 @@ func (b *Broker) onEvent(e logdirs.Event) {
 	p := b.partitionOf(e.Replica)
 	switch e.Kind {
 	case logdirs.Created, logdirs.Opened:
-		b.attach(e.Replica)
+		b.attach(e.Replica, e.Clean)
 	case logdirs.Leader:
 		b.stopFollowing(p)
 	case logdirs.Follower:
@@ -52,7 +52,7 @@ func (b *Broker) onEvent(e logdirs.Event) {
 	}
 }
 
-func (b *Broker) attach(r *logdirs.Replica) {
+func (b *Broker) attach(r *logdirs.Replica, clean bool) {
 	p := &partition{Replica: r, log: store.New(b.cfg.Node.FS, r.Path(), b.cfg.SegmentBytes)}
 	b.mu.Lock()
 	b.partitions[r] = p
@@ -65,6 +65,7 @@ func (b *Broker) attach(r *logdirs.Replica) {
 	go func() {
 		turns <- struct{}{}
 		defer func() { <-turns }()
+		p.log.Scan(clean, r.Read)
 		if err := r.Attach(p.log); err != nil {
 			b.logger.Warn("a log could not be opened", "cause", err)
 		}

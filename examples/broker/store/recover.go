@@ -1,27 +1,17 @@
 package store
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/replication"
 )
-
-// recoveryPointFile holds an offset below which all records are synced, in 8 bytes, and their
-// CRC. It tells a torn tail from damage: a crash can tear only what lies past it. It is not
-// synced itself, since an earlier value or none is true as well.
-const recoveryPointFile = "recovery-point"
 
 // foreignFiles mark a folder that this log must leave alone.
 var foreignFiles = map[string]string{
@@ -29,56 +19,80 @@ var foreignFiles = map[string]string{
 	"leader-epoch-checkpoint": "a Kafka broker's indexes, which this broker would not keep up to date",
 }
 
-// Recover opens the segments, builds the index and cuts off a torn tail. Damage to records that
-// had been synced is errcode.CorruptMessage, and the files then stay as they are.
-func (l *Log) Recover(clean bool) (replication.Contents, error) {
-	bases, err := l.list()
-	if err != nil {
-		return replication.Contents{}, err
-	}
-	synced, err := l.recoveryPoint()
-	if err != nil {
-		return replication.Contents{}, err
-	}
-	var contents replication.Contents
-	if len(bases) > 0 {
-		contents.Start = bases[0]
-	}
-	checkFrom := synced
-	if clean {
-		checkFrom = math.MaxInt64
-	}
+// Gate runs one piece of I/O, as Replica.Read does.
+type Gate func(io func() error) error
 
-	var index []entry
-	var last *segment
-	var damage error
-	end := replication.Position{Offset: contents.Start}
-	for len(bases) > 0 && damage == nil {
-		if bases[0] != end.Offset {
-			damage = corrupt("%s has no segment for offset %d", l.path, end.Offset)
+// findings is what Scan has found. If the tail is torn, it begins at the size of the segment
+// torn, and takes in the segments that begin at the offsets later.
+type findings struct {
+	contents replication.Contents
+	// synced is the recovery point.
+	synced int64
+	torn   *segment
+	later  []int64
+	err    error
+}
+
+// Scan opens the segments and builds the index, and changes nothing. Call it before the node
+// calls Recover. A long log could not be read in there: the node would take one call that
+// long for a hung disk. Scan passes the gate anew for each batch.
+func (l *Log) Scan(clean bool, gate Gate) {
+	l.found.err = l.scan(clean, gate, &l.found)
+}
+
+// Recover reports what Scan has found, and cuts off a torn tail. Damage to records that had
+// been synced is errcode.CorruptMessage, and the files then stay as they are.
+func (l *Log) Recover(clean bool) (replication.Contents, error) {
+	found := l.found
+	l.found = findings{}
+	if found.err == nil && found.torn != nil {
+		found.err = l.cutTail(found.torn, found.later)
+	}
+	if ends := found.contents.Ends; found.err == nil && clean && len(ends) > 0 && ends[len(ends)-1].Offset > found.synced {
+		l.raiseRecoveryPoint(ends[len(ends)-1].Offset)
+	}
+	return found.contents, found.err
+}
+
+func (l *Log) scan(clean bool, gate Gate, found *findings) error {
+	var bases []int64
+	err := gate(func() (err error) {
+		bases, err = l.list()
+		if err == nil {
+			found.synced, err = l.recoveryPoint()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s := scanner{log: l, gate: gate, checkFrom: found.synced}
+	if clean {
+		s.checkFrom = math.MaxInt64
+	}
+	if len(bases) > 0 {
+		found.contents.Start, s.end.Offset = bases[0], bases[0]
+	}
+	for len(bases) > 0 && err == nil {
+		if bases[0] != s.end.Offset {
+			err = corrupt("%s has no segment for offset %d", l.path, s.end.Offset)
 			break
 		}
-		last, err = l.open(bases[0], 0)
-		if err != nil {
-			return contents, err
-		}
-		bases = bases[1:]
-		damage = l.scan(last, &end, checkFrom, func(e entry) {
-			index, contents.Ends = append(index, e), append(contents.Ends, end)
-		})
+		err, bases = s.scanSegment(bases[0]), bases[1:]
 	}
 	switch {
-	case damage != nil && (clean || end.Offset < synced || !errors.Is(damage, errcode.CorruptMessage)):
-		return contents, damage
-	case end.Offset < synced:
-		return contents, corrupt("%s ends at offset %d, and was synced up to %d", l.path, end.Offset, synced)
-	case damage != nil:
-		err = l.cutTail(last, bases)
-	case clean && end.Offset > synced:
-		l.raiseRecoveryPoint(end.Offset)
+	case err != nil && (clean || s.end.Offset < found.synced || !errors.Is(err, errcode.CorruptMessage)):
+		return err
+	case s.end.Offset < found.synced:
+		return corrupt("%s ends at offset %d, and was synced up to %d", l.path, s.end.Offset, found.synced)
+	case err != nil:
+		found.torn, found.later = s.segment, bases
 	}
-	l.locked(func() { l.start, l.index = contents.Start, index })
-	return contents, err
+	for _, e := range s.index {
+		found.contents.Ends = append(found.contents.Ends, replication.Position{Epoch: e.epoch, Offset: e.end})
+	}
+	l.locked(func() { l.start, l.index = found.contents.Start, s.index })
+	return nil
 }
 
 // list returns the offsets at which the segments begin, in order.
@@ -96,42 +110,72 @@ func (l *Log) list() (bases []int64, err error) {
 	return bases, err
 }
 
-// scan moves end over each good batch of a segment, and reports it. It checks the CRC of those
-// that reach past checkFrom. The others are checked when they are read.
-func (l *Log) scan(s *segment, end *replication.Position, checkFrom int64, found func(entry)) error {
-	info, err := s.Stat()
-	if err != nil {
+// scanner reads a log's batches in order. It checks the CRC of those that reach past checkFrom.
+// The others are checked when they are fetched.
+type scanner struct {
+	log       *Log
+	gate      Gate
+	checkFrom int64
+
+	// The good batches so far are in index, and end at end, which is at the size of segment.
+	index   []entry
+	end     replication.Position
+	segment *segment
+	batch   Batch
+}
+
+func (s *scanner) scanSegment(base int64) error {
+	var info fs.FileInfo
+	err := s.gate(func() (err error) {
+		s.segment, err = s.log.open(base, 0)
+		if err == nil {
+			info, err = s.segment.Stat()
+		}
+		return err
+	})
+	for err == nil && s.segment.size < info.Size() {
+		err = s.scanBatch(info.Size() - s.segment.size)
+	}
+	return err
+}
+
+// scanBatch takes the next batch, from a segment that has so many bytes left.
+func (s *scanner) scanBatch(left int64) error {
+	if left < headerSize {
+		return s.damaged()
+	}
+	if err := s.read(headerSize); err != nil {
 		return err
 	}
-	for b := make(Batch, headerSize); s.size < info.Size(); b = b[:headerSize] {
-		left := info.Size() - s.size
-		if left < headerSize {
-			return s.damaged()
-		}
-		if _, err := s.ReadAt(b, s.size); err != nil {
+	end := s.batch.End()
+	if s.batch.checkHeader() != nil || s.batch.size() > left || end.Offset <= s.end.Offset || end.Epoch < s.end.Epoch {
+		return s.damaged()
+	}
+	e := s.segment.entry(s.batch)
+	if e.end > s.checkFrom {
+		if err := s.read(int(e.size)); err != nil {
 			return err
 		}
-		if b.checkHeader() != nil || b.size() > left || b.End().Offset <= end.Offset || b.End().Epoch < end.Epoch {
+		if s.batch.checkCRC() != nil {
 			return s.damaged()
 		}
-		e := s.entry(b)
-		if e.end > checkFrom {
-			b = slices.Grow(b[:0], int(e.size))[:e.size]
-			if _, err := s.ReadAt(b, s.size); err != nil {
-				return err
-			}
-			if b.checkCRC() != nil {
-				return s.damaged()
-			}
-		}
-		*end = b.End()
-		found(e)
-		l.locked(func() { s.size += e.size })
 	}
+	s.index, s.end = append(s.index, e), end
+	s.log.locked(func() { s.segment.size += e.size })
 	return nil
 }
 
-func (s *segment) damaged() error { return corrupt("%s is damaged at byte %d", s.name, s.size) }
+func (s *scanner) read(size int) error {
+	s.batch = slices.Grow(s.batch[:0], size)[:size]
+	return s.gate(func() error {
+		_, err := s.segment.ReadAt(s.batch, s.segment.size)
+		return err
+	})
+}
+
+func (s *scanner) damaged() error {
+	return corrupt("%s is damaged at byte %d", s.segment.name, s.segment.size)
+}
 
 // cutTail removes all that follows the last good batch. The node syncs next.
 func (l *Log) cutTail(last *segment, later []int64) error {
@@ -143,39 +187,4 @@ func (l *Log) cutTail(last *segment, later []int64) error {
 		return err
 	}
 	return last.Truncate(last.size)
-}
-
-func encodeRecoveryPoint(offset int64) []byte {
-	data := binary.BigEndian.AppendUint64(nil, uint64(offset))
-	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
-}
-
-// recoveryPoint returns zero if the file is missing or torn.
-func (l *Log) recoveryPoint() (int64, error) {
-	data, err := disk.ReadFile(l.fs, filepath.Join(l.path, recoveryPointFile), 64)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrTooLarge) {
-		return 0, err
-	}
-	if len(data) >= 8 {
-		if offset := int64(binary.BigEndian.Uint64(data)); slices.Equal(data, encodeRecoveryPoint(offset)) {
-			return offset, nil
-		}
-	}
-	return 0, nil
-}
-
-// raiseRecoveryPoint may fail, as on a full disk, which leaves an earlier value or none.
-func (l *Log) raiseRecoveryPoint(offset int64) {
-	if f, err := l.fs.OpenFile(filepath.Join(l.path, recoveryPointFile), os.O_WRONLY|os.O_CREATE, 0o644); err == nil {
-		_, _ = f.Write(encodeRecoveryPoint(offset))
-		f.Close()
-	}
-}
-
-// dropRecoveryPoint durably forgets the recovery point, which a truncation would make untrue.
-func (l *Log) dropRecoveryPoint() error {
-	if err := l.fs.Remove(filepath.Join(l.path, recoveryPointFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return l.fs.SyncDir(l.path)
 }

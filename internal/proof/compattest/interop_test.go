@@ -45,7 +45,7 @@ func (p peer) records(t *testing.T) string {
 func TestTheExampleAndAJavaBrokerReplicateBothWays(t *testing.T) {
 	c := newCluster(t, kafkatest.Options{Settings: map[string]string{
 		// A broker that is paused must stay in the ISR. Java finds a disk gone when it writes a checkpoint.
-		"broker.session.timeout.ms": "20000", "broker.heartbeat.interval.ms": "500",
+		"broker.session.timeout.ms": "12000", "broker.heartbeat.interval.ms": "500",
 		"replica.high.watermark.checkpoint.interval.ms": "200",
 	}})
 	j, e := c.newBroker(t, 1, tempDirs(t, 2)...), c.newExample(t, 7)
