@@ -50,8 +50,12 @@ type Config struct {
 	Controller Controller
 	// OnEvent gets every event, in order, on one goroutine of the node's. It may
 	// be called before Open returns. It holds up only later events, which queue
-	// in memory, so leave I/O that can hang to another goroutine.
+	// in memory, and the folders that they end. So leave I/O that can hang to another goroutine.
 	OnEvent func(Event)
+	// Ready, if set, keeps the node fenced until it is closed, so that it leads nothing while the
+	// host recovers its logs. Open then returns once the node is registered, and OnEvent has
+	// returned for every replica that it had.
+	Ready <-chan struct{}
 	// AllPartitions makes the node's metadata cover the whole cluster, for a host
 	// that routes clients. Otherwise it covers the node's own replicas.
 	AllPartitions bool
@@ -81,10 +85,10 @@ type Config struct {
 
 	// ProbeInterval is how often each directory is checked, 1 s by default.
 	ProbeInterval time.Duration
-	// StallTimeout is how long one operation may take before its directory counts
-	// as stalled, 10 s by default.
+	// StallTimeout is how long one of the node's own operations, such as a probe's sync, may
+	// take before its directory counts as stalled, 10 s by default.
 	StallTimeout time.Duration
-	// StallHold is how long a stalled directory must pass probes before it
+	// StallHold is how long a stalled or slow directory must pass probes before it
 	// returns, 5 s by default. Each relapse doubles it.
 	StallHold time.Duration
 	// Watermarks say when a directory is full.
@@ -249,6 +253,7 @@ func (cfg Config) core(host core.Host, notify func()) (core.Config, error) {
 		Placement:           cfg.Placement,
 		Classify:            cfg.Classify,
 		Random:              rand.Reader,
+		HeldBack:            cfg.Ready != nil,
 		Host:                host,
 		Notify:              notify,
 	}, err

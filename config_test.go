@@ -121,11 +121,12 @@ func TestErrorCode(t *testing.T) {
 		syscall.EMFILE:     errcode.KafkaStorageError,
 		&fs.PathError{Op: "read", Err: fs.ErrClosed}:    errcode.KafkaStorageError,
 		&os.LinkError{Op: "rename", Err: syscall.EXDEV}: errcode.KafkaStorageError,
-		ErrClosed:                   errcode.NotLeaderOrFollower,
-		&failure.TimeoutError{}:     errcode.NotLeaderOrFollower,
-		errcode.FencedLeaderEpoch:   errcode.FencedLeaderEpoch,
-		context.DeadlineExceeded:    errcode.RequestTimedOut,
-		errors.New("anything else"): errcode.UnknownServerError,
+		ErrClosed:                  errcode.NotLeaderOrFollower,
+		&failure.TimeoutError{}:    errcode.NotLeaderOrFollower,
+		errcode.FencedLeaderEpoch:  errcode.FencedLeaderEpoch,
+		context.DeadlineExceeded:   errcode.RequestTimedOut,
+		errors.New("an engine's"):  errcode.KafkaStorageError,
+		errcode.UnknownServerError: errcode.UnknownServerError,
 	} {
 		assert.Equal(t, want, ErrorCode(err), "%v", err)
 		assert.Equal(t, want, ErrorCode(fmt.Errorf("append: %w", err)), "wrapped %v", err)

@@ -145,14 +145,14 @@ func TestDirectoriesMayNotNest(t *testing.T) {
 	})
 }
 
-func TestARefusedReplacementLeavesTheDirectoryLocked(t *testing.T) {
+func TestARefusedReplacementLeavesTheDirectoryFreeForRepair(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(2)
 		require.Error(t, h.replica(0).Write(func() error { return syscall.EIO }))
 		settle()
 		require.ErrorContains(t, h.ReplaceDir(t.Context(), d1), "restore it instead")
 		settle()
-		assert.True(t, h.locked(d1))
+		assert.False(t, h.locked(d1))
 
 		status, err := json.Marshal(h.Status())
 		require.NoError(t, err)

@@ -1,12 +1,7 @@
 package logdirs
 
 import (
-	"context"
-	"log/slog"
-	"sync"
-
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/failure"
 )
 
 // EventKind says what an [Event] is about.
@@ -55,77 +50,18 @@ func (k EventKind) MarshalText() ([]byte, error) { return []byte(k.String()), ni
 // Event is news for the host.
 type Event struct {
 	Kind EventKind
+	// Node is the one that Open returns, perhaps only after this event.
+	Node *Node
 	// Partition is the metadata as of the event, with the leader, epochs and ISR.
 	Partition assignment.Partition
 	Replica   *Replica
 	// Clean is set for Created, and for Opened if the node's last stop was clean: the copy
 	// had been recovered, no write to it had failed, and all its files were synced.
 	Clean bool
-	// Dir is set for DirChanged only, and Topic for TopicChanged.
-	Dir   *DirStatus
-	Topic *assignment.Topic
-	Err   error
-}
-
-// mailbox carries events to the host without ever making the node wait.
-type mailbox struct {
-	mu      sync.Mutex
-	waiting [][]Event
-	posted  chan struct{}
-}
-
-func (m *mailbox) post(events []Event) {
-	m.mu.Lock()
-	m.waiting = append(m.waiting, events)
-	m.mu.Unlock()
-	signal(m.posted)
-}
-
-func (m *mailbox) take() [][]Event {
-	<-m.posted
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	batches := m.waiting
-	m.waiting = nil
-	return batches
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// deliver also does the logging, since a log can hang with its disk too.
-func (n *Node) deliver() {
-	defer close(n.delivered)
-	for {
-		for _, batch := range n.mail.take() {
-			for _, e := range batch {
-				n.logEvent(e)
-				if n.cfg.OnEvent != nil {
-					n.cfg.OnEvent(e)
-				}
-				if e.Kind == Stopped {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (n *Node) logEvent(e Event) {
-	switch {
-	case e.Kind == DirChanged && e.Dir.State != failure.Online && !e.Dir.Retired:
-		n.log.Warn("log directory is "+e.Dir.State.String(), "path", e.Dir.Path, "id", e.Dir.ID, "cause", e.Err.Error())
-	case e.Kind == DirChanged:
-		n.log.Debug("log directory changed", "path", e.Dir.Path, "id", e.Dir.ID, "cordoned", e.Dir.Cordoned, "retired", e.Dir.Retired)
-	case e.Kind == Stopped && e.Err != ErrClosed: //nolint:errorlint // the bare value
-		n.log.Error("node stopped", "cause", e.Err.Error())
-	case e.Kind == Offline && e.Replica == nil:
-		n.log.Warn("replica is offline", "partition", e.Partition.Name(), "cause", e.Err.Error())
-	case e.Kind < DirChanged && n.log.Enabled(context.Background(), slog.LevelDebug):
-		n.log.Debug("replica changed", "event", e.Kind, "partition", e.Partition.Name(), "leader", e.Partition.Leader)
-	}
+	// Dir is set for DirChanged only, and so is LogDir if the directory is in service. Topic is
+	// set for TopicChanged.
+	LogDir *LogDir
+	Dir    *DirStatus
+	Topic  *assignment.Topic
+	Err    error
 }

@@ -103,7 +103,7 @@ func TestLeadershipLeavesAFolderThatHasVanished(t *testing.T) {
 	})
 }
 
-func TestAHostsOwnErrorsCauseNoSyncsAndFewChecks(t *testing.T) {
+func TestAHostsOwnErrorsCauseFewProbesAndChecks(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(1)
 		pass(2 * time.Second)
@@ -122,8 +122,8 @@ func TestAHostsOwnErrorsCauseNoSyncsAndFewChecks(t *testing.T) {
 			require.Error(t, h.replica(0).Read(func() error { return errors.New("offset out of range") }))
 			pass(2 * time.Millisecond)
 		}
-		assert.LessOrEqual(t, syncs.Load(), int32(2))
-		assert.LessOrEqual(t, reads.Load(), int32(23))
+		assert.LessOrEqual(t, syncs.Load(), int32(4), "one more probe between two")
+		assert.LessOrEqual(t, reads.Load(), int32(27))
 	})
 }
 

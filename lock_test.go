@@ -12,12 +12,17 @@ import (
 // An operation that outlived the lock could change the files of the directory's
 // next owner.
 func TestDirectoryStaysLockedUntilTheHostsStuckOperationReturns(t *testing.T) {
+	stall := func(h *host) {
+		thaw := h.drives[d1].hang()
+		pass(time.Minute)
+		thaw()
+	}
 	for access, begin := range map[string]func(*Replica, func() error) error{"write": (*Replica).Write, "reclaim": (*Replica).Reclaim} {
 		for ending, end := range map[string]func(*host){
 			"Close":           (*host).stop,
-			"stall and Close": func(h *host) { pass(time.Minute); h.stop() },
+			"stall and Close": func(h *host) { stall(h); h.stop() },
 			"stall and RetireDir": func(h *host) {
-				pass(time.Minute)
+				stall(h)
 				require.NoError(h.t, h.RetireDir(d1))
 			},
 		} {

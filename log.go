@@ -1,8 +1,8 @@
 package logdirs
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/pkg/errors"
 
@@ -39,37 +39,23 @@ func (r *Replica) Attach(log Log) error {
 	if !r.log.CompareAndSwap(nil, &log) {
 		return errors.Wrap(errcode.InvalidRequest, "the replica has a log already")
 	}
-	var corrupt, refused error
-	err := r.do(core.Recover, func() error {
+	var short error
+	err := r.Recover(func() error {
 		contents, err := log.Recover(r.copy.Clean)
-		if errors.Is(err, errcode.CorruptMessage) {
-			corrupt = err
-			return nil // The disk is not at fault.
-		}
 		// A process that was killed leaves records that can be read, but are not durable yet.
 		if err == nil && !r.copy.Clean {
 			err = log.Sync()
 		}
-		if err == nil {
-			refused = r.copy.Log.Recovered(contents)
+		if err != nil {
+			return err
+		}
+		err = r.copy.Log.Recovered(contents)
+		if !errors.Is(err, errcode.CorruptMessage) {
+			short, err = err, nil // The core hears of it from the log.
 		}
 		return err
 	})
-	if errors.Is(refused, errcode.CorruptMessage) {
-		corrupt = refused
-	}
-	switch {
-	case err != nil:
-		r.copy.End(err)
-	case corrupt != nil:
-		err = corrupt
-		if failed := r.Discard(context.Background(), corrupt); failed != nil {
-			err = fmt.Errorf("%w (%w)", corrupt, failed)
-		}
-	default:
-		err = refused
-	}
-	return errors.WithMessagef(err, "recover %s", r.Partition().Name())
+	return cmp.Or(err, errors.WithMessagef(short, "recover %s", r.Partition().Name()))
 }
 
 // Append adds a client's records to the leader's log. write stores them from at.Offset on,

@@ -35,6 +35,22 @@ func (c *rig) crowded() *host {
 	return h
 }
 
+func TestAbandonedDrainKeepsEarlierErrors(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.crowded()
+		ctx, cancel := context.WithCancel(t.Context())
+		err := h.DrainDir(ctx, d1, h.levelThen(func(call int) error {
+			if call == 1 {
+				return errCorrupt
+			}
+			cancel()
+			return nil
+		}))
+		require.ErrorIs(t, err, errCorrupt)
+		require.ErrorIs(t, err, context.Canceled)
+	})
+}
+
 func TestAbandonedDrainBlamesNoReplica(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.crowded()
@@ -54,6 +70,7 @@ func TestDrainNeedNotMoveATopicThatIsCreatedAnewMeanwhile(t *testing.T) {
 			c.create("t", 3, 1)
 			return nil
 		})))
+		settle() // The old folders go once the CopyFunc has let go of them.
 		require.Empty(t, h.folders(d1))
 		require.Len(t, h.folders(d2), 3)
 	})

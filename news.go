@@ -1,6 +1,8 @@
 package logdirs
 
 import (
+	"log/slog"
+
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -21,7 +23,9 @@ func (s *news) Opened(p *assignment.Partition, open *core.Copy, empty bool) {
 	if empty {
 		kind = Created
 	}
-	s.events = append(s.events, Event{Kind: kind, Partition: *p, Clean: open.Clean, Replica: s.node.newReplica(open, *p)})
+	r := s.node.newReplica(open, *p)
+	r.awaited.Store(s.node.cfg.OnEvent != nil && open.Hold())
+	s.events = append(s.events, Event{Kind: kind, Partition: *p, Clean: open.Clean, Replica: r})
 }
 
 func (s *news) Changed(p *assignment.Partition) {
@@ -42,12 +46,21 @@ func (s *news) Removed(p *assignment.Partition) {
 
 func (s *news) DirChanged(d *core.Dir) {
 	status := s.node.dirStatus(d)
-	s.events = append(s.events, Event{Kind: DirChanged, Dir: &status, Err: status.Err})
+	dirs := s.node.logDirs
+	switch whole := d.Whole(); {
+	case whole == nil:
+		delete(dirs, d.ID())
+	case dirs[d.ID()] == nil || dirs[d.ID()].copy != whole:
+		dirs[d.ID()] = &LogDir{gated{whole}}
+	}
+	s.events = append(s.events, Event{Kind: DirChanged, Dir: &status, LogDir: dirs[d.ID()], Err: status.Err})
 }
 
 func (s *news) TopicChanged(t assignment.Topic) {
 	s.events = append(s.events, Event{Kind: TopicChanged, Topic: &t})
 }
+
+func (s *news) Warn(what string, cause error) { s.node.say(slog.LevelWarn, what, cause) }
 
 func (s *news) Stopped(cause error) { s.events = append(s.events, Event{Kind: Stopped, Err: cause}) }
 
@@ -67,13 +80,14 @@ func (n *Node) publish() {
 	n.changed = make(chan struct{})
 	n.mu.Unlock()
 	if len(events) > 0 {
-		n.mail.post(events)
+		n.deliver(events)
 	}
 }
 
 // record applies an event to what lookups read, and gives it the replica that it is about.
 func (n *Node) record(e *Event) {
 	key := e.Partition.Key
+	e.Node = n
 	if e.Replica == nil {
 		e.Replica = n.replicas[key].replica
 	}
@@ -127,7 +141,7 @@ func (n *Node) reviseReasons() {
 }
 
 func (n *Node) newReplica(open *core.Copy, p assignment.Partition) *Replica {
-	r := &Replica{node: n, copy: open, budget: n.budget(open.DirID)}
+	r := &Replica{node: n, gated: gated{open}, dir: n.logDirs[open.DirID], budget: n.budget(open.DirID)}
 	r.partition.Store(&p)
 	return r
 }

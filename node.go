@@ -26,17 +26,21 @@ type Node struct {
 	cfg Config
 	log *slog.Logger
 
-	// One goroutine owns the core and the four fields after it. Others reach them
+	// One goroutine owns the core and the five fields after it. Others reach them
 	// by the inbox.
 	core    *core.Core
 	news    news
+	logDirs map[dirid.ID]*LogDir
 	budgets map[dirid.ID]*space.Budget
 	replies []func()
 	revise  bool // a directory has changed since reviseReasons last ran
 	inbox   chan func()
 	updates chan assignment.Update
 	woken   chan struct{}
-	mail    mailbox
+
+	hostMail, logMail mailbox
+	// delivering is the replica of the event that OnEvent has now.
+	delivering atomic.Pointer[Replica]
 
 	// mu guards what lookups read: the core's view and the fields below.
 	mu        sync.RWMutex
@@ -48,14 +52,13 @@ type Node struct {
 	stop        context.CancelCauseFunc
 	unreachable atomic.Bool // the last call to the controller failed
 	stream      stream
-	running     chan struct{} // closed when the node is first unfenced
+	running     chan struct{} // closed when Open may return
 	exited      chan struct{} // closed when every directory is released
-	delivered   chan struct{} // closed when the host has had the last event
 }
 
 // Open checks and locks the directories, registers with the controller, and
-// returns once the node is unfenced. ctx bounds only that wait, which does not
-// cover Config.OnEvent: the node may lead before the host has recovered a log.
+// returns once the node is unfenced. ctx bounds only that wait. The node may lead
+// before the host has recovered a log, unless Config.Ready is set.
 //
 // A data directory that is blank, damaged, unreadable, locked or hung starts
 // offline. Open fails if that leaves none, if one belongs to another cluster or
@@ -69,18 +72,17 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, errors.New("logdirs.Config: Controller is not set: package controller/local has one to embed")
 	}
 	n := &Node{
-		cfg:       cfg,
-		log:       cfg.Logger.With("node", cfg.NodeID),
-		budgets:   map[dirid.ID]*space.Budget{},
-		inbox:     make(chan func()),
-		updates:   make(chan assignment.Update),
-		woken:     make(chan struct{}, 1),
-		mail:      mailbox{posted: make(chan struct{}, 1)},
-		replicas:  map[assignment.Key]holding{},
-		changed:   make(chan struct{}),
-		running:   make(chan struct{}),
-		exited:    make(chan struct{}),
-		delivered: make(chan struct{}),
+		cfg:      cfg,
+		log:      cfg.Logger.With("node", cfg.NodeID),
+		budgets:  map[dirid.ID]*space.Budget{},
+		inbox:    make(chan func()),
+		updates:  make(chan assignment.Update),
+		woken:    make(chan struct{}, 1),
+		logDirs:  map[dirid.ID]*LogDir{},
+		replicas: map[assignment.Key]holding{},
+		changed:  make(chan struct{}),
+		running:  make(chan struct{}),
+		exited:   make(chan struct{}),
 	}
 	n.news.node = n
 	settings, err := cfg.core(&n.news, func() { signal(n.woken) })
@@ -90,7 +92,9 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	n.core = core.New(settings, time.Now())
 	n.session, n.stop = context.WithCancelCause(context.Background())
 	go n.run()
-	go n.deliver()
+	if cfg.Ready != nil {
+		go n.awaitReady()
+	}
 
 	select {
 	case <-n.running:
@@ -144,6 +148,9 @@ func (n *Node) run() {
 		if !running && n.core.Phase() == heartbeat.Running && !n.core.Busy() {
 			running = true
 			close(n.running)
+		} else if !running && n.cfg.Ready != nil && n.core.Loaded() {
+			running = true
+			n.hostMail.post(func() { close(n.running) })
 		}
 		if effects.Wake.IsZero() {
 			return
@@ -163,6 +170,14 @@ func (n *Node) run() {
 		case <-n.woken:
 		case <-timer.C:
 		}
+	}
+}
+
+func (n *Node) awaitReady() {
+	select {
+	case <-n.cfg.Ready:
+		n.send(n.core.Ready)
+	case <-n.session.Done():
 	}
 }
 
@@ -194,7 +209,7 @@ func (n *Node) await(ctx context.Context, start func(done func(error))) error {
 	case err := <-result:
 		return err
 	case <-ctx.Done():
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 }
 
@@ -238,7 +253,11 @@ func (n *Node) close(patience time.Duration) error {
 	}
 	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	for _, done := range []chan struct{}{n.exited, n.delivered} {
+	told, logged := make(chan struct{}), make(chan struct{})
+	n.send(func() {}) // The step that has stopped the node has then posted its events.
+	n.hostMail.post(func() { close(told) })
+	n.logMail.post(func() { close(logged) })
+	for _, done := range []chan struct{}{n.exited, told, logged} {
 		select {
 		case <-done:
 		case <-grace.Done():

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/core"
 )
 
@@ -16,12 +18,17 @@ import (
 // concurrent use.
 //
 // Once it has gone offline or been removed it refuses everything for good. A
-// copy that comes back, or has moved, is a new Replica.
+// copy that comes back, or has moved, is a new Replica. The node leaves the folder as it is until
+// the host has let go: its operations have returned, OnEvent has returned from the event that ends
+// the replica, and each [Replica.Hold] is released.
 type Replica struct {
-	node      *Node
-	copy      *core.Copy
+	node *Node
+	gated
+	dir       *LogDir
 	budget    *space.Budget
 	partition atomic.Pointer[assignment.Partition]
+	// awaited says whether the node holds the folder until OnEvent has been told of the end.
+	awaited atomic.Bool
 	// log is the host's, from Attach on.
 	log atomic.Pointer[Log]
 }
@@ -37,45 +44,28 @@ func (r *Replica) Dir() string { return r.copy.Dir }
 // events that the host has seen.
 func (r *Replica) Partition() assignment.Partition { return *r.partition.Load() }
 
-// Write runs io, which appends, truncates or syncs, if the directory admits a
-// write. The node judges io's error, and takes the directory offline if the
-// disk is at fault. So wrap that error with %w, if at all, and a raw fsync's with
-// os.NewSyscallError.
-//
-// With one replica, a write that is synced inside io may be acknowledged if Write returns
-// nil, which it does not if the directory went offline meanwhile. To replicate records, use
-// [Replica.Append]. Write does not check for leadership, but a leader that is below
-// min.insync.replicas refuses it. It allocates nothing and takes no lock.
-//
-// One call that lasts Config.StallTimeout stalls the directory. So split long
-// work, and do not wait for the network inside io.
-func (r *Replica) Write(io func() error) error { return r.do(core.Write, io) }
+// LogDir returns the directory that holds the folder, for what its replicas share.
+func (r *Replica) LogDir() *LogDir { return r.dir }
 
-// Read is like [Replica.Write] for reading, which a full directory admits too.
-func (r *Replica) Read(io func() error) error { return r.do(core.Read, io) }
-
-// Reclaim is like [Replica.Write] for freeing space: deleting old segments, and
-// the small checkpoints that go with that. A full directory admits it. The end of
-// a move refuses it, as it does writes.
-func (r *Replica) Reclaim(io func() error) error { return r.do(core.Reclaim, io) }
-
-var errPanicked = errors.New("the operation panicked")
-
-// do runs io as one operation, which ends even if io panics and the host recovers.
-func (r *Replica) do(use core.Use, io func() error) error {
-	op, err := r.copy.Begin(use)
-	if err != nil {
-		return err
-	}
-	returned := false
-	defer func() {
-		if !returned {
-			_ = op.End(errPanicked) // The caller gets the panic.
+// Recover runs io, which opens the host's files and puts them in order. It may take long, and a full
+// directory admits it. If it fails the replica ends, and the host gets another in an [Opened] event
+// within a probe interval. If the error wraps errcode.CorruptMessage, the copy is discarded instead.
+func (r *Replica) Recover(io func() error) error {
+	var corrupt error
+	err := r.do(core.Recover, func() error {
+		err := io()
+		if errors.Is(err, errcode.CorruptMessage) {
+			corrupt, err = err, nil // The disk is not at fault.
 		}
-	}()
-	err = io()
-	returned = true
-	return op.End(err)
+		return err
+	})
+	if err != nil {
+		r.copy.End(err)
+	} else if corrupt != nil {
+		// The host may hold the folder, so this does not wait until it is set aside.
+		err = cmp.Or(r.node.do(func() error { r.discard(corrupt, func(error) {}); return nil }), corrupt)
+	}
+	return errors.WithMessagef(err, "recover %s", r.Partition().Name())
 }
 
 // Discard sets aside a copy whose records the host has found corrupt. The replica
@@ -83,19 +73,38 @@ func (r *Replica) do(use core.Use, io func() error) error {
 // with cause, and [Created] once another broker leads and can fill a new copy. A
 // sole in-sync copy waits for an unclean election or [Node.AcceptLoss].
 //
-// It returns nil once the folder is durably set aside. If ctx ends or the
-// directory goes offline meanwhile, the node keeps at it for as long as it runs. A
-// Replica that had ended already is left as it is, and gives its error.
+// It returns nil once the folder is durably set aside, for which the host has to let go of it. If it
+// has not within a second, as when Discard is called inside Read, the error wraps cause. After that, or
+// if ctx ends or the directory goes offline, the node keeps at it for as long as it runs. A Replica
+// that had ended already is left as it is, and gives its error.
 func (r *Replica) Discard(ctx context.Context, cause error) error {
-	p, n := r.Partition(), r.node
-	err := n.await(ctx, func(done func(error)) { n.core.Discard(p.Key, r.copy, cmp.Or(cause, errNoCause), done) })
-	return errors.WithMessagef(err, "discard %s", p.Name())
+	if r.node.delivering.Load() == r {
+		r.told() // OnEvent is about this replica, and cannot hear of its end before this returns.
+	}
+	cause = cmp.Or(cause, errNoCause)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(time.Second, func() {
+		if r.copy.InHand() {
+			cancel(errors.WithMessage(cause, "it will be set aside once the host has let go of it"))
+		}
+	}).Stop()
+	err := r.node.await(ctx, func(done func(error)) { r.discard(cause, done) })
+	return errors.WithMessagef(err, "discard %s", r.Partition().Name())
+}
+
+func (r *Replica) discard(cause error, done func(error)) {
+	r.node.core.Discard(r.Partition().Key, r.copy, cause, done)
+}
+
+// told ends the hold that the node keeps for OnEvent.
+func (r *Replica) told() {
+	if r.awaited.Swap(false) {
+		r.copy.Release()
+	}
 }
 
 var errNoCause = errors.New("no cause given")
-
-// Err returns why the replica has ended, or nil.
-func (r *Replica) Err() error { return r.copy.Err() }
 
 // Acquire takes n bytes from the directory's budget for pending writes, which
 // bounds the memory that a slow disk can tie up. Call it before buffering a

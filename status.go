@@ -57,6 +57,15 @@ type DirStatus struct {
 	Strays   int
 	Deleting int
 	Usage    disk.Usage
+	// Held counts the folders of ended replicas that the host has not let go of.
+	Held int
+	// Slow means that the disk is far slower than it usually is, and has handed over what other
+	// brokers can take. HandOvers counts such spells, and Latency is a probe's usual time.
+	Slow      bool
+	HandOvers int64
+	Latency   time.Duration
+	// Errors counts the host's operations that have failed there since the node was opened.
+	Errors int64
 	// PendingBytes is what [Replica.Acquire] has granted and not got back.
 	PendingBytes int64
 	// Deadline is the watchdog's, while the failure is still being reported.
@@ -110,6 +119,8 @@ func (n *Node) dirStatus(d *core.Dir) DirStatus {
 		PendingBytes: n.budget(d.ID()).Pending(), Deadline: n.core.Deadline(d),
 	}
 	s.State, s.Err = d.State()
+	s.Slow, s.HandOvers, s.Latency = d.Pace()
+	s.Held, s.Errors = n.core.Held(d), d.Errors()
 	s.Replicas, s.Strays, s.Deleting = d.Folders()
 	return s
 }

@@ -2,6 +2,7 @@ package logdirs
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -45,11 +46,10 @@ func (n *Node) tendStream() {
 	case err == nil && s.told == nil:
 		return
 	}
-	// A log can hang with its disk, so the core's goroutine never writes to it.
 	if err == nil {
-		go n.log.Info("the controller's metadata is followed again")
+		n.say(slog.LevelInfo, "the controller's metadata is followed again", nil)
 	} else if s.told == nil || errcode.Of(err) != errcode.Of(s.told) {
-		go n.log.Error("the node is not following the controller's metadata", "cause", err.Error())
+		n.say(slog.LevelError, "the node is not following the controller's metadata", err)
 	}
 	s.told = err
 }
@@ -69,7 +69,7 @@ func (n *Node) follow() {
 		if err != nil && n.stream.err.Swap(&err) == nil {
 			breaks = 1
 		} else if err != nil && breaks == 2 {
-			go n.log.Warn("the metadata stream is broken, and will be opened again", "cause", err.Error())
+			n.say(slog.LevelWarn, "the metadata stream is broken, and will be opened again", err)
 		}
 		select {
 		case <-n.running:

@@ -29,6 +29,11 @@ func (d *Disks) usable(id dirid.ID) *Dir {
 	return nil
 }
 
+// Vacant is the ID under which a broker gives up a replica that it has not been able to make. It is
+// one of those that Kafka reserves, so it is never online. Unlike [dirid.Lost], it tells a later
+// process that the replica never held a record, and that an empty copy will do.
+var Vacant = dirid.ID{15: 99}
+
 // Shadow returns the ID under which a broker gives up a replica whose directory
 // is online: that directory's ID with the last bit flipped. No broker registers
 // it, so the controller takes the replica for offline, yet it still tells where

@@ -16,6 +16,10 @@ const MaxBatch = 2250
 type Assignment struct {
 	Key
 	Dir dirid.ID
+	// IfSpare asks that the assignment be ignored unless the ISR keeps its minimum, and a leader,
+	// without the replica. Several that give themselves up at once then cannot stop the partition.
+	// Kafka's wire has no such field.
+	IfSpare bool `json:",omitzero"`
 	// Log lets a controller compare the copies of a partition that has no leader.
 	// Kafka's wire has no such field.
 	Log LogReport `json:",omitzero"`

@@ -10,8 +10,9 @@ import (
 type Dir struct {
 	ID   dirid.ID
 	Path string
-	// Full and Cordoned directories get a new replica only if no other can.
-	Full, Cordoned bool
+	// Full, Cordoned and Slow directories get a new replica only if no other can. A slow one also
+	// hands over the replicas that the ISR can spare.
+	Full, Cordoned, Slow bool
 	// Replicas counts the copies that it holds or is about to.
 	Replicas int
 	// FreeBytes is zero if it is not known.
@@ -76,8 +77,10 @@ func (d *Disks) Place(p Partition) (dirid.ID, bool) {
 	unfitness := func(dir Dir) int {
 		switch {
 		case dir.Full:
-			return 3
+			return 4
 		case dir.Cordoned:
+			return 3
+		case dir.Slow:
 			return 2
 		case inSync && !slices.Contains(d.Registered, dir.ID):
 			return 1

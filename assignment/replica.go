@@ -26,6 +26,7 @@ func (c Copy) Native() bool { return len(c.Homes) == 1 && c.Homes[0] == c.Dir }
 //
 //	from               to           when
 //	Missing, Discarded New          the metadata has no directory for the replica
+//	New                Missing      Kafka lists it as eligible from an earlier spell as a replica
 //	no copy in use     Original     the copy that the metadata means is found
 //	New                Original     any copy is found or made
 //	Missing, Discarded Replacement  a copy is found or made, and another broker can
@@ -104,6 +105,8 @@ const (
 	lossAccepted
 	// behind is set and cleared by [Replica.SetBehind].
 	behind
+	// stuck is set and cleared by [Replica.SetStuck].
+	stuck
 )
 
 func (r *Replica) has(fact history) bool { return r.history&fact != 0 }
@@ -185,6 +188,13 @@ func (r *Replica) Shortened() {
 // SetBehind says whether the replica's fetches have promised its leader records that the
 // replacement copy is not known to hold. It is not recorded until it does.
 func (r *Replica) SetBehind(is bool) { r.set(behind, is) }
+
+// SetStuck says whether an operation on the copy is taking too long. The replica is then treated
+// as if its directory were slow.
+func (r *Replica) SetStuck(is bool) { r.set(stuck, is) }
+
+// Stuck returns what SetStuck was last told.
+func (r *Replica) Stuck() bool { return r.has(stuck) }
 
 func (r *Replica) set(fact history, is bool) {
 	r.history &^= fact

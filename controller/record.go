@@ -221,6 +221,7 @@ func (op *assignOp) code(c *wire.Codec) {
 		if c.Format < 2 {
 			continue
 		}
+		c.Flags(&a.IfSpare)
 		wire.Int(c, &a.Log.State)
 		if a.Log.State != assignment.LogUnreported {
 			wire.Int(c, &a.Log.LeaderEpoch)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -37,7 +38,8 @@ type Classifier func(error) Verdict
 // Classify is the default [Classifier].
 //
 //   - Fatal: EIO, EROFS, a vanished device, a corrupt filesystem, [ErrMappedFault],
-//     and any failed sync that is not listed below.
+//     the kernel's other errors for a medium or its transport, and any failed sync
+//     that is not listed below.
 //   - NoSpace, or Unsynced on a sync: ENOSPC and EDQUOT.
 //   - Harmless: EOF, an ended context, a closed file, and the process running out
 //     of descriptors or memory.
@@ -75,7 +77,7 @@ func classify(err error, sync bool) Verdict {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}
 	switch {
-	case is(syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, ErrMappedFault), is(platformFatal()...):
+	case is(syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, ErrMappedFault), is(platformFatal()...), fromMedium(err):
 		return Fatal
 	case is(syscall.ENOSPC, syscall.EDQUOT), is(platformNoSpace()...):
 		if sync {
@@ -91,4 +93,26 @@ func classify(err error, sync bool) Verdict {
 		return Harmless
 	}
 	return Suspect
+}
+
+// fromMedium reports whether err is one that direct I/O gives for a bad medium or transport. The
+// same numbers mean other things on a socket, and for a file's name or attributes.
+func fromMedium(err error) bool {
+	var errno syscall.Errno
+	if !errors.As(err, &errno) || !slices.Contains(platformMedium(), errno) {
+		return false
+	}
+	var onFile *fs.PathError
+	var onSocket *net.OpError
+	var call *os.SyscallError
+	transfers := func(op string) bool { return strings.Contains(op, "read") || strings.Contains(op, "write") }
+	switch {
+	case errors.As(err, &onFile):
+		return transfers(onFile.Op)
+	case errors.As(err, &onSocket), errno == syscall.ETIMEDOUT:
+		return false
+	case errors.As(err, &call):
+		return transfers(call.Syscall)
+	}
+	return true
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"os"
+	"runtime"
 	"syscall"
 	"testing"
 
@@ -14,6 +16,22 @@ import (
 
 	"github.com/logdirs/logdirs/failure"
 )
+
+func TestErrorsOfTheMediumAreFatalOnlyFromAFilesData(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		return // The table is that of Linux.
+	}
+	for err, want := range map[error]failure.Verdict{
+		&fs.PathError{Op: "read", Err: syscall.ETIMEDOUT}: failure.Fatal,
+		&fs.PathError{Op: "write", Err: syscall.ENOLINK}:  failure.Fatal,
+		os.NewSyscallError("pread", syscall.EILSEQ):       failure.Fatal,
+		syscall.EILSEQ: failure.Fatal,
+		&fs.PathError{Op: "open", Err: syscall.EILSEQ}:                                 failure.Suspect,
+		&net.OpError{Op: "write", Err: os.NewSyscallError("write", syscall.ETIMEDOUT)}: failure.Suspect,
+	} {
+		assert.Equal(t, want, failure.Classify(err), "%v", err)
+	}
+}
 
 func TestClassify(t *testing.T) {
 	for _, tc := range []struct {

@@ -6,3 +6,7 @@ import "syscall"
 func platformFatal() []error { return []error{syscall.EUCLEAN, syscall.EBADMSG, syscall.ENOMEDIUM} }
 
 func platformNoSpace() []error { return nil }
+
+func platformMedium() []syscall.Errno {
+	return []syscall.Errno{syscall.ENODATA, syscall.EREMOTEIO, syscall.ENOLINK, syscall.EILSEQ, syscall.ETIMEDOUT}
+}

@@ -1,6 +1,10 @@
 package failure
 
-import "golang.org/x/sys/windows"
+import (
+	"syscall"
+
+	"golang.org/x/sys/windows"
+)
 
 func platformFatal() []error {
 	return []error{
@@ -12,3 +16,5 @@ func platformFatal() []error {
 func platformNoSpace() []error {
 	return []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 }
+
+func platformMedium() []syscall.Errno { return nil }

@@ -78,6 +78,17 @@ func (m *Monitor) Retire(now time.Time, dir assignment.Dir) {
 	m.refresh()
 }
 
+// SetSlow says whether a directory in service is slow, so that it hands over what other brokers
+// can take. Every replica then needs reconciling.
+func (m *Monitor) SetSlow(id dirid.ID, slow bool) {
+	for i := range m.dirs {
+		if m.dirs[i].ID == id {
+			m.dirs[i].Slow = slow
+		}
+	}
+	m.refresh()
+}
+
 func (m *Monitor) indexOf(path string) int {
 	return slices.IndexFunc(m.dirs, func(d monitored) bool { return d.Path == path })
 }

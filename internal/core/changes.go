@@ -24,9 +24,10 @@ const (
 // changes is a directory's work on folders. Changes run in order, one task at a time.
 // Purging, which can take long, runs beside them.
 type changes struct {
-	// A change is in exactly one of these three until its done is called.
-	queued, batch, postponed []change
-	changeRetry              backoff.Timer
+	// A change is in exactly one of these until its done is called. blocked waits for the host to
+	// let go of the folder.
+	queued, blocked, batch, postponed []change
+	changeRetry                       backoff.Timer
 
 	// trash lists the deleted folders to purge, and purging counts those in a task.
 	trash      []layout.Copy
@@ -58,7 +59,6 @@ func (d *Dir) enqueue(ch change) {
 
 // tendFolders starts a serving directory's next tasks on folders.
 func (c *Core) tendFolders(d *Dir) {
-	c.tendEndings(d)
 	if len(d.postponed) > 0 && d.changeRetry.Due(c.now) {
 		d.queued, d.postponed = append(d.queued, d.postponed...), nil
 		d.changeRetry.Failed(c.now, firstRetryWait, maxRetryWait)
@@ -69,6 +69,9 @@ func (c *Core) tendFolders(d *Dir) {
 		if r.move == nil {
 			c.claim(r, d)
 		}
+	}
+	if d.batch == nil {
+		d.queued = c.unblocked(d, d.queued)
 	}
 	if len(d.queued) > 0 && d.batch == nil {
 		c.runChanges(d)
@@ -117,8 +120,8 @@ func (c *Core) changed(d *Dir, ch change, result layout.Copy, err error) {
 // abandonChanges fails every change of a directory that has gone down. The scan on its
 // return shows which of them happened.
 func (d *Dir) abandonChanges(cause error) {
-	abandoned := slices.Concat(d.batch, d.queued, d.postponed)
-	d.batch, d.queued, d.postponed = nil, nil, nil
+	abandoned := slices.Concat(d.batch, d.queued, d.blocked, d.postponed)
+	d.batch, d.queued, d.blocked, d.postponed = nil, nil, nil, nil
 	for _, ch := range abandoned {
 		ch.done(layout.Copy{}, cause)
 	}

@@ -47,6 +47,8 @@ type Config struct {
 	Classify  failure.Classifier
 	// Random is read by tasks only.
 	Random io.Reader
+	// HeldBack keeps the broker fenced until [Core.Ready].
+	HeldBack bool
 	// Notify asks for a step. It may be called from any goroutine.
 	Notify func()
 	// Host is nil for a driver that needs no news.

@@ -8,13 +8,14 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/replication"
 )
 
-// Copy is a replica's folder, open for the host's I/O. Unlike the rest of the package it
-// is safe for concurrent use, and its methods never wait for the core.
+// Copy is a replica's folder or a whole directory, open for the host's I/O. Unlike the rest of
+// the package it is safe for concurrent use, and its methods never wait for the core.
 type Copy struct {
 	// Path is the folder's, and Dir and DirID are its directory's. No field changes.
 	Path  string
@@ -22,12 +23,14 @@ type Copy struct {
 	DirID dirid.ID
 	// Clean says that the copy needs no recovery: it is empty, or was left so by a clean stop.
 	Clean bool
-	// Log is closed from the start for the target of a move.
+	// Log is closed from the start for the target of a move, and nil for a whole directory.
 	Log *replication.Log
 
 	handle *failure.Handle
 	signs  *signs
 	marks  atomic.Uint32
+	// holds counts the host's, and one of the core's until the copy has ended. Zero is final.
+	holds atomic.Int32
 }
 
 // mark is something that has happened to an open copy.
@@ -63,20 +66,58 @@ func (c *Copy) takeDoubt() bool { return mark(c.marks.And(^uint32(doubted)))&dou
 // directory gets new ones with each gate.
 type signs struct {
 	gate *failure.Gate
-	// wrote means that a write has reached the disk since the last probe.
-	wrote atomic.Bool
+	fs   disk.FS
+	// engines admits the operations of every copy's FS.
+	engines *failure.Handle
+	// errors is the directory's.
+	errors *errorCount
+	// watched means that the core is looking at the ages of operations.
+	watched atomic.Bool
 	// acted means that records have been changed since the controller's present term began.
 	acted atomic.Bool
 	// ended means that an error has ended a copy, although its directory still serves.
 	ended atomic.Bool
 }
 
+// errorCount counts the host's operations that have failed in a directory, for other than
+// harmless reasons.
+type errorCount struct {
+	total atomic.Int64
+	last  atomic.Pointer[error]
+}
+
 // take clears a sign, and reports whether it was set.
 func take(sign *atomic.Bool) bool { return sign.Load() && sign.Swap(false) }
 
 func (d *Dir) open(name string) *Copy {
-	return &Copy{Path: filepath.Join(d.path, name), Dir: d.path, DirID: d.id, handle: d.gate.Open(), signs: d.signs}
+	c := &Copy{Path: filepath.Join(d.path, name), Dir: d.path, DirID: d.id, handle: d.gate.Open(), signs: d.signs}
+	c.holds.Store(1)
+	return c
 }
+
+// Hold keeps the core's hands off the folder until [Copy.Release], even after the copy has
+// ended. It reports false if that comes too late.
+func (c *Copy) Hold() bool {
+	for n := c.holds.Load(); n > 0; n = c.holds.Load() {
+		if c.holds.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// Release ends a hold.
+func (c *Copy) Release() {
+	if c.drop() {
+		c.signs.gate.Notify()
+	}
+}
+
+// InHand reports whether the host has yet to let go of a copy that has ended.
+func (c *Copy) InHand() bool { return c.holds.Load() > 0 || !c.handle.Idle() }
+
+// drop ends a hold, and reports whether it was the last.
+func (c *Copy) drop() bool { return c.holds.Add(-1) == 0 }
 
 // Err returns why the copy has ended, or nil.
 func (c *Copy) Err() error { return c.handle.Err() }
@@ -116,14 +157,25 @@ type Op struct {
 // Begin admits an operation, or says why not.
 func (c *Copy) Begin(use Use) (Op, error) {
 	op, err := c.handle.Begin(accessOf[use])
-	if err == nil && use != Read && use != Sync {
+	if err != nil {
+		return Op{}, err
+	}
+	c.signs.raise(&c.signs.watched)
+	if use != Read && use != Sync {
 		c.mark(changed)
 	}
-	if err == nil && (use == Write || use == Append || use == Truncate) && !c.signs.acted.Load() {
-		c.signs.acted.Store(true)
-		c.signs.gate.Notify()
+	if use == Write || use == Append || use == Truncate {
+		c.signs.raise(&c.signs.acted)
 	}
-	return Op{c, op, use}, err
+	return Op{c, op, use}, nil
+}
+
+// raise sets a sign, and asks for a step if it was not set.
+func (s *signs) raise(sign *atomic.Bool) {
+	if !sign.Load() {
+		sign.Store(true)
+		s.gate.Notify()
+	}
 }
 
 // End takes the operation's result, and returns the one to act on.
@@ -132,12 +184,8 @@ func (o Op) End(err error) error {
 	if err != nil {
 		return o.fail(err)
 	}
-	if o.use == Write {
+	if o.use == Write || o.use == Recover {
 		c.mark(recovered)
-	}
-	// An append goes no further than the page cache, so it says nothing of the disk.
-	if (o.use == Write || o.use == Sync) && !c.signs.wrote.Load() {
-		c.signs.wrote.Store(true)
 	}
 	return o.op.End(nil)
 }
@@ -152,15 +200,29 @@ func (o Op) fail(err error) error {
 	if o.use == Recover || o.use == Truncate {
 		c.mark(unrepaired)
 	}
+	cause := err
 	err = o.op.End(err)
+	c.signs.count(cause)
 	if o.use >= Append || c.Err() != nil {
 		c.End(err)
 	}
 	return err
 }
 
+func (s *signs) count(err error) {
+	if s.gate.Classify(err) != failure.Harmless {
+		s.errors.last.Store(&err)
+		s.errors.total.Add(1)
+	}
+}
+
 // End ends the copy from the host's side, and has the core open it again.
 func (c *Copy) End(cause error) {
+	if c.Log == nil {
+		// Any replica may have had records in what was lost, so the directory starts afresh.
+		c.signs.gate.Degrade(failure.Stalled, cause)
+		return
+	}
 	c.close(cmp.Or[error](c.Err(), marked{errors.WithMessage(cause, "the log has to be recovered"), errcode.KafkaStorageError}))
 	if state, _ := c.signs.gate.State(); !state.Offline() {
 		c.signs.ended.Store(true)
@@ -170,5 +232,7 @@ func (c *Copy) End(cause error) {
 
 func (c *Copy) close(cause error) {
 	c.handle.Close(cause)
-	c.Log.Close(c.Err())
+	if c.Log != nil {
+		c.Log.Close(c.Err())
+	}
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -62,11 +61,12 @@ type Core struct {
 	startBy   time.Time // The process stops if it has not joined by then.
 	nextProbe time.Time
 	nextTick  time.Time
+	nextWake  time.Time
+	lag       lag
 	polling   bool // This step found something that only polling will see end.
 
 	identity metaprops.Identity
 	dirs     []*Dir
-	paths    atomic.Pointer[[]string] // The paths of dirs, for the gates to read.
 	monitor  *failure.Monitor
 	disks    *assignment.Disks // The monitor's.
 
@@ -78,14 +78,16 @@ type Core struct {
 	leadsOffline leadsOffline
 	logs         *replication.Set
 	trust
+	heldFolders
 	replicaSet
 
 	// predecessor is the incarnation that was registered when this process began.
 	predecessor dirid.ID
-	// flushes and complete belong to the stage flushing. complete says that every record
+	// The rest belongs to the stage flushing. complete says that every record
 	// which the broker has acknowledged is, or is about to be, synced.
 	flushes  []*flush
 	complete bool
+	letGoBy  time.Time
 }
 
 // New returns a core that starts by loading its directories.
@@ -126,6 +128,7 @@ func New(cfg Config, now time.Time) *Core {
 // Step does whatever has become due.
 func (c *Core) Step(now time.Time) *Effects {
 	c.now, c.polling = now, false
+	c.lag.note(now, c.nextWake)
 	c.effects()
 	// A task's result must not count if its directory has failed meanwhile, and a result
 	// may itself fail a directory. So the gates are read both before and after.
@@ -137,6 +140,7 @@ func (c *Core) Step(now time.Time) *Effects {
 	c.answers = reset(c.answers)
 	c.noteHealth()
 
+	c.tendEndings()
 	if c.stage < stopped {
 		c.checkHealth()
 		c.start()
@@ -153,7 +157,8 @@ func (c *Core) Step(now time.Time) *Effects {
 		c.tendFlush()
 	}
 	c.tendDirs()
-	c.out.Wake = c.wake()
+	c.nextWake = c.wake()
+	c.out.Wake = c.nextWake
 	c.outTaken = true
 	return &c.out
 }
@@ -202,6 +207,12 @@ func (c *Core) wake() time.Time {
 	}
 	sooner(c.nextProbe)
 	sooner(c.nextTick)
+	for _, d := range c.dirs {
+		if d.phase == serving {
+			sooner(d.nextWatch)
+			sooner(c.overdueAt(d))
+		}
+	}
 	sooner(c.monitor.Watchdog.Wake(c.now))
 	if c.inSession() {
 		sooner(c.session.Wake())

@@ -18,6 +18,8 @@
 //	Replica              what the host has been handed (replica.go)
 //	replication.Log      an open copy's offsets, and its decisions as leader or follower
 //	dirJournal           what a directory knows of the controller's history (journal.go)
+//	heldFolders          which folders the host has yet to let go of (holds.go)
+//	pace                 whether a disk is slow (slow.go)
 //	Move                 how far a move between directories has come (move.go)
 //
 // docs/architecture.md has the diagrams, and docs/glossary.md the words.

@@ -13,16 +13,27 @@ import (
 // only if one of its steps is. All are admitted on a full directory, where the
 // disk itself has the last word.
 type gatedFS struct {
-	fs     disk.FS
+	fs   disk.FS
+	gate *failure.Gate
+	// handle is on the directory's own gate, which only times the operations.
 	handle *failure.Handle
-	gate   *failure.Gate
+	// owner is set instead of handle if the operations are those of a host's engine.
+	owner *Copy
 }
 
-func (c *Core) gatedFS(d *Dir) *gatedFS { return &gatedFS{c.cfg.FS, d.gate.Open(), d.gate} }
+func (c *Core) gatedFS(d *Dir) *gatedFS {
+	return &gatedFS{fs: c.cfg.FS, gate: d.gate, handle: d.own.Open()}
+}
 
 // pass runs one operation. The caller gets its error as it is, and a missing
 // file, which tasks often expect, casts no suspicion on the directory.
 func (g *gatedFS) pass(io func() error) error {
+	if g.owner != nil {
+		return g.owner.passEngine(io)
+	}
+	if state, refusal := g.gate.State(); state.Offline() {
+		return refusal
+	}
 	op, err := g.handle.Begin(failure.Read)
 	if err != nil {
 		return err
@@ -107,6 +118,10 @@ func (f *gatedFile) WriteAt(p []byte, off int64) (int, error) {
 func (f *gatedFile) Stat() (fs.FileInfo, error) { return passFor(f.fs, f.file.Stat) }
 
 func (f *gatedFile) Sync() error { return f.fs.pass(f.file.Sync) }
+
+func (f *gatedFile) DropCache() error {
+	return f.fs.pass(func() error { return disk.DropCache(f.file) })
+}
 
 func (f *gatedFile) Truncate(size int64) error {
 	return f.fs.pass(func() error { return f.file.Truncate(size) })

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -29,12 +30,16 @@ const (
 type health struct {
 	// running holds the chores that are under way on the present gate.
 	running chore
-	// oldest is the age in ticks of the oldest unfinished operation, as of the last tick.
+	// oldest is the age in ticks of the core's own oldest unfinished operation, as of the last tick.
 	oldest    int
 	probation failure.Probation
 	prober    *prober
 	// nextInvestigation spaces out the follow-ups on suspect errors.
 	nextInvestigation time.Time
+	// errors counts for as long as the process runs. logged is its total when it was last logged.
+	errors  errorCount
+	logged  int64
+	nextLog time.Time
 	// metaFile and usage are what the last probe read.
 	metaFile []byte
 	usage    disk.Usage
@@ -53,6 +58,9 @@ func (c *Core) checkHealth() {
 		c.retryReplicas()
 		c.spreadMarks()
 	}
+	if tickDue {
+		c.findStuck()
+	}
 	for _, d := range c.dirs {
 		if d.phase >= down {
 			if tickDue {
@@ -68,6 +76,11 @@ func (c *Core) checkHealth() {
 		}
 		if d.phase == serving && !d.doing(investigating) && !c.now.Before(d.nextInvestigation) && d.gate.Suspected() {
 			c.investigate(d)
+		}
+		if d.phase == serving {
+			c.watchHost(d)
+			c.checkOverdue(d)
+			c.logErrors(d)
 		}
 		if d.phase == serving && !d.doing(reserving) {
 			c.tendReserve(d, probeDue)
@@ -89,16 +102,31 @@ func (c *Core) due(next *time.Time, period time.Duration) bool {
 	return true
 }
 
+// errorLogInterval is the least time between two lines about a directory's failed operations.
+const errorLogInterval = 10 * time.Second
+
+func (c *Core) logErrors(d *Dir) {
+	if total := d.errors.total.Load(); total > d.logged && !c.now.Before(d.nextLog) {
+		c.cfg.Host.Warn(fmt.Sprintf("%d more of the host's operations have failed in log directory %s", total-d.logged, d.path), *d.errors.last.Load())
+		d.logged, d.nextLog = total, c.now.Add(errorLogInterval)
+	}
+}
+
+// tick stalls a directory on evidence about the disk alone: one call of the core's own is stuck.
+// The host's may be long for reasons of its own.
 func (c *Core) tick(d *Dir) {
-	d.oldest = d.gate.Tick()
+	if d.nextWatch.IsZero() {
+		d.gate.Tick() // It forgets the handles that have ended.
+	}
+	d.oldest = d.own.Tick()
 	if d.oldest >= stallTicks {
-		d.gate.Degrade(failure.Stalled, errors.Errorf("an operation has been stuck for %s", c.cfg.StallTimeout))
+		d.gate.Degrade(failure.Stalled, errors.Errorf("an operation of the node's own has been stuck for %s", c.cfg.StallTimeout))
 	}
 }
 
 // retryStalled starts a stalled directory's return once all its I/O has come back.
 func (c *Core) retryStalled(d *Dir) {
-	if d.state != failure.Stalled || d.request != nil || !d.drained() {
+	if d.state != failure.Stalled || d.request != nil || !d.drained() || c.wholeHeld(d) {
 		return
 	}
 	// The stuck operation may have come back with an error that has failed the gate.
@@ -107,7 +135,7 @@ func (c *Core) retryStalled(d *Dir) {
 	}
 }
 
-// investigate follows up on a suspect error, without writing. It checks that the path
+// investigate follows up on a suspect error. Besides a probe, it checks that the path
 // still leads to the disk, and that each folder with such an error is still there. One
 // that is gone makes its replica missing.
 func (c *Core) investigate(d *Dir) {
@@ -120,6 +148,9 @@ func (c *Core) investigate(d *Dir) {
 	}
 	gone := make([]bool, len(copies))
 	known := d.metaFile
+	if !d.doing(probing) && c.now.Sub(d.probeBegan) >= c.cfg.ProbeInterval/2 {
+		c.probe(d)
+	}
 	d.running |= investigating
 	d.nextInvestigation = c.now.Add(c.cfg.ProbeInterval / 10)
 	c.run(d, func(gated layout.Dir) {
@@ -151,6 +182,9 @@ func (c *Core) newProber(d *Dir) *prober {
 	gated := layout.Dir{FS: c.gatedFS(d), Path: d.path, ID: d.id}
 	p.task = Task{Dir: d.path, dir: d, gate: d.gate, Run: func() { p.run(gated) }, done: func() {
 		d.running &^= probing
+		if p.err == nil && d.phase == serving && d.is(holdsReplicas) {
+			c.timeProbe(d)
+		}
 		c.probed(d, &p.probe)
 	}}
 	return p
@@ -160,8 +194,7 @@ func (c *Core) probe(d *Dir) {
 	if d.prober == nil || d.prober.task.gate != d.gate {
 		d.prober = c.newProber(d)
 	}
-	// A write of the host's since the last probe spares this one its own.
-	d.prober.write, d.prober.measured = !take(&d.signs.wrote), false
+	d.prober.measured, d.probeBegan = false, c.now
 	d.running |= probing
 	c.startTask(&d.prober.task)
 }

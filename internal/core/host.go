@@ -18,6 +18,8 @@ type Host interface {
 	DirChanged(d *Dir)
 	// TopicChanged says that a known topic has other settings or more partitions.
 	TopicChanged(t assignment.Topic)
+	// Warn tells of something that an operator should know, and that is no event.
+	Warn(what string, cause error)
 	// Stopped is the last call.
 	Stopped(cause error)
 }
@@ -42,6 +44,9 @@ func (NoHost) DirChanged(*Dir) {}
 
 // TopicChanged does nothing.
 func (NoHost) TopicChanged(assignment.Topic) {}
+
+// Warn does nothing.
+func (NoHost) Warn(string, error) {}
 
 // Stopped does nothing.
 func (NoHost) Stopped(error) {}

@@ -28,16 +28,22 @@ func (d *Dir) lockedOut() bool {
 	return (d.phase == awaitingLock || d.phase == mounting) && errors.Is(d.cause, disk.ErrLocked)
 }
 
-// released unlocks a leaving directory, and reports whether that is done. The lock
-// outlasts a stuck write, which could otherwise land under a new owner.
+// released unlocks a leaving directory, and reports whether that is done.
 func (c *Core) released(d *Dir) bool {
-	switch {
-	case d.phase != leaving:
+	if d.phase != leaving {
 		return false
-	case !d.drained():
-		c.polling = c.polling || c.now.Before(d.pollUntil)
+	}
+	c.polling = c.polling || !d.drained() && c.now.Before(d.pollUntil)
+	return c.unlockIdle(d)
+}
+
+// unlockIdle unlocks a directory that nothing uses any more, and reports whether that is done.
+// The lock outlasts a stuck write or a host's hold, which could otherwise land under a new owner.
+func (c *Core) unlockIdle(d *Dir) bool {
+	if !d.drained() || d.lock != nil && c.Held(d) > 0 {
 		return false
-	case d.lock != nil:
+	}
+	if d.lock != nil {
 		c.startTask(&Task{Dir: d.path, dir: d, Run: d.unlock})
 		return false
 	}

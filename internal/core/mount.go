@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -106,7 +107,7 @@ func sameID(want, got dirid.ID) error {
 
 // mount locks a directory, proves that it can be written and lists its replicas.
 func (c *Core) mount(d *Dir) {
-	m := mounter{dir: d, cfg: &c.cfg, meta: d.meta, role: d.role}
+	m := mounter{dir: d, cfg: &c.cfg, meta: d.meta, role: d.role, first: !d.served}
 	var err error
 	c.run(d, func(gated layout.Dir) { err = m.run(gated) }, func() {
 		if m.meta.State == metaprops.Formatted {
@@ -125,7 +126,7 @@ func (c *Core) mount(d *Dir) {
 
 // enterService takes the findings of a mount that has succeeded.
 func (c *Core) enterService(d *Dir, m *mounter) {
-	d.phase, d.cause = serving, nil
+	d.phase, d.cause, d.served = serving, nil, true
 	d.prober = nil // The mount may have given the directory its first ID.
 	d.state = failure.Online
 	c.probed(d, &m.probe)
@@ -137,6 +138,7 @@ func (c *Core) enterService(d *Dir, m *mounter) {
 		c.retire(d.request.replaces)
 	}
 	if d.is(holdsReplicas) {
+		d.whole = d.open("")
 		c.monitor.Serve(d.entry(), d.gate)
 	}
 	d.lastRun = m.lastRun
@@ -147,8 +149,10 @@ func (c *Core) enterService(d *Dir, m *mounter) {
 
 // mounter is the task that mounts a directory.
 type mounter struct {
-	dir     *Dir // The task touches only its lock.
-	cfg     *Config
+	dir *Dir // The task touches only its lock and its resolved path.
+	cfg *Config
+	// first means that the directory has not served in this process.
+	first   bool
 	role    role
 	meta    metaprops.Dir
 	probe   probe
@@ -171,7 +175,7 @@ func (m *mounter) run(d layout.Dir) error {
 		}
 		d.ID = m.meta.Props.DirectoryID
 	}
-	m.probe = probe{write: true, classify: m.cfg.Classify}
+	m.probe = probe{classify: m.cfg.Classify}
 	m.probe.run(d)
 	if m.probe.err != nil && !outOfSpace(m.cfg.Classify(m.probe.err)) {
 		return m.probe.err
@@ -186,8 +190,17 @@ func (m *mounter) run(d layout.Dir) error {
 	if err := m.readLastRun(d); err != nil {
 		return err
 	}
+	if _, isOS := m.cfg.FS.(disk.OS); isOS {
+		if resolved, err := filepath.EvalSymlinks(d.Path); err == nil {
+			m.dir.resolved.Store(&resolved)
+		}
+	}
 	m.found, err = m.cfg.Layout.Scan(d)
-	return err
+	if err != nil || m.lastRun.note != nil && !m.lastRun.note.Doubtful && m.first {
+		return err
+	}
+	// A sync may have failed here, in this process or the last, since the machine started.
+	return dropTree(d.FS, d.Path)
 }
 
 // addID gives an ID to a directory from before Kafka 3.7. It reads the file

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/logdirs/logdirs/disk/layout"
-	"github.com/logdirs/logdirs/failure"
 )
 
 // folderName is what the folders of one partition share, and also those of a topic that
@@ -16,27 +15,19 @@ type folderName struct {
 
 func nameOf(f layout.Copy) folderName { return folderName{f.Topic, f.Index} }
 
-// names keeps a new copy out of a folder while the copy before it may still touch that:
-// by a change that is queued or being retried, or by an operation of the host's that has
-// not returned.
+// names keeps a new copy out of a folder while a change to the copy before it is queued or
+// being retried.
 type names struct {
-	// inUse has an entry exactly for the names with a change or an ending handle.
-	inUse  map[folderName]*nameUse
-	ending []ending
+	// inUse has an entry exactly for the names with such a change.
+	inUse map[folderName]*nameUse
 }
 
 type nameUse struct {
-	changes, handles int
+	changes int
 	// err is the error of a change that keeps failing.
 	err error
-	// waiting lists the replicas to reconcile when any of the above changes.
+	// waiting lists the replicas to reconcile when either of the above changes.
 	waiting []*Replica
-}
-
-// ending is a closed handle with operations in progress.
-type ending struct {
-	name   folderName
-	handle *failure.Handle
 }
 
 func (n *names) use(name folderName) *nameUse {
@@ -62,31 +53,7 @@ func (c *Core) useChanged(d *Dir, name folderName) {
 		c.touch(r)
 	}
 	u.waiting = nil
-	if u.changes == 0 && u.handles == 0 {
+	if u.changes == 0 {
 		delete(d.inUse, name)
 	}
-}
-
-// endHandle closes the handle of a replica's open copy, and holds the folder's name until
-// the host's operations on it have returned.
-func (c *Core) endHandle(r *Replica, cause error) {
-	handle := r.open.handle
-	r.open.close(cause)
-	// A directory that is down waits for all its I/O before it returns.
-	if d := c.servingDir(r.open.DirID); d != nil && !handle.Idle() {
-		d.use(r.name()).handles++
-		d.ending = append(d.ending, ending{r.name(), handle})
-	}
-}
-
-func (c *Core) tendEndings(d *Dir) {
-	d.ending = slices.DeleteFunc(d.ending, func(e ending) bool {
-		if !e.handle.Idle() {
-			c.polling = true
-			return false
-		}
-		d.inUse[e.name].handles--
-		c.useChanged(d, e.name)
-		return true
-	})
 }

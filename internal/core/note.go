@@ -26,7 +26,7 @@ const (
 	unsyncedFile = "logdirs.unsynced"
 )
 
-// stopNote is what a clean stop leaves in each directory. It is never removed. It counts
+// stopNote is what a clean stop leaves in each directory. It counts
 // only while the controller's last registration of the broker is that of the process which
 // wrote it, since no other process, not even Kafka, changes a record without registering.
 type stopNote struct {
@@ -34,6 +34,8 @@ type stopNote struct {
 	Incarnation dirid.ID `json:"incarnation"`
 	// Complete says that all the broker's records were synced, in every directory.
 	Complete bool `json:"complete"`
+	// Doubtful says that a write in this directory had failed, so the page cache may be wrong.
+	Doubtful bool `json:"doubtful,omitzero"`
 	// Clean lists, by topic ID, the partitions whose copy in this directory needs no recovery.
 	Clean map[dirid.ID][]int32 `json:"clean"`
 }
@@ -59,6 +61,8 @@ type lastRun struct {
 	// note is nil if there is none that can be read. That is never wrong, only cautious.
 	note     *stopNote
 	unsynced bool
+	// removed means that the files have been removed since, or are about to be.
+	removed bool
 }
 
 // readLastRun also leaves this process's mark, if it is to acknowledge unsynced records.
@@ -130,16 +134,28 @@ func (c *Core) leftClean(d *Dir, key assignment.Key) bool {
 	return found
 }
 
-// removeUnsyncedMark removes an earlier process's mark, once the controller has heard how
-// that process stopped. If it fails, the next start is only more cautious.
-func (c *Core) removeUnsyncedMark(d *Dir) {
-	if !d.lastRun.unsynced || c.stage != joined || c.cfg.Durability != replication.Synced {
+// removeLastRun removes the files that tell of an earlier process, once the controller has heard
+// how that stopped. If it fails, the next start is only more cautious.
+func (c *Core) removeLastRun(d *Dir) {
+	if d.lastRun.removed || !c.tracking() {
 		return
 	}
-	d.lastRun.unsynced = false
+	d.lastRun.removed = true
+	var names []string
+	if d.lastRun.note != nil {
+		names = append(names, stopFile) // While it is there, a mount trusts the page cache.
+	}
+	if d.lastRun.unsynced && c.cfg.Durability == replication.Synced {
+		names = append(names, unsyncedFile)
+	}
+	if names == nil {
+		return
+	}
 	c.runEach(d, 1, func(gated layout.Dir, _ int) error {
-		if err := gated.FS.Remove(filepath.Join(gated.Path, unsyncedFile)); err != nil {
-			return err
+		for _, name := range names {
+			if err := disk.RemoveAll(gated.FS, filepath.Join(gated.Path, name)); err != nil {
+				return err
+			}
 		}
 		return gated.FS.SyncDir(gated.Path)
 	}, func([]error) {})

@@ -73,6 +73,7 @@ func (c *Core) noSuchDir() error {
 
 // changeable returns the directory at path if the operator may change it now.
 func (c *Core) changeable(path string) (*Dir, error) {
+	c.noteHealth() // The caller may have seen a gate shut since the last step.
 	d := c.dirAt(path)
 	switch {
 	case c.stage == stopped:
@@ -108,12 +109,12 @@ func (c *Core) tendRestore(d *Dir) {
 		d.request.deadline = c.now.Add(time.Second)
 	}
 	switch {
-	case d.drained():
+	case d.drained() && !c.wholeHeld(d):
 		c.reopen(d, mounting)
 	case c.now.Before(d.request.deadline):
 		c.polling = true
 	default:
-		c.reply(d, errors.WithMessage(d.cause, "an earlier operation has not returned yet"))
+		c.reply(d, errors.WithMessage(d.cause, "an earlier operation has not returned yet, or the host still holds the directory"))
 	}
 }
 
@@ -162,7 +163,7 @@ func (c *Core) Retire(path string) error {
 		return err
 	case d.is(holdsMetadata):
 		return errors.New("it is the metadata directory")
-	case d.phase == serving && (!c.tracking() || len(c.Held(path)) > 0):
+	case d.phase == serving && (!c.tracking() || len(c.PartitionsIn(path)) > 0):
 		return errors.New("it is online and holds replicas: drain it first")
 	}
 	c.retire(d)
@@ -190,8 +191,8 @@ func (c *Core) Cordon(path string, cordoned bool) error {
 	return nil
 }
 
-// Held returns the partitions whose copy in use lies in the directory at path.
-func (c *Core) Held(path string) []assignment.Partition {
+// PartitionsIn returns the partitions whose copy in use lies in the directory at path.
+func (c *Core) PartitionsIn(path string) []assignment.Partition {
 	var held []assignment.Partition
 	d := c.dirAt(path)
 	if d == nil {

@@ -27,6 +27,8 @@ type replicaSet struct {
 	resting []*Replica
 	// pausing lists the moves that wait for the host's writes to return.
 	pausing []*Move
+	// stuck counts those with an operation that has lasted a stall timeout, as of the last tick.
+	stuck int
 	// givingUp holds the replicas that are to be given up, until the metadata shows it.
 	// The broker does not ask to be unfenced while there are any.
 	givingUp map[*Replica]struct{}
@@ -138,7 +140,7 @@ func (c *Core) partitionChanged(key assignment.Key) {
 
 func (c *Core) removeReplica(r *Replica, cause error) {
 	if r.open != nil {
-		c.endHandle(r, cause)
+		c.endCopy(r.open, r.name(), cause)
 	}
 	c.endMove(r, cause)
 	c.queue.Drop(r.partition.Key)

@@ -78,7 +78,7 @@ func (c *Core) withhold(r *Replica, reason assignment.Reason) {
 	case assignment.Unrecorded:
 		// That passes within a round trip, so only a host that has the replica open needs
 		// to hear of it. A failure to make the folder is the better explanation.
-		if !errors.Is(r.wait, errNotCreated) {
+		if !errors.Is(r.wait, errNotCreated) && !errors.Is(r.wait, errHeld) {
 			r.wait = ErrUnrecorded
 		}
 		c.closeCopy(r, ErrUnrecorded)
@@ -99,10 +99,8 @@ func (c *Core) withhold(r *Replica, reason assignment.Reason) {
 func (c *Core) openCopy(r *Replica) bool {
 	held, _ := r.copies.Copy(r.copies.Dir())
 	d := c.dirOf(held.Dir)
-	if use := d.inUse[r.name()]; use != nil && use.handles > 0 {
-		// A write on an old handle could land after the host has recovered the log.
-		use.await(r)
-		return false
+	if c.awaitLetGo(r, d) {
+		return false // A write on the old copy could land after the host has recovered the log.
 	}
 	if r.work == resting {
 		return false
@@ -137,7 +135,7 @@ func (c *Core) closeCopy(r *Replica, cause error) {
 	if r.service != open {
 		return
 	}
-	c.endHandle(r, cause)
+	c.endCopy(r.open, r.name(), cause)
 	r.service, r.open, r.wait = offline, nil, cause
 	c.cfg.Host.Offline(r.partition, cause)
 	if r.move != nil && r.move.phase < reporting {

@@ -25,6 +25,9 @@ func (c *Core) Epoch() int64 {
 	return c.session.Epoch()
 }
 
+// Loaded reports whether the broker is registered, and has handed the host the replicas it had.
+func (c *Core) Loaded() bool { return c.tracking() && !c.Busy() }
+
 // Phase returns where the broker stands with the controller.
 func (c *Core) Phase() heartbeat.Phase {
 	switch {
@@ -103,6 +106,17 @@ func (d *Dir) Retired() bool { return d.phase == leaving }
 func (d *Dir) Folders() (replicas, strays, deleting int) {
 	return d.replicas, d.strays, len(d.trash) + d.purging
 }
+
+// Whole returns the directory as it is open for the host, or nil if it does not serve replicas.
+func (d *Dir) Whole() *Copy { return d.whole }
+
+// Pace returns whether the directory is slow, how often it has been, and a probe's usual time.
+func (d *Dir) Pace() (slow bool, handOvers int64, usual time.Duration) {
+	return d.slow && d.phase == serving, d.handOvers, d.usual
+}
+
+// Errors counts the host's operations that have failed in the directory.
+func (d *Dir) Errors() int64 { return d.errors.total.Load() }
 
 // Usage returns what the last probe measured.
 func (d *Dir) Usage() disk.Usage { return d.usage }

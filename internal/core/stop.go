@@ -1,16 +1,10 @@
 package core
 
 import (
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-
-	"github.com/pkg/errors"
+	"time"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/replication"
 )
@@ -19,11 +13,16 @@ import (
 // the filesystem's commits.
 const flushTasks = 8
 
+// letGoPatience is how long a clean stop waits for the host to let go. The host may have called
+// Close from where it would do so.
+const letGoPatience = time.Second
+
 // flush is one directory's part in a clean stop. It takes its steps in order.
 type flush struct {
 	dir    *Dir
 	step   flushStep
 	copies []keyedCopy
+	whole  *Copy
 	// pending counts the tasks of the present step, and failed says whether any did.
 	pending int
 	failed  bool
@@ -69,11 +68,12 @@ func (c *Core) beginFlush() {
 		return
 	}
 	c.session.Stop()
-	c.stage, c.complete = flushing, true
+	c.stage, c.complete, c.letGoBy = flushing, true, c.now.Add(letGoPatience)
 	of := map[*Dir]*flush{}
 	for _, d := range c.dirs {
 		if d.phase == serving && d.is(holdsReplicas) {
-			of[d] = &flush{dir: d}
+			of[d] = &flush{dir: d, whole: d.whole}
+			c.endWhole(d, c.closing)
 			c.flushes = append(c.flushes, of[d])
 		}
 	}
@@ -105,8 +105,8 @@ func (c *Core) tendFlush() {
 			c.complete = c.complete && f.step >= synced
 			f.step = flushed
 		}
-		if f.step == draining && len(f.dir.ending) == 0 {
-			c.syncCopies(f)
+		if f.step == draining {
+			c.drain(f)
 		}
 		if (f.step == syncing || f.step == noting) && f.pending == 0 {
 			f.step++
@@ -125,8 +125,27 @@ func (c *Core) tendFlush() {
 	}
 }
 
+// drain goes on to sync a directory once the host has let go, or has had time enough.
+func (c *Core) drain(f *flush) {
+	if c.Held(f.dir) > 0 && (c.now.Before(c.letGoBy) || !f.dir.gate.Idle() && c.cfg.Durability == replication.Unsynced) {
+		c.polling = true
+		return
+	}
+	c.complete = c.complete && f.dir.gate.Idle()
+	for _, each := range f.copies {
+		if each.InHand() {
+			each.mark(interrupted)
+		}
+	}
+	c.syncCopies(f)
+}
+
 func (c *Core) syncCopies(f *flush) {
 	f.step = syncing
+	if f.whole.has(changed) { // The records may lie anywhere in the directory.
+		c.flushTask(f, func(gated layout.Dir) error { return syncTree(gated.FS, gated.Path) })
+		return
+	}
 	unsynced := slices.DeleteFunc(slices.Clone(f.copies), func(each keyedCopy) bool { return each.Clean && !each.has(changed) })
 	for batch := range slices.Chunk(unsynced, len(unsynced)/flushTasks+1) {
 		c.flushTask(f, func(gated layout.Dir) error {
@@ -144,6 +163,9 @@ func (c *Core) writeNote(f *flush) {
 	f.step = noting
 	note := newStopNote(c.cfg.Self.Incarnation, c.complete)
 	for _, each := range f.copies {
+		if each.has(interrupted) {
+			note.Doubtful = true
+		}
 		if (each.Clean || each.has(recovered)) && !each.has(interrupted) {
 			note.add(each.key)
 		}
@@ -157,36 +179,6 @@ func (c *Core) flushTask(f *flush, io func(layout.Dir) error) {
 		f.pending--
 		f.failed = f.failed || errs[0] != nil
 	})
-}
-
-// syncTree syncs the host's files in a folder, and the folders that name them.
-func syncTree(fsys disk.FS, folder string) error {
-	entries, err := fsys.ReadDir(folder)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		switch path := filepath.Join(folder, entry.Name()); {
-		case entry.IsDir():
-			err = syncTree(fsys, path)
-		case entry.Type().IsRegular() && !strings.HasPrefix(entry.Name(), "logdirs."):
-			err = syncFile(fsys, path)
-		}
-		// The host may be removing temporary files as it closes.
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return fsys.SyncDir(folder)
-}
-
-func syncFile(fsys disk.FS, path string) error {
-	f, err := fsys.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
 }
 
 // Stop ends the session and shuts every gate. Steps then release each

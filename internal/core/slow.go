@@ -1,0 +1,180 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/failure"
+)
+
+const (
+	// watchPeriod is how often the host's operations are looked at while there are any. One that
+	// spans a whole period is late, which is a reason to probe and no verdict on the disk.
+	watchPeriod = 80 * time.Millisecond
+	// A probe is slow if it takes slowFactor times the disk's usual time, and minSlow at least.
+	slowFactor = 25
+	minSlow    = 25 * time.Millisecond
+	// A disk is slow once its probes have been for slowSpell, or one is still out after
+	// idlePatience. While an operation of the host's is late too, latePatience is enough.
+	slowSpell    = 2500 * time.Millisecond
+	idlePatience = 700 * time.Millisecond
+	latePatience = 250 * time.Millisecond
+	// lagFactor is how many of the core's own delays a probe is forgiven, for want of a CPU.
+	lagFactor = 4
+)
+
+// pace judges a disk by its probes, against its own past. A disk that is slow hands over what
+// other brokers can take. That makes nothing unavailable, so the verdict may be wrong now and then.
+type pace struct {
+	// usual is near the top of the disk's recent probe times: it rises fast and falls slowly. It
+	// learns nothing from a slow probe.
+	usual   time.Duration
+	samples int
+	// probeBegan is that of the probe under way, and slowSince that of the first in an unbroken
+	// run of slow ones, or zero.
+	probeBegan, slowSince time.Time
+
+	slow bool
+	// trial keeps a disk that is slow again and again from flapping.
+	trial     failure.Probation
+	handOvers int64
+
+	// nextWatch is zero while the host has no operation under way. late counts the whole periods
+	// that its oldest had lasted at the last watch.
+	nextWatch time.Time
+	late      int
+}
+
+// lag is how late the core has recently been woken. It tells a starved CPU from a slow disk.
+type lag struct {
+	now, before time.Duration // The worst in this window and in the last.
+	windowEnd   time.Time
+}
+
+func (l *lag) note(now, due time.Time) {
+	if now.After(l.windowEnd) {
+		l.now, l.before, l.windowEnd = 0, l.now, now.Add(time.Second)
+	}
+	if !due.IsZero() {
+		l.now = max(l.now, now.Sub(due))
+	}
+}
+
+func (l *lag) allowance() time.Duration { return lagFactor * max(l.now, l.before) }
+
+func (c *Core) watchPeriod() time.Duration { return min(watchPeriod, c.cfg.StallTimeout/stallTicks) }
+
+// watchHost looks at the ages of the host's operations in a serving directory.
+func (c *Core) watchHost(d *Dir) {
+	if !d.signs.watched.Load() || c.now.Before(d.nextWatch) {
+		return
+	}
+	first := d.nextWatch.IsZero()
+	d.late, d.nextWatch = d.gate.Tick(), c.now.Add(c.watchPeriod())
+	if d.late%2 == 1 && !d.doing(probing) {
+		c.probe(d)
+	}
+	if d.late == 0 && !first {
+		// An operation counts itself before it reads the sign, so none can begin unwatched.
+		d.signs.watched.Store(false)
+		if d.gate.Idle() {
+			d.nextWatch = time.Time{}
+		} else {
+			d.signs.watched.Store(true)
+		}
+	}
+}
+
+// overdueAt returns when the probe under way makes the disk slow, or the zero time.
+func (c *Core) overdueAt(d *Dir) time.Time {
+	if d.phase != serving || d.slow || !d.doing(probing) || !d.is(holdsReplicas) {
+		return time.Time{}
+	}
+	patience := idlePatience
+	if d.late > 0 {
+		patience = latePatience
+	}
+	return d.probeBegan.Add(max(patience, slowFactor*d.usual) + c.lag.allowance())
+}
+
+func (c *Core) checkOverdue(d *Dir) {
+	if at := c.overdueAt(d); !at.IsZero() && !c.now.Before(at) {
+		d.slowSince = d.probeBegan
+		c.setSlow(d, errors.Errorf("a probe has been out for %s, and one usually takes %s", c.now.Sub(d.probeBegan), d.usual))
+	}
+}
+
+// timeProbe takes the time of a probe that has passed.
+func (c *Core) timeProbe(d *Dir) {
+	took, allowance := c.now.Sub(d.probeBegan), c.lag.allowance()
+	if d.samples == 0 || took < max(minSlow, slowFactor*d.usual)+allowance {
+		if allowance < max(took, minSlow) {
+			d.learn(took)
+		}
+		d.slowSince = time.Time{}
+		if d.slow && d.trial.Passed(c.now) {
+			// If it was only busy, it will be so again. So each spell makes the next less likely.
+			d.usual *= 2
+			c.setSlow(d, nil)
+		}
+		return
+	}
+	if d.slowSince.IsZero() {
+		d.slowSince = d.probeBegan
+		if d.slow {
+			d.trial.Stalled(c.now)
+		}
+	}
+	if !d.slow && d.probeBegan.Sub(d.slowSince) > 0 && c.now.Sub(d.slowSince) >= slowSpell {
+		c.setSlow(d, errors.Errorf("a probe took %s, and one usually takes %s", took, d.usual))
+	}
+}
+
+func (p *pace) learn(took time.Duration) {
+	p.samples = min(p.samples+1, 256)
+	weight := p.samples
+	if took > p.usual {
+		weight = min(weight, 4)
+	}
+	p.usual += (took - p.usual) / time.Duration(weight)
+}
+
+// setSlow has a directory hand over because of cause, or with nil take its replicas back.
+func (c *Core) setSlow(d *Dir, cause error) {
+	d.slow = cause != nil
+	if d.slow {
+		d.handOvers++
+		d.trial.Stalled(c.now)
+		c.cfg.Host.Warn(fmt.Sprintf("log directory %s is slow, and hands over what other brokers can take", d.path), cause)
+	}
+	c.monitor.SetSlow(d.id, d.slow)
+	c.touchAll()
+}
+
+// findStuck has each replica hand over on which one operation has lasted a stall timeout. If the
+// disk passes its probes meanwhile, the host is at fault, and the other replicas stay as they are.
+func (c *Core) findStuck() {
+	limit := int(c.cfg.StallTimeout / c.watchPeriod())
+	if c.stuck == 0 && !slices.ContainsFunc(c.dirs, func(d *Dir) bool { return d.phase == serving && d.late >= limit }) {
+		return
+	}
+	c.stuck = 0
+	for _, r := range c.all {
+		stuck := r.service == open && r.open.handle.Age() >= limit
+		if stuck {
+			c.stuck++
+		}
+		if stuck == r.copies.Stuck() {
+			continue
+		}
+		r.copies.SetStuck(stuck)
+		c.touch(r)
+		if stuck {
+			c.cfg.Host.Warn(fmt.Sprintf("%s hands over if another broker can take it", r.partition.Name()),
+				errors.Errorf("an operation has not returned for %s", c.cfg.StallTimeout))
+		}
+	}
+}
