@@ -26,6 +26,8 @@ var (
 	ErrDamaged = errors.New("damaged controller data")
 	// ErrNewer marks a record, snapshot or store in a later format.
 	ErrNewer = errors.New("controller data of a newer version of logdirs")
+	// ErrDiskFailed is why a controller stops when it cannot read or write its store.
+	ErrDiskFailed = errors.New("the controller has stopped, because its disk has failed or is full")
 )
 
 // kind is the second byte of a record or snapshot.

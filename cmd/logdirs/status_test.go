@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/json"
 	"encoding/pem"
 	"log/slog"
@@ -122,7 +123,7 @@ func TestStatusShowsWhatWaitsAndWhy(t *testing.T) {
 
 	status, out, _ := c.logdirs("status")
 	assert.Zero(t, status)
-	assert.Equal(t, `controller ADDR: leader, offset 21
+	assert.Equal(t, `controller ADDR: leader, offset 22
 broker 1: active, [::1]:9091, rack r\x1b
   BAAAAAAAAAAAAAAAAAAAAA  offline     2 replicas, 0 leading
   BBAAAAAAAAAAAAAAAAAAAA  online      2 replicas, 1 leading, 1 given up
@@ -233,7 +234,8 @@ func TestQuorumCommandsRefuseBadUsage(t *testing.T) {
 func writeIdentity(t *testing.T) (cert, key string) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	subject := pkix.Name{OrganizationalUnit: []string{quorum.MemberUnit, quorum.NodeUnit, quorum.OperatorUnit}}
+	template := &x509.Certificate{Subject: subject, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	write := func(kind string, der []byte, err error) string {
 		require.NoError(t, err)
 		text := "\ufeff" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	stderrors "errors"
-	"io"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -32,7 +31,7 @@ type Config struct {
 	ClusterID string
 	// BrokerSessionTimeout and PreferredElectionInterval are as in [controller.Config].
 	BrokerSessionTimeout, PreferredElectionInterval time.Duration
-	// Logger defaults to [slog.Default].
+	// Logger defaults to [slog.Default]. The controller never waits for it.
 	Logger *slog.Logger
 }
 
@@ -41,6 +40,7 @@ type Config struct {
 type Controller struct {
 	controller.Service
 	close func() error
+	done  chan struct{}
 }
 
 // Open starts the controller whose state is in the directory path, or a new
@@ -63,27 +63,41 @@ func open(dir string, cfg Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	logger := cmp.Or(cfg.Logger, slog.Default())
+	logger := engine.NewLogger(cfg.Logger)
 	machine := engine.NewMachine(controller.Config{
 		ClusterID: cfg.ClusterID, BrokerSessionTimeout: cfg.BrokerSessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
 	})
-	log, err := openLog(filepath.Join(dir, store.LocalFile), machine, logger)
+	log, err := openLog(filepath.Join(dir, store.LocalFile), machine, logger.Logger)
 	if err != nil {
+		logger.Flush()
 		return nil, stderrors.Join(err, lock.Close())
 	}
-	active := engine.Activate(machine, log, logger, false)
-	// A log that stops for good ends the watches too.
-	context.AfterFunc(log.ctx, func() { active.Stop(context.Cause(log.ctx)) })
-	return &Controller{Service: engine.API(active), close: closer(active, log, lock)}, nil
+	active := engine.Activate(machine, log, logger.Logger, false)
+	c := &Controller{Service: engine.API(active), done: make(chan struct{})}
+	c.close = sync.OnceValue(func() error {
+		defer close(c.done)
+		defer logger.Flush()
+		failure := context.Cause(log.ctx)
+		if failure != nil {
+			logger.Error("the controller has stopped", "error", failure)
+		}
+		active.Stop(cmp.Or(failure, ErrClosed))
+		return errors.WithStack(stderrors.Join(failure, log.close(), lock.Close()))
+	})
+	context.AfterFunc(log.ctx, func() {
+		if !errors.Is(context.Cause(log.ctx), ErrClosed) {
+			_ = c.close()
+		}
+	})
+	return c, nil
 }
 
-func closer(active *engine.Active, log *boltLog, lock io.Closer) func() error {
-	return sync.OnceValue(func() error {
-		active.Stop(ErrClosed)
-		return errors.WithStack(stderrors.Join(log.close(), lock.Close()))
-	})
-}
+// Done is closed once the controller has stopped and released its directory: after
+// [Controller.Close], or by itself when its disk has failed or is full. Watches and
+// calls then return [controller.ErrDiskFailed], and nodes keep serving as they are.
+func (c *Controller) Done() <-chan struct{} { return c.done }
 
 // Close stops the controller and releases its directory. Watches and later calls
-// return [ErrClosed]. Closing again does nothing.
+// return [ErrClosed]. If the controller had stopped by itself, the error says why.
+// Closing again does nothing.
 func (c *Controller) Close() error { return c.close() }

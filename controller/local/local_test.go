@@ -237,7 +237,7 @@ func TestALogThatIsAheadOfTheStateStops(t *testing.T) {
 	l, err := openLog(filepath.Join(t.TempDir(), store.LocalFile), engine.NewMachine(state), config.Logger)
 	require.NoError(t, err)
 	record := controller.New(state, time.Now()).Unregister(1).Record
-	require.NoError(t, l.db.Update(func(tx *bbolt.Tx) error { return putRecords(tx, l.machine.Offset(), []controller.Record{record}) }))
+	require.NoError(t, l.update(func(tx *bbolt.Tx) error { return putRecords(tx, l.machine.Offset(), []controller.Record{record}) }))
 	_, err = l.Commit(t.Context(), record)
 	require.ErrorIs(t, err, errDiverged)
 	require.ErrorIs(t, l.Confirm(t.Context()), errDiverged)

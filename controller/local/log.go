@@ -21,11 +21,12 @@ const (
 	minCompaction = 1 << 20
 )
 
-// boltLog commits the records that wait at the same time in one transaction.
+// boltLog commits the records that wait at the same time in one transaction. It
+// stops at the first write that fails, which may or may not have reached the disk.
 type boltLog struct {
-	db      *bbolt.DB
+	file    string
+	db      *store.Guarded[*bbolt.DB]
 	machine *engine.Machine
-	logger  *slog.Logger
 
 	proposals chan proposal
 	ctx       context.Context
@@ -69,21 +70,42 @@ func openLog(file string, m *engine.Machine, logger *slog.Logger) (*boltLog, err
 	if err != nil {
 		return nil, err
 	}
-	db, err := openBolt(file, false)
+	db, err := store.Guard(file, func() (*bbolt.DB, error) { return openBolt(file, false) })
 	if err != nil {
-		return nil, errors.WithStack(err)
+		return nil, err
 	}
+	l := &boltLog{file: file, db: db, machine: m, proposals: make(chan proposal), snapshotSize: make(chan int, 1)}
+	l.ctx, l.stop = context.WithCancelCause(context.Background())
 	if inPlace {
-		if err := db.Update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, restart) }); err != nil {
+		if err := l.update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, restart) }); err != nil {
 			_ = db.Close()
-			return nil, errors.WithStack(err)
+			return nil, err
 		}
 	}
-	l := &boltLog{db: db, machine: m, logger: logger, proposals: make(chan proposal), snapshotSize: make(chan int, 1)}
 	l.snapshotSize <- len(snapshot)
-	l.ctx, l.stop = context.WithCancelCause(context.Background())
 	l.running.Go(l.run)
 	return l, nil
+}
+
+// update commits a transaction, or else stops the log. Bolt's own Update would read
+// the file again after a fault, and keep its lock if that failed too.
+func (l *boltLog) update(change func(*bbolt.Tx) error) error {
+	err := l.db.Do(func(db *bbolt.DB) error {
+		tx, err := db.Begin(true)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
+		if err := change(tx); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+	if err != nil {
+		err = store.Failed(l.file, err)
+		l.stop(err)
+	}
+	return err
 }
 
 func (l *boltLog) close() error {
@@ -136,21 +158,13 @@ func (l *boltLog) gather(first proposal) []proposal {
 	return batch
 }
 
-// commit survives a failed write, such as on a full disk, as long as the file
-// still ends where the machine does.
 func (l *boltLog) commit(batch []proposal) {
 	records := make([]controller.Record, len(batch))
 	for i, p := range batch {
 		records[i] = p.record
 	}
 	offset := l.machine.Offset()
-	err := l.db.Update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, records) })
-	if err != nil {
-		l.logger.Error("cannot write the controller's log", "error", err)
-	}
-	if errors.Is(err, errDiverged) {
-		l.stop(err)
-	}
+	err := l.update(func(tx *bbolt.Tx) error { return putRecords(tx, offset, records) })
 	for _, p := range batch {
 		var result controller.Result
 		if err == nil {
@@ -160,7 +174,7 @@ func (l *boltLog) commit(batch []proposal) {
 			}
 			l.replay += 64 + len(p.record) + 4*len(result.Changes.Partitions)
 		}
-		p.done <- outcome{result, errors.Wrap(err, "write the controller's log")}
+		p.done <- outcome{result, err}
 	}
 }
 
@@ -180,9 +194,7 @@ func (l *boltLog) compactIfDue() {
 	l.running.Go(func() {
 		snapshot := l.machine.Snapshot()
 		data := snapshot.Encode()
-		if err := l.db.Update(func(tx *bbolt.Tx) error { return putSnapshot(tx, snapshot.Offset(), data) }); err != nil {
-			l.logger.Warn("cannot compact the controller's log", "error", err)
-		}
+		_ = l.update(func(tx *bbolt.Tx) error { return putSnapshot(tx, snapshot.Offset(), data) }) // A failure stops the log.
 		l.snapshotSize <- len(data)
 	})
 }

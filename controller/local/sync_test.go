@@ -44,15 +44,17 @@ func TestNothingSucceedsWhileSyncsFail(t *testing.T) {
 			require.ErrorIs(t, err, syscall.EIO)
 			volume.Heal()
 		}
-		c := mustOpen(t, volume.Dir)
+		c, err := Open(volume.Dir, config)
+		require.NoError(t, err)
 		require.Len(t, metadata(t, c).Brokers, brokers)
+		require.Empty(t, metadata(t, c).Partitions)
 		join(t, c, 1, byte(brokers+1))
 
 		volume.Fail(faulttest.SyncFile, syscall.EIO)
-		_, err := c.CreateTopic(t.Context(), "orders", 1, 1)
+		_, err = c.CreateTopic(t.Context(), "orders", 1, 1)
 		require.ErrorIs(t, err, syscall.EIO)
-		require.Empty(t, metadata(t, c).Partitions)
+		<-c.Done()
+		require.ErrorIs(t, c.Close(), syscall.EIO)
 		volume.Heal()
-		require.NoError(t, c.Close())
 	}
 }

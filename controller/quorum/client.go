@@ -40,8 +40,8 @@ type ClientConfig struct {
 	// Members lists the Peer.Addr of at least one member, and best of all. The
 	// client learns of the others.
 	Members []string
-	// TLS holds the client's certificate and the members' authority. Without it,
-	// every address must be on loopback.
+	// TLS holds the client's certificate, with [NodeUnitFor], [OperatorUnit] or both,
+	// and the members' authority. Without it, every address must be on loopback.
 	TLS *tls.Config
 	// Timeout is how long one member gets to answer. The default is 3 seconds. A
 	// call looks for the active member for three times as long.

@@ -33,6 +33,7 @@ type identity struct {
 const (
 	identityKey = "logdirs"
 	admittedKey = "logdirs-admitted"
+	divergedKey = "logdirs-diverged"
 	storeFormat = 1
 )
 
@@ -41,7 +42,7 @@ func readOnly() *bbolt.Options { return &bbolt.Options{ReadOnly: true, Timeout: 
 // openFiles checks a directory without changing it, and restores its snapshot
 // into the machine. It then writes the log anew, which gives back free space and
 // trusts no page that was not checked. On a full disk it uses the log as it is.
-func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.BoltStore, raft.SnapshotStore, error) {
+func openFiles(dir string, cfg *Config, machine *StateMachine) (*logFile, raft.SnapshotStore, error) {
 	file := filepath.Join(dir, store.QuorumFile)
 	snapshots, err := raft.NewFileSnapshotStore(dir, 1, raftLog{cfg.Logger})
 	if err != nil {
@@ -51,7 +52,6 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 	if err != nil {
 		return nil, nil, errors.WithStack(err)
 	}
-	var inPlace bool
 	exists, err := store.Read(file, func() error {
 		if err := checkLog(file, cfg, saved); err != nil {
 			return err
@@ -65,7 +65,7 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 				return err
 			}
 		}
-		inPlace, err = store.Rewrite(file, cfg.Logger, func(temp string) error { return copyLog(file, temp) })
+		_, err = store.Rewrite(file, cfg.Logger, func(temp string) error { return copyLog(file, temp) })
 		return err
 	})
 	if err == nil && !exists {
@@ -84,24 +84,13 @@ func openFiles(dir string, cfg *Config, machine *StateMachine) (*raftboltdb.Bolt
 			_ = os.RemoveAll(filepath.Join(dir, "snapshots", entry.Name()))
 		}
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{Path: file, BoltOptions: &bbolt.Options{Timeout: time.Second}})
-	if err == nil && inPlace {
-		err = tryWriting(bolt)
-		if err != nil {
-			_ = bolt.Close()
-		}
-	}
-	return bolt, snapshots, errors.WithStack(err)
-}
-
-// tryWriting fails where raft would panic, which saves its term as it starts.
-// Bolt takes turns between two sets of pages.
-func tryWriting(bolt *raftboltdb.BoltStore) error {
-	id, err := bolt.Get([]byte(identityKey))
+	bolt, err := store.Guard(file, func() (*raftboltdb.BoltStore, error) {
+		return raftboltdb.New(raftboltdb.Options{Path: file, BoltOptions: &bbolt.Options{Timeout: time.Second}})
+	})
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	return cmp.Or(bolt.Set([]byte(identityKey), id), bolt.Set([]byte(identityKey), id))
+	return &logFile{file, bolt, machine}, snapshots, nil
 }
 
 func createLog(file string, cfg *Config, snapshots raft.SnapshotStore) (err error) {
@@ -158,6 +147,9 @@ func checkLog(file string, cfg *Config, saved []*raft.SnapshotMeta) error {
 		return errors.WithMessagef(errcode.InconsistentClusterID, "it belongs to cluster %q, not %q", id.ClusterID, cfg.ClusterID)
 	case id.Addr != cfg.Self.Addr:
 		return errors.Errorf("it belongs to member %s, not %s", id.Addr, cfg.Self.Addr)
+	}
+	if mark, _ := bolt.Get([]byte(divergedKey)); len(mark) > 0 {
+		return errors.WithStack(ErrDiverged)
 	}
 	last, err := bolt.LastIndex()
 	if err != nil {

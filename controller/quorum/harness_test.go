@@ -98,12 +98,18 @@ var quiet = slog.New(slog.DiscardHandler)
 
 // newQuorum starts n founders on a network in memory.
 func newQuorum(t testing.TB, n int) *testQuorum {
+	q := prepareQuorum(t, n)
+	q.found()
+	return q
+}
+
+// prepareQuorum has the settings of n founders, and starts none.
+func prepareQuorum(t testing.TB, n int) *testQuorum {
 	q := &testQuorum{TB: t, network: &pipes{listeners: map[string]*pipeListener{}, conns: map[string][]net.Conn{}, cut: map[string]bool{}}}
 	t.Cleanup(func() { time.Sleep(time.Minute) }) // Timers of closed connections run out.
 	for range n {
 		q.prepare()
 	}
-	q.found()
 	return q
 }
 

@@ -6,7 +6,8 @@
 // member and has the operator's calls too. A host that runs hashicorp/raft
 // already can mount a [StateMachine] in its own group instead.
 //
-// Addresses off loopback need TLS, with certificates on both sides.
+// Addresses off loopback need TLS, with certificates on both sides. A certificate
+// says whether its holder is a member, a node or an operator: see [MemberUnit].
 package quorum
 
 import (
@@ -26,6 +27,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/controller/internal/engine"
 	"github.com/logdirs/logdirs/controller/internal/store"
 )
 
@@ -47,8 +49,8 @@ type Config struct {
 	// the cluster first starts. Without it, a member on a new directory takes no
 	// part until [Client.AddMember].
 	Bootstrap []Peer
-	// TLS needs a certificate for both server and client use, and RootCAs. Callers
-	// must show a certificate that ClientCAs, or else RootCAs, vouches for.
+	// TLS needs a certificate for both server and client use, with [MemberUnit],
+	// and RootCAs. Callers must show one that ClientCAs, or else RootCAs, vouches for.
 	// Without TLS, every address must be on loopback.
 	TLS *tls.Config
 
@@ -57,7 +59,7 @@ type Config struct {
 	// ElectionTimeout is how long members wait for a silent leader. The default
 	// is one second.
 	ElectionTimeout time.Duration
-	// Logger defaults to [slog.Default].
+	// Logger defaults to [slog.Default]. The member never waits for it.
 	Logger *slog.Logger
 
 	// Listen opens one of Self's addresses, for a member that binds to something
@@ -99,11 +101,12 @@ func (cfg *Config) raftConfig() *raft.Config {
 
 // Member is one running member of a quorum.
 type Member struct {
-	cfg     Config
-	machine *StateMachine
-	raft    *raft.Raft
-	mount   *Mount
-	stable  raft.StableStore
+	cfg      Config
+	machine  *StateMachine
+	digester *digester
+	raft     *raft.Raft
+	mount    *Mount
+	stable   raft.StableStore
 	// admitted is false on a directory that was neither bootstrapped nor added. It
 	// may replace a lost one, whose votes and entries it cannot answer for.
 	admitted atomic.Bool
@@ -121,13 +124,15 @@ type Member struct {
 // does not wait for the other members.
 //
 // A directory that cannot be used is left as it is. The error then wraps
-// [controller.ErrDamaged], [controller.ErrNewer], errcode.InconsistentClusterID
-// or, if it is open already, disk.ErrLocked.
+// [controller.ErrDamaged], [controller.ErrNewer], [ErrDiverged],
+// errcode.InconsistentClusterID or, if it is open already, disk.ErrLocked.
 func Open(path string, cfg Config) (*Member, error) {
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	logger := engine.NewLogger(cfg.Logger)
+	cfg.Logger = logger.Logger
 	m := &Member{cfg: cfg, changing: make(chan struct{}, 1), done: make(chan struct{})}
 	m.close = sync.OnceValue(func() (err error) {
 		defer close(m.done)
+		defer logger.Flush()
 		for _, release := range slices.Backward(m.cleanup) {
 			err = stderrors.Join(err, release())
 		}
@@ -136,7 +141,7 @@ func Open(path string, cfg Config) (*Member, error) {
 	if err := m.start(path); err != nil {
 		return nil, errors.WithMessagef(stderrors.Join(err, m.close()), "open the quorum member in %q", path)
 	}
-	// A member that cannot apply records must not go on to lead.
+	// A member that cannot store or apply records must not go on to lead.
 	context.AfterFunc(m.machine.halted, func() { _ = m.close() })
 	return m, nil
 }
@@ -162,17 +167,19 @@ func (m *Member) start(dir string) error {
 	m.machine = NewStateMachine(controller.Config{
 		ClusterID: cfg.ClusterID, BrokerSessionTimeout: cfg.BrokerSessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
 	}, cfg.Logger)
-	bolt, snapshots, err := openFiles(dir, cfg, m.machine)
+	m.digester = &digester{StateMachine: m.machine}
+	m.onClose(m.digester.hashing.Wait)
+	file, saved, err := openFiles(dir, cfg, m.machine)
 	if err != nil {
 		return err
 	}
-	m.cleanup = append(m.cleanup, bolt.Close)
-	m.stable = bolt
-	founded, err := raft.HasExistingState(bolt, bolt, snapshots)
+	m.cleanup = append(m.cleanup, file.bolt.Close)
+	m.stable = file
+	founded, err := raft.HasExistingState(file, file, saved)
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	mark, _ := bolt.Get([]byte(admittedKey)) // It fails for a missing key.
+	mark, _ := file.Get([]byte(admittedKey)) // It fails for a missing key.
 	m.admitted.Store(founded || len(mark) > 0)
 	if !m.admitted.Load() {
 		if len(cfg.Bootstrap) > 0 {
@@ -180,13 +187,17 @@ func (m *Member) start(dir string) error {
 		}
 		cfg.Logger.Warn(notAdmitted, "dir", dir)
 	}
-	logs, err := raft.NewLogCache(128, bolt)
+	logs, err := raft.NewLogCache(128, file)
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	transport := raft.NewNetworkTransport(newRaftStreams(cfg, listeners[1], &m.admitted), 3, raftTimeout, raftLog{cfg.Logger})
+	snapshots, err := newSnapshotFiles(dir, saved, file, logs)
+	if err != nil {
+		return err
+	}
+	transport := newTransport(newRaftStreams(m.machine.halted, cfg, listeners[1], &m.admitted), snapshots, raftLog{cfg.Logger})
 	m.cleanup = append(m.cleanup, transport.Close)
-	m.raft, err = raft.NewRaft(cfg.raftConfig(), m.machine, logs, bolt, snapshots, transport)
+	m.raft, err = raft.NewRaft(cfg.raftConfig(), m.digester, logs, file, snapshots, transport)
 	if err != nil {
 		return errors.Wrap(err, "start raft")
 	}
@@ -194,9 +205,17 @@ func (m *Member) start(dir string) error {
 		stopped := m.raft.Shutdown()
 		return stderrors.Join(transport.Close(), stopped.Error()) // Closing ends calls to silent peers.
 	})
+	if err := m.machine.Err(); err != nil { // Raft saves its term as it starts.
+		return err
+	}
 
 	m.peers = newLink(cfg.TLS, cfg.Dial)
 	m.onClose(m.peers.close)
+	var comparing sync.WaitGroup
+	running, stop := context.WithCancel(context.Background())
+	comparing.Go(func() { m.keepComparing(running) })
+	m.onClose(comparing.Wait)
+	m.onClose(stop)
 	m.mount = m.machine.mount(m.raft, nil, m)
 	m.onClose(m.mount.Close)
 	server := &http.Server{
@@ -222,8 +241,9 @@ func (m *Member) onClose(release func()) {
 // Active reports whether this member is the active controller.
 func (m *Member) Active() bool { return m.mount.active.Load() != nil }
 
-// Done is closed once the member has stopped: after [Member.Close], or by itself
-// on a record that it cannot read.
+// Done is closed once the member has stopped: after [Member.Close], or by itself. It
+// does so when its disk has failed or is full ([controller.ErrDiskFailed]), when its
+// state differs from the majority's ([ErrDiverged]), and on a record that it cannot read.
 func (m *Member) Done() <-chan struct{} { return m.done }
 
 // Close stops the member and releases its directory and ports. If the member had

@@ -80,11 +80,15 @@ type progress struct {
 	Offset    int64
 	Index     uint64 // the last in its raft log
 	Admitted  bool
-	Format    int // the latest that it reads; a member that reads only 1 leaves it out
+	Format    int      // the latest that it reads; a member that reads only 1 leaves it out
+	Digests   []digest `json:",omitzero"`
 }
 
 func (m *Member) progress(context.Context, struct{}) (progress, error) {
-	return progress{m.cfg.ClusterID, m.cfg.Self, m.machine.machine.Offset(), m.raft.LastIndex(), m.admitted.Load(), controller.LatestFormat}, nil
+	return progress{
+		ClusterID: m.cfg.ClusterID, Self: m.cfg.Self, Offset: m.machine.machine.Offset(), Index: m.raft.LastIndex(),
+		Admitted: m.admitted.Load(), Format: controller.LatestFormat, Digests: m.digester.latest(),
+	}, nil
 }
 
 // admit opens the raft port for good. The leader has checked who this member is.
@@ -132,12 +136,15 @@ func (m *Member) survey(ctx context.Context) []MemberStatus {
 	return members
 }
 
-func (m *Member) members(ctx context.Context, req membersRequest) ([]MemberStatus, error) {
+func (m *Member) members(ctx context.Context, caller holder, req membersRequest) ([]MemberStatus, error) {
 	if _, err := m.mount.call(ctx, controller.Request{}); err != nil {
 		return nil, err
 	}
 	if req == (membersRequest{}) {
 		return m.survey(ctx), nil
+	}
+	if err := caller.need(OperatorUnit, "change members"); err != nil {
+		return nil, err
 	}
 	select {
 	case m.changing <- struct{}{}:

@@ -24,7 +24,7 @@ import (
 type StateMachine struct {
 	machine   *engine.Machine
 	clusterID string
-	logger    *slog.Logger
+	logger    engine.Logger
 	halted    context.Context
 	stop      context.CancelCauseFunc
 }
@@ -33,7 +33,7 @@ type StateMachine struct {
 // needs the same cluster ID. A nil logger means [slog.Default].
 func NewStateMachine(cfg controller.Config, logger *slog.Logger) *StateMachine {
 	cfg.AwaitUpgrade = true
-	s := &StateMachine{machine: engine.NewMachine(cfg), clusterID: cfg.ClusterID, logger: cmp.Or(logger, slog.Default())}
+	s := &StateMachine{machine: engine.NewMachine(cfg), clusterID: cfg.ClusterID, logger: engine.NewLogger(logger)}
 	s.halted, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
@@ -44,7 +44,9 @@ func NewStateMachine(cfg controller.Config, logger *slog.Logger) *StateMachine {
 func (s *StateMachine) Err() error { return context.Cause(s.halted) }
 
 func (s *StateMachine) halt(err error) {
-	s.logger.Error("the controller has halted", "error", err)
+	if s.Err() == nil {
+		s.logger.Error("the controller has stopped", "error", err)
+	}
 	s.stop(err)
 }
 
@@ -98,7 +100,8 @@ var (
 
 // Mount makes a state machine the active controller whenever its raft member
 // leads. It is the [net/http.Handler] that a [Client] talks to, for paths under
-// /logdirs/. It checks no credentials: that is the job of the host's server.
+// /logdirs/. The host's server authenticates callers. One that has shown it a
+// certificate is held to that certificate's units: see [MemberUnit].
 type Mount struct {
 	machine *StateMachine
 	raft    *raft.Raft
@@ -138,6 +141,9 @@ func (s *StateMachine) mount(r *raft.Raft, wrap func(record []byte) []byte, memb
 func (m *Mount) Close() {
 	m.stop()
 	<-m.stopped
+	if m.member == nil {
+		m.machine.logger.Flush()
+	}
 }
 
 // follow observes raft, which leaves its one leader channel to the host.
@@ -192,7 +198,7 @@ func (t term) lead(ctx context.Context, changed <-chan raft.Observation) {
 	if t.member != nil {
 		upgrading.Go(func() { t.upgradeWhenReady(ctx) })
 	}
-	active := engine.Activate(t.machine.machine, t, t.machine.logger, true)
+	active := engine.Activate(t.machine.machine, t, t.machine.logger.Logger, true)
 	t.active.Store(active)
 	t.machine.logger.Info("became the active controller", "term", t.number)
 	for ctx.Err() == nil && t.current() {

@@ -55,7 +55,7 @@ func checkTLS(config *tls.Config) error {
 	case config.InsecureSkipVerify || config.GetConfigForClient != nil:
 		return errors.New("Config.TLS must not set InsecureSkipVerify or GetConfigForClient, which get around verification")
 	}
-	return nil
+	return checkOwnCertificates(config)
 }
 
 func listen(cfg *Config, addr string) (net.Listener, error) {
@@ -79,7 +79,8 @@ func listen(cfg *Config, addr string) (net.Listener, error) {
 	return l, nil
 }
 
-// secured returns a dialer that completes the TLS handshake, if there is a config.
+// secured returns a dialer that completes the TLS handshake, if there is a config,
+// and reaches only members.
 func secured(config *tls.Config, dial dialer) dialer {
 	if dial == nil {
 		dial = (&net.Dialer{}).DialContext
@@ -95,7 +96,11 @@ func secured(config *tls.Config, dial dialer) dialer {
 		host, _, _ := net.SplitHostPort(addr)
 		client.ServerName, client.NextProtos = cmp.Or(client.ServerName, host), nil
 		secure := tls.Client(conn, client)
-		if err := secure.HandshakeContext(ctx); err != nil {
+		err = secure.HandshakeContext(ctx)
+		if err == nil {
+			err = holderOf(new(secure.ConnectionState())).need(MemberUnit, "serve as a controller")
+		}
+		if err != nil {
 			_ = conn.Close()
 			return nil, err
 		}
@@ -105,7 +110,7 @@ func secured(config *tls.Config, dial dialer) dialer {
 
 // raftStreams is raft's network. Each connection opens with a digest of the
 // cluster ID, so that a mistyped address cannot join two clusters. Closing it
-// closes every connection.
+// closes every connection, and so does a halt of the state machine.
 type raftStreams struct {
 	net.Listener
 	advertised string
@@ -116,12 +121,12 @@ type raftStreams struct {
 	cancel     context.CancelFunc
 }
 
-func newRaftStreams(cfg *Config, l net.Listener, admitted *atomic.Bool) *raftStreams {
+func newRaftStreams(halted context.Context, cfg *Config, l net.Listener, admitted *atomic.Bool) *raftStreams {
 	s := &raftStreams{
 		Listener: l, admitted: admitted, advertised: cfg.Self.RaftAddr, dial: secured(cfg.TLS, cfg.Dial),
 		greeting: sha256.Sum256([]byte("logdirs raft 1 " + cfg.ClusterID)),
 	}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.ctx, s.cancel = context.WithCancel(halted)
 	return s
 }
 
@@ -139,13 +144,14 @@ func (s *raftStreams) Close() error {
 
 type raftConn struct {
 	net.Conn
-	forget func() bool
+	streams *raftStreams
+	forget  func() bool
 	// greeted is checked at the first read, where it cannot hold up Accept.
 	greeted func() error
 }
 
 func (s *raftStreams) track(conn net.Conn, greeted func() error) net.Conn {
-	return &raftConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() }), sync.OnceValue(greeted)}
+	return &raftConn{conn, s, context.AfterFunc(s.ctx, func() { _ = conn.Close() }), sync.OnceValue(greeted)}
 }
 
 func (c *raftConn) Read(p []byte) (int, error) {
@@ -153,6 +159,14 @@ func (c *raftConn) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return c.Conn.Read(p)
+}
+
+// Write sends nothing once the member has halted, even if the connection is still open.
+func (c *raftConn) Write(p []byte) (int, error) {
+	if err := context.Cause(c.streams.ctx); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
 }
 
 func (c *raftConn) Close() error {
@@ -170,6 +184,11 @@ func (s *raftStreams) Accept() (net.Conn, error) {
 		_ = conn.SetDeadline(time.Now().Add(raftTimeout))
 		if _, err := io.ReadFull(conn, greeting[:]); err != nil {
 			return err
+		}
+		if secure, ok := conn.(*tls.Conn); ok {
+			if err := holderOf(new(secure.ConnectionState())).need(MemberUnit, "speak raft"); err != nil {
+				return err
+			}
 		}
 		if greeting != s.greeting {
 			return errors.Errorf("%s is not a member of this cluster", conn.RemoteAddr())

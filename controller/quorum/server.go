@@ -87,9 +87,16 @@ func (m *Member) handler() http.Handler {
 // ServeHTTP answers a [Client].
 func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	wanted, _ := url.QueryUnescape(r.Header.Get(headerCluster))
+	caller := callerOf(r)
+	refusal := caller.mayRead()
+	if r.URL.Path == pathProgress || r.URL.Path == pathAdmit {
+		refusal = caller.need(MemberUnit, "make a member's call")
+	}
 	switch path := r.URL.Path; {
 	case r.Header.Get(headerCluster) != "" && wanted != m.machine.clusterID:
 		m.turnAway(w, r, foreign(m.machine.clusterID, wanted))
+	case refusal != nil:
+		m.turnAway(w, r, refusal)
 	case path == pathProgress && m.member != nil:
 		serve(m, w, r, m.member.progress)
 	case path == pathAdmit && m.member != nil:
@@ -100,12 +107,17 @@ func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.turnAway(w, r, errNotActive)
 	case path == pathCall:
 		serve(m, w, r, func(ctx context.Context, req controller.Request) (engine.Reply, error) {
+			if err := caller.mayCall(req); err != nil {
+				return engine.Reply{}, err
+			}
 			return m.callFrom(ctx, req, r.Header.Get(headerFormat))
 		})
 	case path == pathWatch:
 		m.watch(w, r)
 	case path == pathMembers && m.member != nil:
-		serve(m, w, r, m.member.members)
+		serve(m, w, r, func(ctx context.Context, req membersRequest) ([]MemberStatus, error) {
+			return m.member.members(ctx, caller, req)
+		})
 	default:
 		m.answer(w, nil, errors.WithMessagef(errcode.UnsupportedVersion, "this controller does not serve %.100q", path))
 	}

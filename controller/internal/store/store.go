@@ -1,4 +1,4 @@
-// Package store is what the packages local and quorum share in opening their files.
+// Package store is what the packages local and quorum share in opening and guarding their files.
 package store
 
 import (
@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/pkg/errors"
@@ -39,8 +38,7 @@ func Lock(dir, otherFile string) (io.Closer, error) {
 	return lock, errors.WithMessage(err, "take the lock")
 }
 
-// Read calls read if the bolt file exists. Bolt trusts its pages, so a damaged
-// one shows as a panic or a memory fault, which Read turns into an error.
+// Read calls read if the bolt file exists. A page that cannot be read counts as damage.
 func Read(file string, read func() error) (exists bool, err error) {
 	info, err := os.Stat(file)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -51,13 +49,11 @@ func Read(file string, read func() error) (exists bool, err error) {
 	if info.Size() == 0 {
 		return true, Damaged(file, errors.New("it is empty"))
 	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if fault := recover(); fault != nil {
-			exists, err = true, Damaged(file, errors.Errorf("%v", fault))
-		}
-	}()
-	return true, read()
+	err = catch(read)
+	if errors.Is(err, errFault) {
+		err = Damaged(file, err)
+	}
+	return true, err
 }
 
 // Damaged marks a failure to make sense of a file, unless the cause is that it
@@ -77,7 +73,7 @@ func Replace(file string, write func(temp string) error) error {
 	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return errors.WithStack(err)
 	}
-	if err := write(temp); err != nil {
+	if err := catch(func() error { return write(temp) }); err != nil {
 		_ = os.Remove(temp) // The next attempt removes it too.
 		return errors.WithStack(err)
 	}
