@@ -68,6 +68,8 @@ var steps = []struct {
 	{"is fenced", 1, func(_ *model, b *broker) { b.beat(true) }},
 	{"is unfenced", 4, func(_ *model, b *broker) { b.beat(false) }},
 	{"sees a preferred election", 1, func(m *model, _ *broker) { m.Commit(m.Elect(controller.Election{Key: m.key})) }},
+	{"pauses", 1, func(_ *model, b *broker) { b.log.Pause(nil) }},
+	{"resumes", 4, func(_ *model, b *broker) { b.log.Resume() }},
 	{"trims", 1, (*model).trim},
 	{"reopens its copy", 1, (*model).reopen},
 	{"recovers", 6, func(_ *model, b *broker) { b.recover() }},
@@ -282,6 +284,7 @@ func (m *model) heal() {
 			b.beat(false)
 			b.hear()
 			b.recover()
+			b.log.Resume()
 			m.await(b, b.endChange())
 			b.sync()
 			_ = b.fetch(all)

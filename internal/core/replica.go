@@ -26,6 +26,8 @@ type Replica struct {
 	// one has been. nextOrigin says how the next copy to open relates to it.
 	log        *replication.Log
 	nextOrigin replication.Origin
+	// logKnows is the metadata that log has. It is zero if log is paused or may have news.
+	logKnows logVersion
 
 	work work
 	// empty is the directory of a copy that this process has made and not opened yet.

@@ -6,19 +6,32 @@ import (
 	"github.com/logdirs/logdirs/replication"
 )
 
+// logVersion identifies all that a log takes from a partition's metadata. None is zero.
+type logVersion struct{ leaderEpoch, partitionEpoch, minISR int32 }
+
+func versionOf(p *assignment.Partition) logVersion {
+	return logVersion{p.LeaderEpoch, p.PartitionEpoch, max(p.MinISR, 1)}
+}
+
+// logIsCurrent reports whether the open copy's log has nothing to hear or to say. A change to
+// one directory has every replica reconciled, and must not cost a visit to every log.
+func (r *Replica) logIsCurrent() bool {
+	return r.service == open && r.logKnows == versionOf(r.partition) && r.open.Err() == nil
+}
+
 // openLog gives a copy that is being opened its log, which takes over from the last one.
 func (c *Core) openLog(r *Replica) *replication.Log {
 	if r.copies.State().Replacing() {
 		r.nextOrigin = replication.OtherCopy
 	}
 	r.log = c.logs.Open(r.partition, c.session.Epoch(), r.log, r.nextOrigin)
-	r.nextOrigin = replication.SameCopy
+	r.nextOrigin, r.logKnows = replication.SameCopy, logVersion{}
 	return r.log
 }
 
 // hearLog tells a replica's copies what its log has found out, before they are reconciled.
 func (c *Core) hearLog(r *Replica) {
-	if r.log == nil {
+	if r.log == nil || r.logIsCurrent() {
 		return
 	}
 	if state, err := r.log.State(); state == replication.Short {
@@ -35,6 +48,10 @@ func (c *Core) tellLog(r *Replica) {
 	switch {
 	case r.service == open:
 		paused := r.partition.Leader == c.cfg.Self.BrokerID && r.journalled.durable != r.journalled.queued
+		if !paused && r.logIsCurrent() {
+			return
+		}
+		r.logKnows = logVersion{}
 		if paused {
 			// Appends wait for the journal, unless the directory is too full for that to end soon.
 			_, refusal := r.open.signs.gate.State()
@@ -43,6 +60,7 @@ func (c *Core) tellLog(r *Replica) {
 		r.log.Update(r.partition)
 		if !paused {
 			r.log.Resume()
+			r.logKnows = versionOf(r.partition)
 		} else if r.log.Wanted() {
 			c.act()
 		}
@@ -69,6 +87,7 @@ func (c *Core) logReport(r *Replica) assignment.LogReport {
 func (c *Core) touchChangedLogs() {
 	for _, key := range c.logs.Changed() {
 		if r := c.replicas[key]; r != nil {
+			r.logKnows = logVersion{}
 			c.touch(r)
 		}
 	}
