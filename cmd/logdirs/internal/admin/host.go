@@ -17,7 +17,7 @@ import (
 
 // FS is what an operator's tool needs of a filesystem beyond what a node does.
 type FS interface {
-	disk.FS
+	disk.FlushFS
 	Lstat(name string) (fs.FileInfo, error)
 	Readlink(name string) (string, error)
 	Symlink(target, name string) error
@@ -31,15 +31,6 @@ type FS interface {
 	SameMount(a, b string) bool
 	// Writable returns the error that writing to name would meet, if any.
 	Writable(name string) error
-	// Flusher returns a way to make all later changes to dir's filesystem
-	// durable at once, or nil if each must be synced by itself.
-	Flusher(dir string) Flusher
-}
-
-// Flusher syncs a whole filesystem.
-type Flusher interface {
-	Flush() error
-	io.Closer
 }
 
 // Host is this machine's filesystem. What it creates belongs to the owner of
@@ -102,6 +93,9 @@ func inheritOwner(name string) {
 		}
 	}
 }
+
+// Flusher implements [disk.FlushFS].
+func (h Host) Flusher(dir string) disk.Flusher { return disk.OpenFlusher(h.OS, dir) }
 
 // Lstat is [os.Lstat].
 func (Host) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }

@@ -19,7 +19,4 @@ func (h Host) SameMount(a, b string) bool {
 	return xErr == nil && yErr == nil && x == y
 }
 
-// Flusher implements [FS].
-func (Host) Flusher(string) Flusher { return nil }
-
 func startWriting(disk.File, int64, int64) {}

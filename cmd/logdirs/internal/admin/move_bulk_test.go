@@ -10,30 +10,15 @@ import (
 	"github.com/logdirs/logdirs/internal/proof/crashtest"
 )
 
-// flushing is a machine that can sync a whole filesystem at once.
+// flushing is a machine that syncs a whole filesystem at once, and counts how often.
 type flushing struct {
 	memory
-	t       *testing.T
 	flushes *int
 }
 
-func (f flushing) Flusher(dir string) Flusher { return memoryFlusher{f, dir} }
-
-type memoryFlusher struct {
-	machine flushing
-	dir     string
-}
-
-func (memoryFlusher) Close() error { return nil }
-
-func (f memoryFlusher) Flush() error {
-	*f.machine.flushes++
-	// This makes the flush a step that a sweep can interrupt.
-	if err := f.machine.SyncDir(f.dir); err != nil {
-		return err
-	}
-	f.machine.SyncAll(f.machine.t, f.dir)
-	return nil
+func (f flushing) Flusher(dir string) disk.Flusher {
+	*f.flushes++
+	return f.Machine.Flusher(dir)
 }
 
 func TestMoveWithOneSyncForAllLosesNothingAtAnyStep(t *testing.T) {
@@ -42,7 +27,7 @@ func TestMoveWithOneSyncForAllLosesNothingAtAnyStep(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			flushes := 0
 			sweepMove(t, crashedBroker(t, mounts...), func(m crashtest.Machine) error {
-				return move(Tool{FS: flushing{memory{Machine: m}, t, &flushes}, workers: 1, fewReplicas: 1})
+				return move(Tool{FS: flushing{memory{Machine: m}, &flushes}, workers: 1, fewReplicas: 1})
 			})
 			require.Positive(t, flushes)
 		})
@@ -78,7 +63,7 @@ func TestMoveSyncsTheWholeFilesystemOnlyForManyReplicas(t *testing.T) {
 	for replicas, want := range map[int]int{16: 0, 17: 1} {
 		for _, mounts := range [][]string{{"/m"}, both} {
 			m, flushes := crashtest.NewMachine(mounts...), 0
-			moveAll(t, flushing{memory{Machine: m}, t, &flushes}, source, target, putReplicas(t, m, source, target, replicas))
+			moveAll(t, flushing{memory{Machine: m}, &flushes}, source, target, putReplicas(t, m, source, target, replicas))
 			require.Equal(t, want, flushes)
 			m.RequireDurable(t)
 		}

@@ -35,7 +35,7 @@ func (m memory) Device(name string) (string, error)     { return fmt.Sprintf("%p
 func (m memory) SameMount(a, b string) bool             { return m.oneMount || m.DiskAt(a) == m.DiskAt(b) }
 func (memory) Writable(string) error                    { return nil }
 func (memory) Resolve(name string) string               { return name }
-func (memory) Flusher(string) Flusher                   { return nil }
+func (memory) Flusher(string) disk.Flusher              { return nil }
 
 func toolOn(m crashtest.Machine) Tool { return Tool{FS: memory{Machine: m}, workers: 1} }
 
