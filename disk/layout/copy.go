@@ -40,4 +40,7 @@ type Copy struct {
 	// copy. It travels with the copy, and so tells one that was moved from one
 	// that was left behind. It is empty for a copy that Kafka made.
 	Homes []dirid.ID
+	// Err is set by a scan that could not read the copy: see [ErrUnreadable]. Its
+	// TopicID and Homes are then unknown.
+	Err error
 }

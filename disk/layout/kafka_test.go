@@ -45,7 +45,7 @@ func TestScanTellsReplicasFromTheRest(t *testing.T) {
 		"/d/lost+found/f": "", "/d/.snapshot/f": "", "/d/e-0-delete/f": "", "/d/f-2147483648/f": "",
 	}))
 	require.Equal(t, []Copy{
-		{"a-b", 1, topicID, "a-b-1", Current, []dirid.ID{there}},
+		{Topic: "a-b", Index: 1, TopicID: topicID, Name: "a-b-1", Homes: []dirid.ID{there}},
 		{Topic: "b", Name: "b-0.x-future", State: Future},
 		{Topic: "c", Name: "c-0.x-delete", State: Deleted},
 		{Topic: "d", Name: "d-0.x-stray", State: Stray},
@@ -74,7 +74,6 @@ func TestScanFollowsLinks(t *testing.T) {
 	if err := os.Symlink(t.TempDir(), d.join("t-0")); err != nil {
 		t.Skip(err)
 	}
-	require.NoError(t, os.Symlink("nowhere", d.join("t-1")))
 	require.Equal(t, []Copy{{Topic: "t", Name: "t-0"}}, scan(t, d))
 }
 
@@ -121,7 +120,7 @@ func TestCreateRefuses(t *testing.T) {
 		_, err := kafka.Create(on(m), Copy{Topic: topic, TopicID: topicID})
 		require.ErrorIs(t, err, want, topic)
 	}
-	_, err := kafka.Create(on(m), Copy{Topic: strings.Repeat("x", 249), TopicID: topicID, State: Future})
+	_, err := kafka.Create(on(m), Copy{Topic: strings.Repeat("x", 249), Index: 100_000, TopicID: topicID, State: Future})
 	require.ErrorIs(t, err, errcode.InvalidTopic)
 	_, err = kafka.Create(Dir{m, "/d/unmounted", here}, orders)
 	require.ErrorIs(t, err, fs.ErrNotExist)
@@ -174,10 +173,14 @@ func TestRepeatedMarkSparesARecreatedTopic(t *testing.T) {
 func TestEveryNameFitsAndParsesBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := Copy{Topic: rapid.StringMatching(`[a.-]{1,5}(a{200}|a{244})?`).Draw(t, "topic"), Index: rapid.Int32Min(0).Draw(t, "partition")}
-		state := State(rapid.IntRange(int(Deleted), int(Stray)).Draw(t, "state"))
+		state := State(rapid.IntRange(int(Future), int(Stray)).Draw(t, "state"))
 		back, ok := ParseName(folderName(r, state, "", 0))
 		require.True(t, ok && len(back.Name) <= maxName && strings.HasPrefix(r.Topic, back.Topic))
 		require.Equal(t, r.Index, back.Index)
+		if state == Future && back.Topic != r.Topic {
+			require.True(t, isLongFuture(back.Name))
+			state = Deleted // Kafka must not load it under the name of another topic.
+		}
 		require.Equal(t, state, back.State)
 	})
 }

@@ -7,10 +7,17 @@ package layout
 // different directories overlap, and Purge overlaps with the others. Do the
 // I/O through d.FS, so that the node sees a stuck operation and can stop a long
 // one. Leave alone meta.properties, .lock and files named logdirs.*.
+//
+// Package layouttest checks a layout against these rules. One that is also a
+// [Batcher] makes and deletes large topics faster.
 type Layout interface {
 	// Scan lists every copy in a directory, in all states. Each has the Topic,
 	// Index and TopicID that it was created with, and its Name, which is a path
-	// that exists.
+	// that exists. Only a Current copy needs the whole of a long Topic.
+	//
+	// An error takes the directory offline, unless it wraps [ErrUnreadable] and comes
+	// with the copies. The node then does without those that have an Err, and scans
+	// again from time to time, beside its other calls.
 	//
 	// Homes is optional. A layout that keeps it, as Create and Mark describe, lets
 	// the node tell a copy that was moved by hand from an outdated one.

@@ -20,6 +20,10 @@ const (
 	// remoteIndexCache is the one other folder that Kafka puts up with.
 	remoteIndexCache = "remote-log-index-cache"
 
+	// longFutureTag starts the tag of a future folder whose topic is too long for
+	// Kafka's form of name. See [folderName].
+	longFutureTag = "future"
+
 	maxName  = 255
 	maxTopic = 249
 )
@@ -74,7 +78,14 @@ func ParseName(name string) (Copy, bool) {
 	return r, true
 }
 
-// checkName refuses a replica that cannot have a folder in its state.
+// isLongFuture reports whether a name that Kafka takes for a deleted folder's is
+// that of a future copy with a long topic.
+func isLongFuture(name string) bool {
+	tagged, ok := strings.CutSuffix(name, suffixes[Deleted])
+	return ok && strings.HasPrefix(tagged[strings.LastIndexByte(tagged, '.')+1:], longFutureTag)
+}
+
+// checkName refuses a replica that cannot have a current folder.
 func checkName(r Copy) error {
 	switch {
 	case len(r.Topic) > maxTopic || !topicName.MatchString(r.Topic) || r.Topic == "." || r.Topic == "..":
@@ -83,8 +94,8 @@ func checkName(r Copy) error {
 		return errors.Wrapf(errcode.InvalidTopic, "topic %s is Kafka's own", r.Topic)
 	case r.Index < 0:
 		return errors.Wrapf(errcode.InvalidTopic, "topic %s has no partition %d", r.Topic, r.Index)
-	case len(folderName(r, r.State, "", 0)) > maxName:
-		return errors.Wrapf(errcode.InvalidTopic, "the %s folder of %s would have a name of over %d characters", r.State, r.TopicPartition(), maxName)
+	case len(r.TopicPartition().String()) > maxName:
+		return errors.Wrapf(errcode.InvalidTopic, "the folder of %s would have a name of over %d characters", r.TopicPartition(), maxName)
 	}
 	return nil
 }
@@ -92,14 +103,22 @@ func checkName(r Copy) error {
 // folderName returns the name of r's folder in the given state. Where Kafka
 // puts random digits it puts a hash, so that a repeated call finds what an
 // earlier one made. Each origin and attempt gives another name.
+//
+// Kafka takes the topic in a future folder's name at its word, so that cannot be
+// cut short. If it does not fit, the folder is named as a deleted one, which Kafka
+// purges. That loses nothing: until it is promoted, it duplicates the current copy.
 func folderName(r Copy, state State, origin string, attempt int) string {
 	if state == Current {
 		return r.TopicPartition().String()
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s/%d", r.TopicPartition(), r.TopicID, origin, attempt))
-	tail := fmt.Sprintf("-%d.%s%s", r.Index, hex.EncodeToString(sum[:16]), suffixes[state])
+	tag := hex.EncodeToString(sum[:16])
+	tail := fmt.Sprintf("-%d.%s%s", r.Index, tag, suffixes[state])
 	if state == Future {
-		return r.Topic + tail
+		if len(r.Topic)+len(tail) <= maxName {
+			return r.Topic + tail
+		}
+		tail = fmt.Sprintf("-%d.%s%s%s", r.Index, longFutureTag, tag, suffixes[Deleted])
 	}
 	// Kafka loads a folder such as "old data-1", but not once it has a suffix.
 	topic := strings.Join(strings.Fields(r.Topic), "_")

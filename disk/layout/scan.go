@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,10 @@ const metaFile = "meta.properties"
 // ErrLogDir means that a folder with a replica's name, such as disk-2, is or
 // holds another log directory. Nothing in this package changes such a folder.
 var ErrLogDir = errors.New("not a replica: it holds a " + metaFile + ", as a log directory does")
+
+// ErrUnreadable means that a scan could not read some of the copies. It has still
+// returned all of them, those with their Err set.
+var ErrUnreadable = errors.New("a replica's folder cannot be read")
 
 // Listing is the top level of a log directory, each part sorted by name.
 type Listing struct {
@@ -60,7 +65,7 @@ func List(d Dir) (Listing, error) {
 			case isReplica && errors.Is(err, fs.ErrNotExist):
 				list.Dangling = append(list.Dangling, name)
 			case isReplica:
-				return Listing{}, errors.WithStack(err)
+				isDir = true // It may well be, and inspecting it will show the error.
 			}
 		}
 		switch {
@@ -79,29 +84,54 @@ func List(d Dir) (Listing, error) {
 // Scan returns every replica folder, in any state, sorted by name. A copy
 // whose partition.metadata is missing or damaged has a zero TopicID. It
 // leaves out a nested log directory: see [ErrLogDir].
+//
+// The Topic of a copy that is not Current may have been cut short. If some copies
+// cannot be read, or are links that lead nowhere, the error wraps [ErrUnreadable].
 func (Kafka) Scan(d Dir) ([]Copy, error) {
 	list, err := List(d)
 	if err != nil {
 		return nil, err
 	}
-	replicas := list.Copies[:0]
-	for _, r := range list.Copies {
-		r, _, err := Inspect(d, r)
-		if errors.Is(err, ErrLogDir) {
-			continue
+	var unreadable error
+	copies := list.Copies[:0]
+	keep := func(r Copy) {
+		if isLongFuture(r.Name) {
+			r.State = Future
 		}
-		if errors.Is(err, fs.ErrNotExist) {
-			// One folder may be purged meanwhile, but not the whole directory.
-			if _, err = d.FS.Stat(d.Path); err == nil {
-				continue
-			}
+		if r.Err != nil && unreadable == nil {
+			unreadable = fmt.Errorf("%w: %w", ErrUnreadable, r.Err)
 		}
-		if err != nil {
-			return nil, errors.WithStack(err)
-		}
-		replicas = append(replicas, r)
+		copies = append(copies, r)
 	}
-	return replicas, nil
+	for _, r := range list.Copies {
+		found, _, err := Inspect(d, r)
+		switch {
+		case err == nil:
+			keep(found)
+		case errors.Is(err, ErrLogDir):
+		case errors.Is(err, fs.ErrNotExist):
+			// One folder may be purged meanwhile, but not the whole directory.
+			if _, err := d.FS.Stat(d.Path); err != nil {
+				return nil, errors.WithStack(err)
+			}
+		default:
+			r.Err = err
+			keep(r)
+		}
+	}
+	for _, name := range list.Dangling {
+		r, _ := ParseName(name)
+		r.Err = danglingError(d.join(name))
+		keep(r)
+	}
+	slices.SortFunc(copies, func(a, b Copy) int { return strings.Compare(a.Name, b.Name) })
+	return copies, unreadable
+}
+
+// danglingError does not wrap [fs.ErrNotExist], because what the link leads to may
+// only be unmounted.
+func danglingError(path string) error {
+	return errors.Errorf("%s is a symbolic link that leads nowhere", path)
 }
 
 // Inspect returns r with the TopicID and Homes that its folder holds now, and
@@ -116,7 +146,7 @@ func Inspect(d Dir, r Copy) (Copy, []disk.Flaw, error) {
 	if holdsLogDir(d.FS, folder, entries, nestingDepth) {
 		return Copy{}, nil, errors.Wrap(ErrLogDir, folder)
 	}
-	r.TopicID, r.Homes = dirid.ID{}, nil
+	r.TopicID, r.Homes, r.Err = dirid.ID{}, nil, nil
 	var flaws []disk.Flaw
 	for _, entry := range entries {
 		if text, ok := strings.CutPrefix(entry.Name(), homePrefix); ok {
@@ -131,7 +161,13 @@ func Inspect(d Dir, r Copy) (Copy, []disk.Flaw, error) {
 			flaws = []disk.Flaw{{Text: "it is a folder"}}
 			continue
 		}
-		data, err := disk.ReadFile(d.FS, filepath.Join(folder, PartitionMetadataFile), maxPartitionMetadata)
+		// Opening a socket or a device fails as a vanished disk does.
+		if entry.Type()&(fs.ModeSocket|fs.ModeDevice|fs.ModeNamedPipe) != 0 {
+			flaws = []disk.Flaw{{Text: "it is not a plain file"}}
+			continue
+		}
+		path := filepath.Join(folder, PartitionMetadataFile)
+		data, err := disk.ReadFile(d.FS, path, maxPartitionMetadata)
 		switch {
 		case err == nil:
 			r.TopicID, flaws = parseTopicID(data)
@@ -139,6 +175,8 @@ func Inspect(d Dir, r Copy) (Copy, []disk.Flaw, error) {
 			flaws = []disk.Flaw{{Text: "it is far too large to hold only a topic ID"}}
 		case !errors.Is(err, fs.ErrNotExist):
 			return Copy{}, nil, err
+		case entry.Type()&fs.ModeSymlink != 0:
+			return Copy{}, nil, danglingError(path)
 		}
 	}
 	return r, flaws, nil

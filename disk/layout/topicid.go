@@ -28,8 +28,10 @@ func WriteTopicID(d Dir, r Copy) error {
 	if r.TopicID == (dirid.ID{}) {
 		return errors.Wrap(fs.ErrInvalid, "no topic has the zero ID")
 	}
-	return disk.WriteFile(d.FS, d.join(r.Name, PartitionMetadataFile), []byte(partitionMetadataTop+r.TopicID.String()))
+	return disk.WriteFile(d.FS, d.join(r.Name, PartitionMetadataFile), partitionMetadata(r.TopicID))
 }
+
+func partitionMetadata(topic dirid.ID) []byte { return []byte(partitionMetadataTop + topic.String()) }
 
 // parseTopicID reads partition.metadata. The ID is zero if it is illegible.
 // There are flaws whenever Kafka would refuse the file.
