@@ -23,8 +23,8 @@ import (
 var layers = [][]string{
 	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/paths", "internal/textfile"},
 	{"disk/layout", "disk/space", "disk/memdisk", "heartbeat"},
-	{"metaprops", "assignment", "disk/space/guard"},
-	{"failure", "replication", "internal/journal", "controller/internal/wire"},
+	{"metaprops", "assignment", "disk/space/guard", "internal/interrupt"},
+	{"failure", "disk/layout/layouttest", "replication", "internal/journal", "controller/internal/wire"},
 	{"controller", "internal/core/..."},
 	{".", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
 	{"controller/local", "controller/quorum", "kraft/...", "sim"},

@@ -16,6 +16,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/disk/layout/layouttest"
 	"github.com/logdirs/logdirs/failure"
 )
 
@@ -23,22 +24,29 @@ import (
 // name of its folder, and no homes.
 type namesOnly struct{}
 
-const folderFormat = "%s %d %s %d"
+// folderFormat ends in a serial number, which keeps the copies of a replica apart.
+const folderFormat = "%s %d %s %d #%d"
 
-func (namesOnly) named(r layout.Copy) layout.Copy {
-	r.Name = fmt.Sprintf(folderFormat, r.Topic, r.Index, r.TopicID, r.State)
+func (namesOnly) named(r layout.Copy, serial int) layout.Copy {
+	r.Name, r.Homes = fmt.Sprintf(folderFormat, r.Topic, r.Index, r.TopicID, r.State, serial), nil
 	return r
 }
 
-func (namesOnly) Scan(d layout.Dir) ([]layout.Copy, error) {
+func (namesOnly) parse(name string) (r layout.Copy, serial int, err error) {
+	r.Name = name
+	var id string
+	if _, err := fmt.Sscanf(name, folderFormat, &r.Topic, &r.Index, &id, &r.State, &serial); err != nil {
+		return r, 0, err
+	}
+	r.TopicID, err = dirid.Parse(id)
+	return r, serial, err
+}
+
+func (l namesOnly) Scan(d layout.Dir) ([]layout.Copy, error) {
 	entries, err := d.FS.ReadDir(d.Path)
 	var found []layout.Copy
 	for _, e := range entries {
-		r, id := layout.Copy{Name: e.Name()}, ""
-		if n, _ := fmt.Sscanf(r.Name, folderFormat, &r.Topic, &r.Index, &id, &r.State); n == 4 {
-			if r.TopicID, err = dirid.Parse(id); err != nil {
-				return nil, err
-			}
+		if r, _, err := l.parse(e.Name()); err == nil {
 			found = append(found, r)
 		}
 	}
@@ -46,26 +54,49 @@ func (namesOnly) Scan(d layout.Dir) ([]layout.Copy, error) {
 }
 
 func (l namesOnly) Create(d layout.Dir, r layout.Copy) (layout.Copy, error) {
-	r = l.named(r)
-	if err := d.FS.Mkdir(filepath.Join(d.Path, r.Name), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	found, err := l.Scan(d)
+	if err != nil {
+		return r, err
+	}
+	next := 0
+	for _, other := range found {
+		_, serial, _ := l.parse(other.Name)
+		if l.named(r, serial).Name == other.Name { // An earlier call got this far.
+			return other, d.FS.SyncDir(d.Path)
+		}
+		next = max(next, serial+1)
+	}
+	r = l.named(r, next)
+	if err := d.FS.Mkdir(filepath.Join(d.Path, r.Name), 0o755); err != nil {
 		return r, err
 	}
 	return r, d.FS.SyncDir(d.Path)
 }
 
 func (l namesOnly) Mark(d layout.Dir, r layout.Copy, to layout.State) (layout.Copy, error) {
-	from := r.Name
-	r.State, r.Homes = to, nil
-	if r = l.named(r); r.Name != from {
-		if err := d.FS.Rename(filepath.Join(d.Path, from), filepath.Join(d.Path, r.Name)); err != nil {
-			return r, err
-		}
+	_, serial, err := l.parse(r.Name)
+	if err != nil {
+		return r, err
+	}
+	from := filepath.Join(d.Path, r.Name)
+	r.State = to
+	r = l.named(r, serial)
+	_, err = d.FS.Stat(filepath.Join(d.Path, r.Name))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = d.FS.Rename(from, filepath.Join(d.Path, r.Name))
+	}
+	if err != nil {
+		return r, err
 	}
 	return r, d.FS.SyncDir(d.Path)
 }
 
 func (namesOnly) Purge(d layout.Dir, r layout.Copy) error {
 	return disk.RemoveAll(d.FS, filepath.Join(d.Path, r.Name))
+}
+
+func TestOwnLayoutKeepsTheRules(t *testing.T) {
+	require.NoError(t, layouttest.Check(func() layout.Layout { return namesOnly{} }))
 }
 
 func TestOwnLayoutCreatesMovesFindsAndDeletes(t *testing.T) {
@@ -75,7 +106,7 @@ func TestOwnLayoutCreatesMovesFindsAndDeletes(t *testing.T) {
 		h.start()
 		c.create("t", 1, 1)
 		h.put(0, "old")
-		name := fmt.Sprintf("t 0 %s 0", c.partition(0).TopicID)
+		name := fmt.Sprintf("t 0 %s 0 #0", c.partition(0).TopicID)
 		assert.Equal(t, filepath.Join(d1, name), h.replica(0).Path())
 		require.NoError(t, h.Move(t.Context(), "t", 0, d2, h.level))
 		settle()

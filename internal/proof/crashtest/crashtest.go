@@ -3,8 +3,6 @@
 package crashtest
 
 import (
-	"errors"
-	"os"
 	"path"
 	"testing"
 
@@ -12,6 +10,7 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/internal/interrupt"
 )
 
 // Machine is a set of disks in memory.
@@ -29,22 +28,26 @@ func NewMachine(mounts ...string) Machine {
 	return m
 }
 
-func (m Machine) clone() Machine {
-	c := Machine{memdisk.New(), m.mounts}
+func (m Machine) disks() (all interrupt.Disks) {
 	for _, mount := range m.mounts {
-		c.Mount(mount, m.DiskAt(mount).Clone())
+		all = append(all, m.DiskAt(mount))
+	}
+	return all
+}
+
+// with returns a machine like m that has other disks.
+func (m Machine) with(disks interrupt.Disks) Machine {
+	c := Machine{memdisk.New(), m.mounts}
+	for i, mount := range m.mounts {
+		c.Mount(mount, disks[i])
 	}
 	return c
 }
 
-func (m Machine) each(do func(*memdisk.Disk)) {
-	for _, mount := range m.mounts {
-		do(m.DiskAt(mount))
-	}
-}
+func (m Machine) clone() Machine { return m.with(m.disks().Clone()) }
 
 // PowerCut loses everything that is not synced.
-func (m Machine) PowerCut() { m.each(func(d *memdisk.Disk) { d.Crash(nil) }) }
+func (m Machine) PowerCut() { m.disks().Crash(nil) }
 
 // Put durably writes files, given by path, and the folders above them.
 func Put(t testing.TB, fsys disk.FS, files map[string]string) {
@@ -79,19 +82,4 @@ func walk(t testing.TB, fsys disk.FS, root string, visit func(name string, isFol
 			walk(t, fsys, path.Join(root, entry.Name()), func(name string, isFolder bool) { visit(path.Join(entry.Name(), name), isFolder) })
 		}
 	}
-}
-
-// SyncAll makes everything on the disk that holds name durable, as syncfs(2) does.
-func (m Machine) SyncAll(t testing.TB, name string) {
-	fsys := m.DiskAt(name).Root()
-	require.NoError(t, fsys.SyncDir("/"))
-	walk(t, fsys, "/", func(name string, isFolder bool) {
-		if isFolder {
-			require.NoError(t, fsys.SyncDir(name))
-			return
-		}
-		f, err := fsys.OpenFile(name, os.O_RDONLY, 0)
-		require.NoError(t, err)
-		require.NoError(t, errors.Join(f.Sync(), f.Close()))
-	})
 }

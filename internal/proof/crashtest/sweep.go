@@ -1,33 +1,27 @@
 package crashtest
 
 import (
-	"fmt"
 	"maps"
-	"math/rand/v2"
 	"path"
-	"slices"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/internal/interrupt"
 )
 
 // Fault is a way to interrupt work.
-type Fault string
+type Fault = interrupt.Fault
 
-// The faults. After all but Error, the process is gone.
+// The faults, as package interrupt describes them.
 const (
-	Error        Fault = "one I/O error"
-	Kill         Fault = "kill"
-	PowerCut     Fault = "power cut"
-	TornPowerCut Fault = "power cut that spares some changes"
-	// LoneLoss is tried for each file and folder that has unsynced changes. It
-	// shows a missing sync between two steps, whose order no disk then keeps.
-	LoneLoss Fault = "power cut that spares all but one file or folder"
+	Error        = interrupt.Error
+	Kill         = interrupt.Kill
+	PowerCut     = interrupt.PowerCut
+	TornPowerCut = interrupt.TornPowerCut
+	LoneLoss     = interrupt.LoneLoss
 )
 
 // Sweep runs work on a fresh copy of base for every fault at every step, and
@@ -39,103 +33,33 @@ const (
 // changes nothing.
 func Sweep(t *testing.T, base Machine, work func(Machine) error, check func(t *testing.T, m Machine, fault Fault, err error)) {
 	t.Helper()
-	for _, fault := range []Fault{Error, Kill, PowerCut, TornPowerCut, LoneLoss} {
+	for _, fault := range interrupt.Faults() {
 		t.Run(string(fault), func(t *testing.T) {
-			var run interruption
+			var run interrupt.Outcome
 			defer func() {
 				if t.Failed() {
-					t.Log("interrupted at", run.where)
+					t.Log("interrupted at", run.Where)
 				}
 			}()
-			for step := int64(1); run.where != theEnd && !t.Failed(); step++ {
+			for step := int64(1); run.Where != interrupt.TheEnd && !t.Failed(); step++ {
 				m := base.clone()
-				run = m.interrupt(work, fault, step)
+				run = m.disks().Run(func() error { return work(m) }, fault, step)
 				switch {
-				case run.where == theEnd:
-					require.NoError(t, run.err)
+				case run.Where == interrupt.TheEnd:
+					require.NoError(t, run.Err)
 					require.Greater(t, step, int64(1), "the work touched no disk")
 					m.RequireDurable(t)
-				case slices.Contains([]memdisk.Op{memdisk.OpWrite, memdisk.OpTruncate, memdisk.OpSync, memdisk.OpSyncDir}, run.op):
-					require.Error(t, run.err, "the work hid the failure")
+				case run.LostWrite():
+					require.Error(t, run.Err, "the work hid the failure")
 				}
-				if fault == Error && run.err != nil {
-					require.ErrorContains(t, run.err, syscall.EIO.Error(), "the error does not name its cause")
+				if fault == Error && run.Err != nil {
+					require.ErrorContains(t, run.Err, syscall.EIO.Error(), "the error does not name its cause")
 				}
-				for _, left := range m.aftermaths(fault, step) {
-					check(t, left, fault, run.err)
+				for _, left := range m.disks().Aftermaths(fault, step) {
+					check(t, m.with(left), fault, run.Err)
 				}
 			}
 		})
-	}
-}
-
-// interruption is what a fault hit, and what the work returned.
-type interruption struct {
-	where string
-	op    memdisk.Op
-	err   error
-}
-
-// theEnd is where work is interrupted if it has fewer steps than asked for.
-const theEnd = "the end"
-
-// interrupt fails one step of work and, unless the fault is Error, all later ones.
-func (m Machine) interrupt(work func(Machine) error, fault Fault, step int64) interruption {
-	run := interruption{where: theEnd}
-	var steps atomic.Int64
-	hook := func(op memdisk.Op, path string) error {
-		// A death before a read leaves the same as one before the next change.
-		n := steps.Load()
-		if fault == Error || op.Mutates() {
-			if n = steps.Add(1); n == step {
-				run.where, run.op = fmt.Sprintf("step %d, %s %s", step, op, path), op
-			}
-		}
-		if n == step || n > step && fault != Error {
-			return syscall.EIO
-		}
-		return nil
-	}
-	m.each(func(d *memdisk.Disk) { d.Hook = hook })
-	run.err = work(m)
-	m.each(func(d *memdisk.Disk) { d.Hook = nil })
-	return run
-}
-
-// aftermaths returns each machine that the fault can leave of m, and uses m up.
-func (m Machine) aftermaths(fault Fault, step int64) []Machine {
-	switch fault {
-	case Error:
-	case Kill:
-		m.each((*memdisk.Disk).Release)
-	case PowerCut:
-		m.PowerCut()
-	case TornPowerCut:
-		random := rand.New(rand.NewPCG(1, uint64(step)))
-		m.each(func(d *memdisk.Disk) { d.Crash(func(n int) int { return random.IntN(n + 1) }) })
-	case LoneLoss:
-		return m.loneLosses()
-	}
-	return []Machine{m}
-}
-
-func (m Machine) loneLosses() (all []Machine) {
-	for loser := 1; ; loser++ {
-		left, unsynced := m.clone(), 0
-		left.each(func(d *memdisk.Disk) {
-			d.Crash(func(n int) int {
-				unsynced++
-				if unsynced == loser {
-					return 0
-				}
-				return n
-			})
-		})
-		// To lose the only one that is unsynced is a plain power cut.
-		if unsynced < loser || unsynced == 1 {
-			return all
-		}
-		all = append(all, left)
 	}
 }
 
