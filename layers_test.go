@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"metaprops", "assignment", "disk/space/guard", "internal/interrupt"},
 	{"failure", "disk/layout/layouttest", "replication", "internal/journal", "controller/internal/wire"},
 	{"controller", "internal/core/..."},
-	{".", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
+	{".", "controller/recovery", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
 	{"controller/local", "controller/quorum", "kraft/...", "sim"},
 	{"sim/simtest"},
 	{"cmd/...", "examples/..."},

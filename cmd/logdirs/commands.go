@@ -12,6 +12,6 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		formatCommand(), randomUUIDCommand(), infoCommand(), verifyCommand(),
 		moveCommand(), drainCommand(), balanceCommand(), repairCommand(),
-		statusCommand(), electCommand(), simulateCommand(sim.System{}),
+		statusCommand(), electCommand(), surveyCommand(), recoverCommand(), simulateCommand(sim.System{}),
 	}
 }

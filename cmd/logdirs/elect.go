@@ -41,7 +41,7 @@ func electionCommand(kind controller.ElectionKind, name, short string) *cobra.Co
 			return err
 		}
 		if kind != controller.Preferred && !*yes {
-			if err := confirm(cmd, len(ballots)); err != nil {
+			if err := confirm(cmd, "Accept this loss in "+admin.Count(len(ballots), "partition")+"?"); err != nil {
 				return err
 			}
 		}
@@ -154,8 +154,8 @@ func describeLoss(c *controller.Comparison) string {
 }
 
 // confirm accepts only the word yes. In particular, the end of the input is no consent.
-func confirm(cmd *cobra.Command, partitions int) error {
-	fmt.Fprintf(cmd.ErrOrStderr(), "Accept this loss in %s? Type yes: ", admin.Count(partitions, "partition"))
+func confirm(cmd *cobra.Command, question string) error {
+	fmt.Fprint(cmd.ErrOrStderr(), printable(question), " Type yes: ")
 	answer := bufio.NewScanner(cmd.InOrStdin())
 	if !answer.Scan() {
 		fmt.Fprintln(cmd.ErrOrStderr())

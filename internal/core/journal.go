@@ -103,6 +103,9 @@ func (c *Core) tendJournal(d *Dir) {
 	}
 	c.act()
 	entry := c.journalEntry(listed, j.topics)
+	if j.room <= 0 || j.mark.Term != entry.Mark.Term {
+		entry.Terms = c.view.History().Terms
+	}
 	epochs := make([]int32, len(due))
 	for i, r := range due {
 		epochs[i] = r.partition.PartitionEpoch + 1
@@ -158,6 +161,12 @@ func duplicateOrRemoved() func(*Replica) bool {
 // journalEntry returns the present metadata of some replicas and their topics, and of more topics.
 func (c *Core) journalEntry(replicas []*Replica, topics []dirid.ID) journal.Entry {
 	entry := journal.Entry{Mark: c.view.Mark(), Partitions: make([]assignment.Partition, 0, len(replicas))}
+	for _, b := range c.view.Brokers() {
+		entry.Brokers = append(entry.Brokers, b.ID)
+		if b.ID == c.cfg.Self.BrokerID {
+			entry.Dirs = b.Dirs
+		}
+	}
 	for _, r := range replicas {
 		if r.service != removed {
 			entry.Partitions = append(entry.Partitions, *r.partition)

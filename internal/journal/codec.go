@@ -31,6 +31,28 @@ func (e *encoder) mark(m heartbeat.Mark) {
 	e.number(m.Offset)
 }
 
+func (e *encoder) terms(terms []assignment.Term) {
+	e.number(int64(len(terms)))
+	for _, t := range terms {
+		e.id(t.ID)
+		e.number(t.Start)
+	}
+}
+
+func (e *encoder) brokers(list []int32) {
+	e.number(int64(len(list)))
+	for _, id := range list {
+		e.number(int64(id))
+	}
+}
+
+func (e *encoder) ids(list []dirid.ID) {
+	e.number(int64(len(list)))
+	for _, id := range list {
+		e.id(id)
+	}
+}
+
 func (e *encoder) topic(t assignment.Topic) {
 	e.id(t.ID)
 	e.text(t.Name)
@@ -55,15 +77,9 @@ func (e *encoder) partition(p *assignment.Partition) {
 		e.number(int64(*n))
 	}
 	for _, list := range lists {
-		e.number(int64(len(*list)))
-		for _, id := range *list {
-			e.number(int64(id))
-		}
+		e.brokers(*list)
 	}
-	e.number(int64(len(p.Dirs)))
-	for _, dir := range p.Dirs {
-		e.id(dir)
-	}
+	e.ids(p.Dirs)
 }
 
 // decoder reads a frame's body. After an error it returns zeros.
@@ -111,6 +127,27 @@ func (d *decoder) mark() heartbeat.Mark {
 	return heartbeat.Mark{Origin: d.id(), Term: d.id(), Offset: d.number()}
 }
 
+func (d *decoder) terms() (terms []assignment.Term) {
+	for range d.count() {
+		terms = append(terms, assignment.Term{ID: d.id(), Start: d.number()})
+	}
+	return terms
+}
+
+func (d *decoder) brokers() (list []int32) {
+	for range d.count() {
+		list = append(list, int32(d.number()))
+	}
+	return list
+}
+
+func (d *decoder) ids() (list []dirid.ID) {
+	for range d.count() {
+		list = append(list, d.id())
+	}
+	return list
+}
+
 func (d *decoder) topic() assignment.Topic {
 	t := assignment.Topic{ID: d.id(), Name: d.text(), Partitions: int32(d.number())}
 	for range d.count() {
@@ -130,12 +167,8 @@ func (d *decoder) partition() (p assignment.Partition) {
 		*n = int32(d.number())
 	}
 	for _, list := range lists {
-		for range d.count() {
-			*list = append(*list, int32(d.number()))
-		}
+		*list = d.brokers()
 	}
-	for range d.count() {
-		p.Dirs = append(p.Dirs, d.id())
-	}
+	p.Dirs = d.ids()
 	return p
 }

@@ -42,7 +42,14 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Entry is the metadata as of one point in the controller's history. The partitions and
 // topics are those that the directory holds, or in a later frame those that have changed.
 type Entry struct {
-	Mark       heartbeat.Mark
+	Mark heartbeat.Mark
+	// Terms are those of the history that leads to Mark, which tell whether two journals have
+	// the same past. A later frame has none unless they have changed.
+	Terms []assignment.Term
+	// Brokers lists the cluster's registered brokers, and Dirs this broker's online
+	// directories. They tell whose journals are missing from a rebuild.
+	Brokers    []int32
+	Dirs       []dirid.ID
 	Topics     []assignment.Topic
 	Partitions []assignment.Partition
 }
@@ -71,17 +78,21 @@ func Append(fsys disk.FS, dir string, e Entry) (int, error) {
 // ReadMark returns the last mark in dir's journal. It is zero if there is no journal, or no
 // whole frame.
 func ReadMark(fsys disk.FS, dir string) (mark heartbeat.Mark, err error) {
-	err = eachFrame(fsys, dir, func(d *decoder) { mark = d.mark() })
+	_, err = eachFrame(fsys, dir, func(d *decoder) { mark = d.mark() })
 	return mark, err
 }
 
 // Read returns the sum of dir's journal: its last mark, and the last state of each topic and
-// partition, in order. It may list some whose folder has gone since.
-func Read(fsys disk.FS, dir string) (Entry, error) {
-	var sum Entry
+// partition, in order. It may list some whose folder has gone since. The file is torn if it
+// goes on after the last whole frame, through a crash or through damage.
+func Read(fsys disk.FS, dir string) (sum Entry, torn bool, err error) {
 	topics, partitions := map[dirid.ID]assignment.Topic{}, map[assignment.Key]assignment.Partition{}
-	err := eachFrame(fsys, dir, func(d *decoder) {
+	torn, err = eachFrame(fsys, dir, func(d *decoder) {
 		sum.Mark = d.mark()
+		if terms := d.terms(); terms != nil {
+			sum.Terms = terms
+		}
+		sum.Brokers, sum.Dirs = d.brokers(), d.ids()
 		for range d.count() {
 			t := d.topic()
 			topics[t.ID] = t
@@ -93,38 +104,41 @@ func Read(fsys disk.FS, dir string) (Entry, error) {
 		}
 	})
 	if err != nil {
-		return Entry{}, err
+		return Entry{}, false, err
 	}
 	sum.Topics = slices.SortedFunc(maps.Values(topics), func(a, b assignment.Topic) int { return a.ID.Compare(b.ID) })
 	sum.Partitions = slices.SortedFunc(maps.Values(partitions), func(a, b assignment.Partition) int { return a.Compare(b.Key) })
-	return sum, nil
+	return sum, torn, nil
 }
 
-func eachFrame(fsys disk.FS, dir string, read func(*decoder)) error {
+func eachFrame(fsys disk.FS, dir string, read func(*decoder)) (torn bool, err error) {
 	path := filepath.Join(dir, FileName)
 	data, err := disk.ReadFile(fsys, path, maxSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return false, nil
 	}
 	for err == nil && len(data) > headerSize {
 		size, sum := int64(binary.BigEndian.Uint32(data)), binary.BigEndian.Uint32(data[4:])
 		data = data[headerSize:]
 		if size == 0 || size > int64(len(data)) || crc32.Checksum(data[:size], castagnoli) != sum {
-			break // A crash has torn the last frame, on which nothing was done.
+			return true, nil // A crash has torn the last frame, on which nothing was done.
 		}
 		if data[0] != version {
-			return errors.WithMessage(ErrNewer, path)
+			return false, errors.WithMessage(ErrNewer, path)
 		}
 		d := decoder{body: bytes.NewBuffer(data[1:size])}
 		read(&d)
 		err, data = errors.WithMessage(d.err, path), data[size:]
 	}
-	return err
+	return len(data) > 0, err
 }
 
 func (e Entry) frame() []byte {
 	out := encoder(append(make([]byte, headerSize, 64+96*len(e.Partitions)), version))
 	out.mark(e.Mark)
+	out.terms(e.Terms)
+	out.brokers(e.Brokers)
+	out.ids(e.Dirs)
 	out.number(int64(len(e.Topics)))
 	for _, t := range e.Topics {
 		out.topic(t)

@@ -27,9 +27,12 @@ func entries() (first, second Entry) {
 		Replicas: []int32{1, 2, 3}, Dirs: []dirid.ID{{1}, {2}, dirid.Lost}, ISR: []int32{1},
 		Eligible: []int32{2}, LastKnown: []int32{3}, Adding: []int32{1}, Removing: []int32{2},
 	}
-	first = Entry{heartbeat.Mark{Origin: dirid.ID{8}, Term: dirid.ID{9}, Offset: 300}, []assignment.Topic{orders}, []assignment.Partition{p}}
+	first = Entry{
+		Mark: heartbeat.Mark{Origin: dirid.ID{8}, Term: dirid.ID{9}, Offset: 300}, Terms: []assignment.Term{{ID: dirid.ID{8}, Start: 1}, {ID: dirid.ID{9}, Start: 70}},
+		Brokers: []int32{1, 2, 3, 4}, Dirs: []dirid.ID{{1}, {5}}, Topics: []assignment.Topic{orders}, Partitions: []assignment.Partition{p},
+	}
 	second, p.Leader = first, assignment.NoLeader
-	second.Mark.Offset, second.Partitions = 301, []assignment.Partition{p}
+	second.Mark.Offset, second.Terms, second.Partitions = 301, nil, []assignment.Partition{p}
 	return first, second
 }
 
@@ -54,8 +57,10 @@ func TestVersion1IsPinned(t *testing.T) {
 	golden, err := os.ReadFile("testdata/v1")
 	require.NoError(t, err)
 	assert.Equal(t, golden, written)
-	sum, err := Read(holding(t, golden), "/")
+	sum, torn, err := Read(holding(t, golden), "/")
 	require.NoError(t, err)
+	assert.False(t, torn)
+	second.Terms = first.Terms
 	assert.Equal(t, second, sum)
 }
 
@@ -64,9 +69,10 @@ func TestATornFrameIsLeftOut(t *testing.T) {
 	last := second.frame()
 	for kept := range len(last) {
 		for _, tail := range [][]byte{last[:kept], append(slices.Clone(last[:kept]), slices.Repeat([]byte{0xff}, len(last)-kept)...)} {
-			mark, err := ReadMark(holding(t, append(first.frame(), tail...)), "/")
+			sum, torn, err := Read(holding(t, append(first.frame(), tail...)), "/")
 			require.NoError(t, err)
-			assert.Equal(t, first.Mark, mark, "%d bytes", kept)
+			assert.Equal(t, first, sum, "%d bytes", kept)
+			assert.Equal(t, len(tail) > 0, torn)
 		}
 	}
 }
@@ -85,8 +91,8 @@ func FuzzRead(f *testing.F) {
 	first, _ := entries()
 	f.Add(first.frame()[headerSize:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if sum, err := Read(holding(t, sealed(body)), "/"); err == nil {
-			again, err := Read(holding(t, sum.frame()), "/")
+		if sum, _, err := Read(holding(t, sealed(body)), "/"); err == nil {
+			again, _, err := Read(holding(t, sum.frame()), "/")
 			require.NoError(t, err)
 			require.Equal(t, sum, again)
 		}
