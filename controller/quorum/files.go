@@ -129,6 +129,24 @@ func copyLog(file, target string) error {
 	return bbolt.Compact(to, from, 64<<20)
 }
 
+// checkIdentity returns whose log it is, unless it is of no use to this cluster.
+func checkIdentity(file string, bolt *raftboltdb.BoltStore, clusterID string) (identity, error) {
+	var id identity
+	stored, _ := bolt.Get([]byte(identityKey))
+	switch err := json.Unmarshal(stored, &id); {
+	case err != nil:
+		return id, store.Damaged(file, errors.New("it names no cluster"))
+	case id.Format > storeFormat:
+		return id, errors.WithMessagef(controller.ErrNewer, "format %d, and this version reads %d", id.Format, storeFormat)
+	case id.ClusterID != clusterID:
+		return id, errors.WithMessagef(errcode.InconsistentClusterID, "it belongs to cluster %q, not %q", id.ClusterID, clusterID)
+	}
+	if mark, _ := bolt.Get([]byte(divergedKey)); len(mark) > 0 {
+		return id, errors.WithStack(ErrDiverged)
+	}
+	return id, nil
+}
+
 // checkLog finds what would make raft panic, or the state machine halt, later.
 func checkLog(file string, cfg *Config, saved []*raft.SnapshotMeta) error {
 	bolt, err := raftboltdb.New(raftboltdb.Options{Path: file, BoltOptions: readOnly()})
@@ -136,20 +154,11 @@ func checkLog(file string, cfg *Config, saved []*raft.SnapshotMeta) error {
 		return store.Damaged(file, err)
 	}
 	defer bolt.Close()
-	var id identity
-	stored, _ := bolt.Get([]byte(identityKey))
-	switch err := json.Unmarshal(stored, &id); {
+	switch id, err := checkIdentity(file, bolt, cfg.ClusterID); {
 	case err != nil:
-		return store.Damaged(file, errors.New("it names no cluster"))
-	case id.Format > storeFormat:
-		return errors.WithMessagef(controller.ErrNewer, "format %d, and this version reads %d", id.Format, storeFormat)
-	case id.ClusterID != cfg.ClusterID:
-		return errors.WithMessagef(errcode.InconsistentClusterID, "it belongs to cluster %q, not %q", id.ClusterID, cfg.ClusterID)
+		return err
 	case id.Addr != cfg.Self.Addr:
 		return errors.Errorf("it belongs to member %s, not %s", id.Addr, cfg.Self.Addr)
-	}
-	if mark, _ := bolt.Get([]byte(divergedKey)); len(mark) > 0 {
-		return errors.WithStack(ErrDiverged)
 	}
 	last, err := bolt.LastIndex()
 	if err != nil {
