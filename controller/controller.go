@@ -29,18 +29,6 @@ import (
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
-// Requests beyond these limits are refused.
-const (
-	// MaxPartitions is the most partitions in a cluster.
-	MaxPartitions = 10_000_000
-	// MaxReplicas is the most replicas of a partition, during a reassignment too.
-	MaxReplicas = 64
-	// MaxDirs is the most directories in each list that a broker sends.
-	MaxDirs = 4096
-	// MaxRecordSize is the size in bytes of the largest [Record].
-	MaxRecordSize = 32 << 20
-)
-
 // Config holds a controller's settings.
 type Config struct {
 	// ClusterID is what brokers must present to register.
@@ -145,6 +133,11 @@ func (c *Controller) Apply(record Record) (Result, error) {
 	c.offset++
 	c.format = max(c.format, int(record[0]))
 	if err := c.halted(); err != nil && op.kind() != kindTerm {
+		return Result{Err: err}, nil
+	}
+	// Deciding runs ahead, so it can let too much through. Format 1 had no such limits,
+	// and its records must replay as they did.
+	if err := c.checkRoom(op); err != nil && c.format >= 2 {
 		return Result{Err: err}, nil
 	}
 	result := op.apply(c)

@@ -164,7 +164,8 @@ func (m *model) heartbeat(req heartbeat.Request, drained bool) answer {
 	default:
 		b.Fenced, reply.ShouldShutDown = req.WantFence || req.WantShutDown, req.WantShutDown
 	}
-	if reply.Fenced = b.Fenced; b.Fenced {
+	reply.Fenced = b.Fenced
+	if b.Fenced {
 		b.drainingAt = 0
 	}
 	m.reviewAll()

@@ -248,7 +248,8 @@ func (w *world) revive() {
 		if b := w.m.brokers[id]; b == nil || b.Fenced {
 			w.sendRegistration(id, dirid.ID{9, byte(w.m.offset)}, []dirid.ID{dirOf(id, 0), dirOf(id, 1+w.pick(2))})
 			w.applyLog()
-			if b = w.m.brokers[id]; b != nil {
+			b = w.m.brokers[id]
+			if b != nil {
 				w.sendHeartbeat(heartbeat.Request{BrokerID: id, BrokerEpoch: b.Epoch, MetadataOffset: w.m.offset})
 				w.applyLog()
 				return

@@ -148,6 +148,9 @@ func (c *Controller) propose(op operation) Decision {
 	if err := c.halted(); err != nil {
 		return refuse(err)
 	}
+	if err := c.checkRoom(op); err != nil {
+		return refuse(err)
+	}
 	size := 0
 	if assign, ok := op.(*assignOp); ok {
 		size = len(assign.Assignments) * (assignmentSize + 4)

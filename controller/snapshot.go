@@ -41,7 +41,7 @@ func (s *Snapshot) Offset() int64 { return s.offset }
 
 // Full returns all the snapshot's metadata, as [Controller.Full] would have.
 func (s *Snapshot) Full() assignment.Update {
-	update := assignment.Update{Offset: s.offset, Full: true, ClusterID: s.clusterID, History: s.history, Topics: s.describeTopics(), Partitions: s.describeAll()}
+	update := assignment.Update{Offset: s.offset, Full: true, ClusterID: s.clusterID, History: s.history, Topics: s.describeTopics(), Partitions: s.describe(s.allSlots())}
 	for _, b := range s.brokers {
 		update.Brokers = append(update.Brokers, b.Broker)
 	}

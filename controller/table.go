@@ -189,6 +189,8 @@ func (t *table) addPartitions(at int32, count int) []int32 {
 
 func (t *table) removeTopic(at int32) {
 	old := t.topics[at]
+	t.changes.Partitions = slices.Grow(t.changes.Partitions, len(old.slots))
+	t.changes.Dropped = slices.Grow(t.changes.Dropped, len(old.slots)*t.replicationFactor(&old))
 	// Backwards, so that the next topic gets the slots in rising order.
 	for _, slot := range slices.Backward(old.slots) {
 		t.changes.Partitions = append(t.changes.Partitions, t.keyOf(&t.partitions[slot]))

@@ -36,12 +36,9 @@ func (c *Controller) CreateTopic(t Topic) Decision {
 	if err != nil {
 		return refuse(errors.WithMessagef(err, "create topic %.300q", t.Name))
 	}
-	factor := t.ReplicationFactor
-	if len(t.Replicas) > 0 {
-		factor = len(t.Replicas[0])
-	}
-	t.Settings = withDefaults(t.Settings, factor) // Format 1 leaves them out.
-	return c.propose((*createOp)(&t))
+	op := createOp(t)
+	op.Settings = withDefaults(t.Settings, op.factor()) // Format 1 leaves them out.
+	return c.propose(&op)
 }
 
 // Growth asks for a topic to have more partitions.
@@ -87,8 +84,11 @@ func (c *Controller) topicNamed(name string) (dirid.ID, error) {
 	return id, nil
 }
 
-func (r *rows) replicationFactor(t *topic) int {
-	return countFunc(r.replicasOf(&r.partitions[t.slots[0]]), func(rep replica) bool { return !rep.removing })
+func (r *rows) replicationFactor(t *topic) int { return r.factorOf(t.slots[0]) }
+
+// factorOf returns how many replicas a partition has, or will after its reassignment.
+func (r *rows) factorOf(slot int32) int {
+	return countFunc(r.replicasOf(&r.partitions[slot]), func(rep replica) bool { return !rep.removing })
 }
 
 const nameRule = "a name is 1 to 249 ASCII letters, digits, '.', '_' and '-'"
@@ -180,6 +180,13 @@ func (c *Controller) createPartitions(at int32, count int, brokersOf layout) {
 type createOp Topic
 
 func (op *createOp) size() int { return max(op.Partitions, len(op.Replicas)) }
+
+func (op *createOp) factor() int {
+	if len(op.Replicas) > 0 {
+		return len(op.Replicas[0])
+	}
+	return op.ReplicationFactor
+}
 
 func (op *createOp) layOut(c *Controller) (layout, error) {
 	if err := c.checkNewTopic(op.ID, op.Name, op.Settings); err != nil {

@@ -32,22 +32,26 @@ func (c *Controller) Partition(key assignment.Key) (assignment.Partition, bool) 
 // Full returns all the metadata in a scope. Its partitions are in an order that
 // only depends on the controller's history.
 func (c *Controller) Full(scope assignment.Scope) assignment.Update {
+	update, slots := c.full(scope)
+	update.Partitions = c.describe(slots)
+	return update
+}
+
+// full returns a full update without its partitions, and their slots.
+func (c *Controller) full(scope assignment.Scope) (assignment.Update, []int32) {
 	update := assignment.Update{Offset: c.offset, Full: true, ClusterID: c.cfg.ClusterID, History: c.history, Topics: c.describeTopics()}
 	for _, id := range c.brokerIDs {
 		update.Brokers = append(update.Brokers, c.brokers[id].Broker)
 	}
 	if scope.All {
-		update.Partitions = c.describeAll()
-		return update
+		return update, c.allSlots()
 	}
 	var slots []int32
 	for _, at := range c.brokerSites[scope.Broker] {
 		slots = append(slots, c.sites[at].members...)
 	}
 	slices.Sort(slots)
-	slots = slices.DeleteFunc(slices.Compact(slots), func(slot int32) bool { return !c.inScope(scope, slot) })
-	update.Partitions = c.describe(slots)
-	return update
+	return update, slices.DeleteFunc(slices.Compact(slots), func(slot int32) bool { return !c.inScope(scope, slot) })
 }
 
 // Count returns the number of partitions in a scope.
@@ -65,6 +69,13 @@ func (c *Controller) Count(scope assignment.Scope) int {
 // Update returns the present state of what changed within a scope. It brings a
 // reader up to date if changes covers every record since that reader's last update.
 func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.Update {
+	update, slots := c.update(scope, changes)
+	update.Partitions = c.describe(slots)
+	return update
+}
+
+// update returns an update without its partitions, and their slots.
+func (c *Controller) update(scope assignment.Scope, changes Changes) (assignment.Update, []int32) {
 	update := assignment.Update{Offset: c.offset}
 	if changes.History {
 		update.History = c.history
@@ -91,7 +102,6 @@ func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.
 			update.RemovedPartitions = append(update.RemovedPartitions, key)
 		}
 	}
-	update.Partitions = c.describe(slots)
 	for _, rep := range changes.Dropped {
 		if !scope.All && rep.Broker == scope.Broker {
 			if slot, code := c.find(rep.Key); code != errcode.None || !c.inScope(scope, slot) {
@@ -99,7 +109,7 @@ func (c *Controller) Update(scope assignment.Scope, changes Changes) assignment.
 			}
 		}
 	}
-	return update
+	return update, slots
 }
 
 // Replicas yields the present replicas of the partitions that exist. With
@@ -140,12 +150,12 @@ func (r *rows) describeTopics() (topics []assignment.Topic) {
 	return topics
 }
 
-func (r *rows) describeAll() []assignment.Partition {
+func (r *rows) allSlots() []int32 {
 	slots := make([]int32, 0, len(r.partitions))
 	for _, t := range r.topics {
 		slots = append(slots, t.slots...)
 	}
-	return r.describe(slots)
+	return slots
 }
 
 // describeBatch is how many partitions share the memory of their lists. It is

@@ -23,7 +23,11 @@ func statusCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	return withQuorum(cmd, func(client *quorum.Client, _ []string) error {
-		metadata, err := client.Metadata(cmd.Context())
+		counted := newCensus()
+		if err := client.ScanMetadata(cmd.Context(), counted.add); err != nil {
+			return err
+		}
+		halted, err := client.Halted(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -32,7 +36,8 @@ func statusCommand() *cobra.Command {
 		if err != nil && !errors.Is(err, errcode.UnsupportedVersion) {
 			return err
 		}
-		status := describeCluster(metadata, members)
+		status := counted.describe(members)
+		status.Halted = halted
 		if *asJSON {
 			return printJSON(cmd, status)
 		}
@@ -42,6 +47,9 @@ func statusCommand() *cobra.Command {
 }
 
 func printStatus(cmd *cobra.Command, s clusterStatus) {
+	if s.Halted != "" {
+		say(cmd, "HALTED: %s", s.Halted)
+	}
 	for _, c := range s.Controllers {
 		switch {
 		case !c.Reachable:
@@ -76,7 +84,7 @@ func printStatus(cmd *cobra.Command, s clusterStatus) {
 		say(cmd, "  %s-%d: no leader (%s)", p.Topic, p.Partition, p.lists())
 		say(cmd, "    %s", p.Cause)
 	}
-	if len(s.Leaderless) > 0 {
+	if len(s.Leaderless) > 0 && s.Halted == "" {
 		say(cmd, "A partition gets a leader when an in-sync or eligible copy is back. With neither, it needs every last known one.")
 		say(cmd, "If they are gone for good, see 'logdirs elect --help'.")
 	}

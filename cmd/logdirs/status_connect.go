@@ -35,7 +35,8 @@ func withQuorum(cmd *cobra.Command, run func(client *quorum.Client, args []strin
 		case cfg.Timeout <= 0:
 			return usagef("--timeout is %s: want more", *timeout)
 		case flags.Changed("tls-ca"):
-			if cfg.TLS, err = loadTLS(*ca, *cert, *key); err != nil {
+			cfg.TLS, err = loadTLS(*ca, *cert, *key)
+			if err != nil {
 				return err
 			}
 		}

@@ -1,16 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/dirid"
 )
@@ -23,6 +18,8 @@ type clusterStatus struct {
 	TopicIDs        map[string]dirid.ID `json:"topicIds"`
 	Partitions      int                 `json:"partitions"`
 	UnderReplicated int                 `json:"underReplicated"`
+	// Halted says why the controller refuses every change, if it does.
+	Halted string `json:"halted,omitempty"`
 	// TopicMinimums has each topic's min.insync.replicas.
 	TopicMinimums map[string]int `json:"topicMinIsr"`
 	// BelowMinimum lists the partitions that have a leader and cannot commit.
@@ -121,6 +118,11 @@ func (r registry) dirState(broker int32, dir dirid.ID) string {
 // given the replica up although that directory is online.
 func (r registry) locate(p assignment.Partition, broker int32) (dir dirid.ID, givenUp bool) {
 	dir, _ = p.Dir(broker)
+	return r.resolve(broker, dir)
+}
+
+// resolve is locate for a replica that is recorded on dir.
+func (r registry) resolve(broker int32, dir dirid.ID) (actual dirid.ID, givenUp bool) {
 	if shadow := assignment.Shadow(dir); slices.Contains(r[broker].Dirs, shadow) && !slices.Contains(r[broker].Dirs, dir) {
 		return shadow, true
 	}
@@ -163,89 +165,4 @@ func (r registry) obstacle(p assignment.Partition, broker int32, which string) s
 		return ""
 	}
 	return fmt.Sprintf("%s is on broker %d, which is %s", which, broker, r.brokerState(broker))
-}
-
-func describeCluster(metadata assignment.Update, members []quorum.MemberStatus) clusterStatus {
-	r := registryOf(metadata)
-	s := clusterStatus{
-		Offset: metadata.Offset, Partitions: len(metadata.Partitions), TopicIDs: map[string]dirid.ID{},
-		Controllers: []controllerStatus{}, Brokers: r.describeBrokers(metadata.Partitions),
-		TopicMinimums: map[string]int{}, BelowMinimum: []partitionStatus{}, Leaderless: []partitionStatus{},
-	}
-	for _, m := range members {
-		c := controllerStatus{Address: m.Addr, Role: m.Role, Reachable: m.Reachable}
-		if m.Reachable { // The metadata was read first, so later records count as no lag.
-			c.Offset, c.Lag = &m.Offset, new(max(metadata.Offset-m.Offset, 0))
-		}
-		s.Controllers = append(s.Controllers, c)
-	}
-	for _, p := range metadata.Partitions {
-		s.TopicIDs[p.Topic], s.TopicMinimums[p.Topic] = p.TopicID, 1
-		if len(p.ISR) < len(p.Replicas)-len(p.Adding) {
-			s.UnderReplicated++
-		}
-		switch {
-		case p.Leader == assignment.NoLeader:
-			waiting := describePartition(p)
-			waiting.Cause = r.cause(p)
-			s.Leaderless = append(s.Leaderless, waiting)
-		case len(p.ISR) < int(p.MinISR):
-			s.BelowMinimum = append(s.BelowMinimum, describePartition(p))
-		}
-	}
-	for _, t := range metadata.Topics {
-		if minimum, err := strconv.Atoi(t.Settings[controller.MinInSyncReplicas]); err == nil {
-			s.TopicMinimums[t.Name] = minimum
-		}
-	}
-	for _, list := range [][]partitionStatus{s.BelowMinimum, s.Leaderless} {
-		slices.SortFunc(list, func(a, b partitionStatus) int {
-			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-		})
-	}
-	return s
-}
-
-// describeBrokers covers every broker and directory that is registered or has a replica.
-func (r registry) describeBrokers(partitions []assignment.Partition) []brokerStatus {
-	dirs := map[int32]map[dirid.ID]*directoryStatus{}
-	tally := func(broker int32, dir dirid.ID) *directoryStatus {
-		if dirs[broker] == nil {
-			dirs[broker] = map[dirid.ID]*directoryStatus{}
-		}
-		if dirs[broker][dir] == nil {
-			dirs[broker][dir] = &directoryStatus{ID: dir, State: r.dirState(broker, dir)}
-		}
-		return dirs[broker][dir]
-	}
-	for id, b := range r {
-		dirs[id] = nil
-		for _, dir := range b.Dirs {
-			tally(id, dir)
-		}
-	}
-	for _, p := range partitions {
-		for _, id := range p.Replicas {
-			dir, givenUp := r.locate(p, id)
-			d := tally(id, dir)
-			d.Replicas++
-			if givenUp {
-				d.GivenUp++
-			} else if p.Leader == id {
-				d.Leaders++
-			}
-		}
-	}
-	brokers := []brokerStatus{}
-	for _, id := range slices.Sorted(maps.Keys(dirs)) {
-		b := brokerStatus{ID: id, State: r.brokerState(id), Rack: r[id].Rack, Addresses: []string{}, Directories: []directoryStatus{}}
-		for _, e := range r[id].Listeners {
-			b.Addresses = append(b.Addresses, net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))))
-		}
-		for _, dir := range slices.SortedFunc(maps.Keys(dirs[id]), dirid.ID.Compare) {
-			b.Directories = append(b.Directories, *dirs[id][dir])
-		}
-		brokers = append(brokers, b)
-	}
-	return brokers
 }

@@ -273,11 +273,28 @@ func TestStatusOverTLS(t *testing.T) {
 	}
 }
 
+func TestStatusSaysWhyTheControllerHasHalted(t *testing.T) {
+	c := startCluster(t, nil)
+	c.create("orders", liveDir(1, 0))
+	metadata, err := c.Metadata(t.Context())
+	require.NoError(t, err)
+	_, err = c.Heartbeat(t.Context(), heartbeat.Request{BrokerID: 2, BrokerEpoch: c.epochs[2], Since: metadata.History.Mark(1000)})
+	require.Error(t, err)
+	const why = "the controller has halted, because broker 2 has acted on"
+	_, out, _ := c.logdirs("status")
+	assert.True(t, strings.HasPrefix(out, "HALTED: "+why), out)
+	assert.NotContains(t, out, "logdirs elect", "no election can help")
+	_, out, _ = c.logdirs("status", "--json")
+	assert.Contains(t, out, `"halted": "`+why)
+}
+
 func TestStatusShowsAMemberThatIsBehind(t *testing.T) {
 	var out strings.Builder
 	cmd := statusCommand()
 	cmd.SetOut(&out)
-	printStatus(cmd, describeCluster(assignment.Update{Offset: 9}, []quorum.MemberStatus{
+	counted := newCensus()
+	counted.add(assignment.Update{Offset: 9})
+	printStatus(cmd, counted.describe([]quorum.MemberStatus{
 		{Peer: quorum.Peer{Addr: "a:1"}, Role: quorum.Leader, Reachable: true, Offset: 10},
 		{Peer: quorum.Peer{Addr: "b:1"}, Role: quorum.Follower, Reachable: true, Offset: 4},
 	}))

@@ -85,6 +85,38 @@ func (c *Client) Close() error {
 	return nil
 }
 
+// Halted returns why the controller has halted, or nothing if it has not. See
+// [controller.Controller.Halted].
+func (c *Client) Halted(ctx context.Context) (reason string, err error) {
+	reply, err := c.route.Call(ctx, controller.Request{})
+	return reply.Halted, err
+}
+
+// ScanMetadata is Metadata for a caller that need not hold it all. It calls visit with
+// one piece after another, each of a few thousand items. Only the last is marked Full,
+// and has the offset.
+func (c *Client) ScanMetadata(ctx context.Context, visit func(piece assignment.Update)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var complete bool
+	err := c.route.watch(ctx, assignment.Scope{All: true}, func(f *frame) error {
+		var piece assignment.Update
+		if err := f.addTo(&piece); err != nil {
+			return err
+		}
+		visit(piece)
+		complete = f.Last
+		if complete {
+			cancel()
+		}
+		return ctx.Err()
+	})
+	if complete {
+		return nil
+	}
+	return err
+}
+
 // route finds and follows the active member.
 type route struct {
 	cfg    ClientConfig
@@ -250,6 +282,19 @@ func (r *route) Call(ctx context.Context, req controller.Request) (reply engine.
 }
 
 func (r *route) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
+	var update assignment.Update
+	return r.watch(ctx, scope, func(f *frame) error {
+		err := f.addTo(&update)
+		if err == nil && f.Last {
+			apply(update)
+			update = assignment.Update{}
+		}
+		return err
+	})
+}
+
+// watch passes each frame of a watch to take.
+func (r *route) watch(ctx context.Context, scope assignment.Scope, take func(*frame) error) error {
 	body, err := marshal(scope)
 	if err != nil {
 		return err
@@ -273,7 +318,7 @@ func (r *route) Watch(ctx context.Context, scope assignment.Scope, apply func(as
 	defer s.body.Close()
 	defer s.cancel(nil)
 	defer context.AfterFunc(r.answered(s.addr), func() { s.cancel(cmp.Or(context.Cause(r.closed), errMoved)) })()
-	err = s.deliver(apply, r.learn)
+	err = s.deliver(take, r.learn)
 	if ctx.Err() != nil {
 		return errors.WithStack(ctx.Err())
 	}
@@ -297,25 +342,20 @@ func (s *stream) Read(p []byte) (int, error) {
 	return s.body.Read(p)
 }
 
-func (s *stream) deliver(apply func(assignment.Update), learn func(...string)) error {
+func (s *stream) deliver(take func(*frame) error, learn func(...string)) error {
 	limited := &io.LimitedReader{R: s}
 	decoder := gob.NewDecoder(limited)
-	var update assignment.Update
 	for s.ctx.Err() == nil {
 		var f frame
 		limited.N = maxFrame
 		if err := decoder.Decode(&f); err != nil {
 			return errors.Wrap(err, "the stream broke")
 		}
-		if err := f.addTo(&update); err != nil {
-			return err
-		}
 		if len(f.Members) > 0 {
 			learn(f.Members...)
 		}
-		if f.Last {
-			apply(update)
-			update = assignment.Update{}
+		if err := take(&f); err != nil {
+			return err
 		}
 	}
 	return s.ctx.Err()

@@ -79,16 +79,16 @@ func entries(u *assignment.Update) int {
 	return len(u.Brokers) + len(u.Topics) + len(u.Partitions) + len(u.RemovedBrokers) + len(u.RemovedTopics) + len(u.RemovedPartitions)
 }
 
-func sendUpdate(u assignment.Update, send func(*frame) error) error {
+func sendUpdate(u *controller.Excerpt, send func(*frame) error) error {
 	for f := new(frame); !f.Last; {
 		*f = frame{
 			Brokers: cut(&u.Brokers, frameBrokers), RemovedBrokers: cut(&u.RemovedBrokers, framePartitions), Removed: cut(&u.RemovedPartitions, framePartitions),
 			Described: cut(&u.Topics, frameTopics), RemovedTopics: cut(&u.RemovedTopics, framePartitions),
 			Rows: f.Rows[:0], Lists: f.Lists[:0], Dirs: f.Dirs[:0], MinISRs: f.MinISRs[:0], Standings: f.Standings[:0],
 		}
-		f.pack(cut(&u.Partitions, framePartitions))
-		f.Later = len(u.Partitions)
-		if entries(&u) == 0 {
+		f.pack(u.Take(framePartitions))
+		f.Later = u.Left()
+		if f.Later+entries(&u.Update) == 0 {
 			f.Last, f.Full, f.ClusterID, f.Offset, f.History = true, u.Full, u.ClusterID, u.Offset, u.History
 		}
 		if err := send(f); err != nil {

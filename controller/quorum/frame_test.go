@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/dirid"
 )
 
@@ -40,14 +41,15 @@ func sampleUpdate(partitions int) assignment.Update {
 func encode(t require.TestingT, u assignment.Update) []byte {
 	var buf bytes.Buffer
 	encoder := gob.NewEncoder(&buf)
-	require.NoError(t, sendUpdate(u, func(f *frame) error { return encoder.Encode(f) }))
+	require.NoError(t, sendUpdate(&controller.Excerpt{Update: u}, func(f *frame) error { return encoder.Encode(f) }))
 	return buf.Bytes()
 }
 
 func decodeUpdate(data []byte) (u assignment.Update, err error) {
 	for decoder := gob.NewDecoder(bytes.NewReader(data)); ; {
 		var f frame
-		if err = decoder.Decode(&f); err == nil {
+		err = decoder.Decode(&f)
+		if err == nil {
 			err = f.addTo(&u)
 		}
 		if err != nil || f.Last {

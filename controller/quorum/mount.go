@@ -112,6 +112,7 @@ type Mount struct {
 
 	active   atomic.Pointer[engine.Active]
 	inFlight *semaphore.Weighted
+	buffered *semaphore.Weighted // bytes of bulky requests
 	bulky    chan struct{}
 	stop     context.CancelFunc
 	stopped  chan struct{}
@@ -130,7 +131,7 @@ func (s *StateMachine) Mount(r *raft.Raft, wrap func(record []byte) []byte) *Mou
 
 func (s *StateMachine) mount(r *raft.Raft, wrap func(record []byte) []byte, member *Member) *Mount {
 	m := &Mount{machine: s, raft: r, wrap: wrap, member: member, barring: make(chan struct{}, 1), stopped: make(chan struct{})}
-	m.inFlight, m.bulky = semaphore.NewWeighted(maxInFlight), make(chan struct{}, maxBulky)
+	m.inFlight, m.buffered, m.bulky = semaphore.NewWeighted(maxInFlight), semaphore.NewWeighted(maxBuffered), make(chan struct{}, maxBulky)
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(s.halted)
 	go m.follow(ctx)

@@ -1,11 +1,11 @@
 package quorum
 
 import (
-	"bytes"
 	"context"
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -38,17 +38,10 @@ const (
 )
 
 const (
-	// maxBody bounds a request, and a reply other than a watch's.
-	maxBody = 16 << 20
 	// keepAlive is the longest that a watch is silent.
 	keepAlive = time.Second
 	// transferTimeout is how long a client gets to send a request or take a frame.
 	transferTimeout = 30 * time.Second
-
-	// A request above bulkySize bytes waits at most bulkyWait to be one of maxBulky.
-	bulkySize = 8 << 10
-	bulkyWait = time.Second
-	maxBulky  = 8
 )
 
 // problem is the body of every status but 200, and the client's error for it.
@@ -126,7 +119,7 @@ func (m *Mount) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // turnAway takes the whole request first, or its sender might see a broken
 // connection in place of the answer.
 func (m *Mount) turnAway(w http.ResponseWriter, r *http.Request, why error) {
-	_, _ = readBody(w, r)
+	_ = readBody(w, r, io.Discard)
 	m.answer(w, nil, why)
 }
 
@@ -153,54 +146,6 @@ func serve[Request, Reply any](m *Mount, w http.ResponseWriter, r *http.Request,
 		return err
 	})
 	m.answer(w, reply, err)
-}
-
-// receive passes a request to handle. Only a few bulky ones are worked on at a
-// time. Otherwise a thousand nodes that report at once would all time out and
-// repeat themselves, with the heartbeats queued behind them.
-func receive[Request any](m *Mount, w http.ResponseWriter, r *http.Request, handle func(Request) error) error {
-	body, err := readBody(w, r)
-	if err != nil {
-		return err
-	}
-	if len(body) > bulkySize {
-		select {
-		case m.bulky <- struct{}{}:
-			defer func() { <-m.bulky }()
-		case <-time.After(bulkyWait):
-			return errBusy
-		case <-r.Context().Done():
-			return errBusy
-		}
-	}
-	var req Request
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields() // A newer client's call must not pass for done.
-	if err := decoder.Decode(&req); err != nil {
-		return errors.WithMessagef(errcode.InvalidRequest, "read the request: %.300v", err)
-	}
-	return handle(req)
-}
-
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if r.Method != http.MethodPost || r.Header.Get("Content-Type") != jsonType {
-		return nil, errors.WithMessage(errcode.InvalidRequest, "want a POST of "+jsonType)
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(transferTimeout))
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return nil, errTooLarge()
-	} else if err != nil {
-		return nil, errors.Wrap(err, "read the request")
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return body.Bytes(), nil
-}
-
-func errTooLarge() error {
-	return errors.WithMessagef(errcode.MessageTooLarge, "the request exceeds %d bytes", maxBody)
 }
 
 func (m *Mount) answer(w http.ResponseWriter, body any, err error) {
@@ -248,12 +193,13 @@ func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 		m.answer(w, nil, err)
 		return
 	}
-	updates := make(chan assignment.Update)
+	updates, sent := make(chan *controller.Excerpt), make(chan struct{})
 	go func() {
 		defer close(updates)
-		_ = active.Watch(ctx, scope, func(update assignment.Update) {
+		_ = active.Stream(ctx, scope, func(update *controller.Excerpt) {
 			select {
 			case updates <- update:
+				<-sent
 			case <-ctx.Done():
 			}
 		})
@@ -273,6 +219,7 @@ func (m *Mount) watch(w http.ResponseWriter, r *http.Request) {
 				return
 			}
 			err = sendUpdate(update, send)
+			sent <- struct{}{}
 		case <-time.After(keepAlive):
 			err = send(&frame{Members: m.memberAddrs()})
 		}

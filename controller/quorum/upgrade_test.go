@@ -70,6 +70,7 @@ func TestTheUpgradeWaitsForEveryMemberAndBroker(t *testing.T) {
 
 		q.join(c, 1)
 		require.NoError(t, c.CreatePartitions(ctx, "in-log", 2))
+		assert.Len(t, q.metadata(c).History.Terms, 1, "the leader begins a term as soon as the format has them")
 		assert.Contains(t, q.callOld(controller.Request{Heartbeat: &beat}).Body.String(), "broker 1 runs a version of logdirs from before this cluster's format 2")
 	})
 }

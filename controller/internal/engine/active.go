@@ -166,6 +166,8 @@ func (a *Active) Call(ctx context.Context, req controller.Request) (Reply, error
 		return Reply{}, result.Err
 	case result.Err != nil:
 		return Reply{}, result.Err
+	case req == controller.Request{}:
+		return Reply{Halted: a.machine.halted()}, nil
 	case req.Heartbeat != nil:
 		result.Heartbeat.Offset = offset
 	case req.Elect != nil:
@@ -176,6 +178,12 @@ func (a *Active) Call(ctx context.Context, req controller.Request) (Reply, error
 
 // Watch feeds apply until ctx ends or a is stopped.
 func (a *Active) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
+	return a.Stream(ctx, scope, func(e *controller.Excerpt) { apply(e.Rest()) })
+}
+
+// Stream is Watch for a caller that passes each update on in pieces, and returns from
+// apply when it has.
+func (a *Active) Stream(ctx context.Context, scope assignment.Scope, apply func(*controller.Excerpt)) error {
 	if _, err := a.Call(ctx, controller.Request{}); err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type Reply struct {
 	Heartbeat heartbeat.Response  `json:",omitzero"`
 	Codes     []errcode.Code      `json:",omitzero"`
 	Election  controller.Election `json:",omitzero"`
+	// Halted answers an empty request with why the controller has halted, if it has.
+	Halted string `json:",omitzero"`
 }
 
 // Backend reaches the active controller. An empty request only asks whether it is

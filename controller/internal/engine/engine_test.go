@@ -164,3 +164,19 @@ func TestAPausedControllerDoesNotBlameItsBrokers(t *testing.T) {
 		assert.ErrorIs(t, s.Unregister(t.Context(), 1), context.Canceled)
 	})
 }
+
+func TestFullUpdatesTakeTurnsAndChangesDoNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		active, s := start(t)
+		running := watch(t, s, assignment.Scope{Broker: 1})
+		<-running
+		synctest.Wait()
+		require.True(t, active.machine.sending.TryAcquire(maxSending), "an update that was sent holds nothing")
+		waiting := watch(t, s, assignment.Scope{All: true})
+		_, err := s.CreateTopic(t.Context(), "orders", 1, 2)
+		require.NoError(t, err)
+		assert.Len(t, (<-running).Partitions, 1)
+		active.machine.sending.Release(maxSending)
+		assert.Len(t, (<-waiting).Partitions, 1, "it is made when its turn comes")
+	})
+}
