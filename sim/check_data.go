@@ -43,7 +43,11 @@ func (c *Checker) inspected(e *Event) {
 	}
 }
 
+// lossAccepted writes off what was acknowledged, unless the broker should have refused.
 func (c *Checker) lossAccepted(e *Event) {
+	if s := c.seat(e.Broker, e.Key); s != nil && s.seesOtherInSync {
+		c.violate(G8, "b%d accepted the loss of %s, although it knows that another broker is in sync", e.Broker, c.partitions[e.Key].Name())
+	}
 	if p := c.partitions[e.Key]; p != nil {
 		p.acked, p.lossEpoch = 0, p.LeaderEpoch
 		for i := range p.seats {

@@ -78,6 +78,7 @@ func (c *Checker) delivered(b *brokerTruth, u *assignment.Update) {
 		news := next.Leader == b.id && (!s.knows || s.leadEpoch != next.LeaderEpoch)
 		s.knows, s.leadEpoch = next.Leader == b.id, next.LeaderEpoch
 		s.seesNoLeader = next.Leader == assignment.NoLeader
+		s.seesOtherInSync = slices.ContainsFunc(next.ISR, func(id int32) bool { return id != b.id })
 		if !s.seesNoLeader && !next.InSync(b.id) {
 			s.irreplaceable = false
 		}

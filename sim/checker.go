@@ -103,8 +103,9 @@ type seat struct {
 	// the broker has not since seen itself outside the ISR under another leader, which
 	// is when it may make an empty one.
 	irreplaceable bool
-	// seesNoLeader means that the process's metadata shows no leader.
-	seesNoLeader bool
+	// seesNoLeader means that the process's metadata shows no leader, and seesOtherInSync
+	// that it shows another broker in the ISR.
+	seesNoLeader, seesOtherInSync bool
 	// opens counts how often the copy was opened, if such events are observed, and
 	// unsyncedIn is that count when a sync last failed.
 	opens, unsyncedIn int

@@ -78,7 +78,8 @@ const (
 	// Acknowledged: a client was told that Key holds Log, by the leader of
 	// LeaderEpoch.
 	Acknowledged EventKind = "acknowledged"
-	// LossAccepted: an operator accepted the loss of what Key held.
+	// LossAccepted: an operator accepted the loss of what Key held, at Broker or, if that
+	// is zero, by an election.
 	LossAccepted EventKind = "loss accepted"
 	// MovedByHand: an operator moved Broker's copy of Key to Disk by hand.
 	MovedByHand EventKind = "moved by hand"

@@ -150,3 +150,17 @@ func TestALeftoverTargetOfAMoveIsNoConvergence(t *testing.T) {
 	assert.Equal(t, sim.G6, broken(err))
 	assert.ErrorContains(t, err, "unfinished target")
 }
+
+// acceptsAnyLoss never refuses an operator's AcceptLoss.
+type acceptsAnyLoss struct{ releasedOperator }
+
+func (acceptsAnyLoss) AcceptLoss(assignment.Key) error { return nil }
+
+func TestALossIsNotAcceptedWhileAnotherBrokerIsInSync(t *testing.T) {
+	s := parse(t, "cluster brokers=2 dirs=1; create a; run 1s; write a-0; accept-loss b1/a-0")
+	require.NoError(t, s.Run(sim.System{}).Err)
+	assert.Equal(t, sim.G8, broken(s.Run(sim.System{Broker: func(p *sim.Process) sim.Broker {
+		b := sim.NewBroker(p)
+		return acceptsAnyLoss{releasedOperator{b, b.(sim.Operator)}}
+	}}).Err))
+}

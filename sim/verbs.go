@@ -100,10 +100,10 @@ func verbs() []verb {
 		})},
 		{"cancel REPLICA", onReplica(func(_ *Cluster, op Operator, p *partitionTruth, _ *args) error { return op.CancelMove(p.Key) })},
 		{"discard REPLICA", onReplica((*Cluster).discard)},
-		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, _ *args) error {
+		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, a *args) error {
 			err := op.AcceptLoss(p.Key)
 			if err == nil {
-				c.lossAccepted(p)
+				c.lossAccepted(p, a.broker)
 			} else {
 				c.fired[faultLossRefused]++
 			}
@@ -278,7 +278,7 @@ func (c *Cluster) elect(p *partitionTruth, a *args) reason {
 	kind := map[string]controller.ElectionKind{"preferred": controller.Preferred, "unclean": controller.Unclean, "empty": controller.Empty}[a.word]
 	return c.ask(Request{Elect: &controller.Election{Key: p.Key, Kind: kind}}, func() {
 		if kind != controller.Preferred {
-			c.lossAccepted(p)
+			c.lossAccepted(p, 0)
 		}
 	})
 }
@@ -294,9 +294,9 @@ func (c *Cluster) discard(op Operator, p *partitionTruth, a *args) error {
 	return err
 }
 
-func (c *Cluster) lossAccepted(p *partitionTruth) {
+func (c *Cluster) lossAccepted(p *partitionTruth, broker int32) {
 	c.fired[faultLoss]++
-	c.emit(&Event{Kind: LossAccepted, Key: p.Key})
+	c.emit(&Event{Kind: LossAccepted, Broker: broker, Key: p.Key})
 }
 
 func (m *machine) stop(*args) reason {
