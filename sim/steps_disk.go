@@ -193,13 +193,19 @@ func (c *Cluster) add(s *slot, _ *args) reason {
 	m.identify()
 	s.forgive()
 	d.emit(Formatted)
+	answered := false
 	adder.AddDir(s.path, func(err error) {
+		answered = true
 		step.brokerAnswered(err)
 		if err == nil {
 			c.fired[faultAdd]++
 			s.listed = true
 		}
 	})
+	// A broker may first wait a second for the lock of a directory that it retired there.
+	for deadline := c.now + time.Second; !answered && c.now < deadline && c.Err() == nil; {
+		c.run(10 * time.Millisecond)
+	}
 	c.awaitFormat(d)
 	return step.why
 }
