@@ -224,7 +224,9 @@ func (f *fetcher) send(ctx context.Context, req *kmsg.FetchRequest) (*kmsg.Fetch
 		case <-ctx.Done():
 		}
 		f.hangUp()
-		<-result
+		if <-result == nil {
+			return resp, nil // The answer came just in time.
+		}
 		return kmsg.NewPtrFetchResponse(), ctx.Err()
 	}
 }

@@ -112,7 +112,7 @@ func (b *Broker) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response
 	open := slices.Collect(maps.Values(b.partitions))
 	b.mu.RUnlock()
 	slices.SortFunc(open, func(a, b *partition) int {
-		return cmp.Or(cmp.Compare(a.Partition().Topic, b.Partition().Topic), a.Partition().Key.Compare(b.Partition().Key))
+		return cmp.Or(cmp.Compare(a.Partition().Topic, b.Partition().Topic), a.Partition().Compare(b.Partition().Key))
 	})
 
 	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)

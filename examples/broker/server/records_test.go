@@ -164,14 +164,14 @@ func TestAWriteThatHangsIsAnsweredOnceLeadershipHasMoved(t *testing.T) {
 
 func TestADamagedCopyIsRefilledAndItsDiskServesOn(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
-		c.produce("a", "b")
+		c.produce("a", "b", "c")
 		f, err := c.machines[1].OpenFile(c.segment(1), os.O_WRONLY, 0)
 		require.NoError(t, err)
 		_, err = f.WriteAt([]byte("?"), 30)
 		require.NoError(t, err)
 		require.NoError(t, f.Close())
 
-		assert.Equal(t, []string{"a", "b"}, c.consume("orders", 2))
+		assert.Equal(t, []string{"a", "b", "c"}, c.consume("orders", 3))
 		time.Sleep(5 * time.Second)
 		assert.EqualValues(t, 2, c.partition().Leader)
 		assert.Len(t, c.partition().ISR, 3)
