@@ -61,7 +61,7 @@ var deadDiskCases = []faultCase{
 	{"dead while busy", func(t *testing.T) {
 		m := faulttest.Ext4(t, mountSize)
 		x := newTrial(t, m.Mount)
-		writer := x.keepWriting()
+		writer := x.keepWriting(x.shared)
 		m.Shutdown()
 		x.did("the disk died")
 		x.handsOver(failure.Failed, reactionLimit)
@@ -106,7 +106,7 @@ var deadDiskCases = []faultCase{
 	{"unmounted while busy", func(t *testing.T) {
 		m := faulttest.Tmpfs(t, mountSize, 0)
 		x := newTrial(t, m)
-		writer := x.keepWriting()
+		writer := x.keepWriting(x.shared)
 		m.Unmount()
 		x.did("unmounting")
 		x.handsOver(failure.Failed, reactionLimit)

@@ -276,14 +276,14 @@ func (x *trial) requireRecord(r *logdirs.Replica) {
 	require.Regexp(x, `^(0 )?`+firstRecord, string(data)) // A replicated record has its epoch.
 }
 
-// keepWriting writes to the shared topic through one open file, and sends the
+// keepWriting writes to a replica through one open file, and sends the
 // first error.
-func (x *trial) keepWriting() <-chan error {
+func (x *trial) keepWriting(r *logdirs.Replica) <-chan error {
 	x.Helper()
-	f, err := os.OpenFile(indexFile(x.shared), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	f, err := os.OpenFile(indexFile(r), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	require.NoError(x, err)
 	failed := make(chan error, 1)
-	write := func() error { return x.shared.Write(func() error { return writeAndSync(f, "busy\n") }) }
+	write := func() error { return r.Write(func() error { return writeAndSync(f, "busy\n") }) }
 	require.NoError(x, write())
 	go func() {
 		var err error

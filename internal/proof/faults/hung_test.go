@@ -29,7 +29,7 @@ var hungDiskCases = []faultCase{
 	{"frozen while busy", func(t *testing.T) {
 		m := faulttest.Ext4(t, mountSize)
 		x := newTrial(t, m.Mount)
-		writer, waiter := x.keepWriting(), make(chan error, 1)
+		writer, waiter := x.keepWriting(x.shared), make(chan error, 1)
 		grant, err := x.shared.Acquire(t.Context(), space.DefaultBufferMemory)
 		require.NoError(t, err)
 		defer grant.Release()
@@ -66,7 +66,7 @@ var hungDiskCases = []faultCase{
 	{"frozen across a restart", func(t *testing.T) {
 		m := faulttest.Ext4(t, mountSize)
 		x := newTrial(t, m.Mount)
-		writer := x.keepWriting()
+		writer := x.keepWriting(x.shared)
 		m.Freeze()
 		x.stays(failure.Online, 2*time.Second)
 		x.did("calling Close")
@@ -94,7 +94,7 @@ var hungDiskCases = []faultCase{
 	{"slow while busy", func(t *testing.T) {
 		m := faulttest.FUSE(t)
 		x := newTrial(t, m.Mount)
-		writer := x.keepWriting()
+		writer := x.keepWriting(x.sole)
 		x.bearsWith(m)
 		require.Empty(t, writer)
 	}},
@@ -104,7 +104,7 @@ var hungDiskCases = []faultCase{
 		m.Delay(faulttest.All, 300*time.Millisecond)
 		x.stays(failure.Online, 20*time.Second)
 		m.Heal()
-		x.requireUndisturbed()
+		x.requireAvailable()
 	}},
 	{"slow while idle", func(t *testing.T) {
 		m := faulttest.FUSE(t)
@@ -112,12 +112,28 @@ var hungDiskCases = []faultCase{
 	}},
 }
 
-// bearsWith makes every sync take half the stall timeout, for twice that timeout.
+// bearsWith makes every sync take half the stall timeout, for twice that timeout. The
+// directory stays online, and hands over only what another broker can take.
 func (x *trial) bearsWith(m faulttest.FUSEMount) {
 	x.Helper()
 	m.Delay(faulttest.Sync, 5*time.Second)
 	x.stays(failure.Online, 20*time.Second)
-	x.requireUndisturbed()
+	require.EqualValues(x, 2, x.partition("shared").Leader)
+	x.requireAvailable()
+}
+
+// requireAvailable checks that slowness has cost no partition its writes. Whether it has moved
+// the shared one depends on how fast the disk usually is.
+func (x *trial) requireAvailable() {
+	x.Helper()
+	require.EqualValues(x, 1, x.partition("sole").Leader)
+	require.NoError(x, x.appendRecord(x.sole, "still leading\n"))
+	leader := x.node
+	if x.partition("shared").Leader == 2 {
+		leader = x.peer
+	}
+	require.NoError(x, x.appendRecord(x.leader(leader, "shared"), "still available\n"))
+	x.requireSpared()
 }
 
 func (x *trial) requireUndisturbed() {
