@@ -73,7 +73,14 @@ type trial struct {
 	stepTime time.Time
 }
 
+// settingUp limits how many trials are set up at once. The syncs of them all would make a
+// healthy disk slow, and it would hand over before its fault.
+var settingUp = make(chan struct{}, 3)
+
 func newTrial(t *testing.T, m *faulttest.Mount) *trial {
+	settingUp <- struct{}{}
+	setUp := sync.OnceFunc(func() { <-settingUp })
+	defer setUp()
 	root, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
 	c, err := local.Open(filepath.Join(root, "controller"), local.Config{ClusterID: "faults", Logger: quiet})
 	require.NoError(t, err)
@@ -97,6 +104,7 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 		info, err := os.Stat(filepath.Join(x.faulty, "logdirs.reserve"))
 		return err == nil && info.Size() >= space.Watermarks{}.ReserveSize(x.dirStatus().Usage)
 	})
+	setUp()
 	// Two probes later, the writes above no longer spare the directory a write probe.
 	x.stays(failure.Online, 2*time.Second)
 	return x

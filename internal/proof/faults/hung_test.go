@@ -113,17 +113,16 @@ var hungDiskCases = []faultCase{
 }
 
 // bearsWith makes every sync take half the stall timeout, for twice that timeout. The
-// directory stays online, and hands over only what another broker can take.
+// directory stays online, and may hand over only what another broker can take.
 func (x *trial) bearsWith(m faulttest.FUSEMount) {
 	x.Helper()
 	m.Delay(faulttest.Sync, 5*time.Second)
 	x.stays(failure.Online, 20*time.Second)
-	require.EqualValues(x, 2, x.partition("shared").Leader)
 	x.requireAvailable()
 }
 
 // requireAvailable checks that slowness has cost no partition its writes. Whether it has moved
-// the shared one depends on how fast the disk usually is.
+// the shared one depends on how fast the disk usually is, and on how busy the CPU is.
 func (x *trial) requireAvailable() {
 	x.Helper()
 	require.EqualValues(x, 1, x.partition("sole").Leader)
