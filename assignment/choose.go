@@ -15,6 +15,9 @@ func (r *Replica) choose(f *facts) {
 		return
 	}
 	r.release()
+	if r.mayBeUnreadable() && !slices.ContainsFunc(r.copies, func(c Copy) bool { return f.at(c.Dir) }) {
+		return
+	}
 	if dir, found := r.original(f); found && r.worthKeeping(f, dir) {
 		r.use(dir, Original)
 	} else if c := r.anyUsable(f); c != nil && (r.state == New || r.replaceable(f)) {

@@ -107,6 +107,8 @@ const (
 	behind
 	// stuck is set and cleared by [Replica.SetStuck].
 	stuck
+	// unreadable is set and cleared by [Replica.SetUnreadable].
+	unreadable
 )
 
 func (r *Replica) has(fact history) bool { return r.history&fact != 0 }
@@ -192,6 +194,13 @@ func (r *Replica) SetBehind(is bool) { r.set(behind, is) }
 // SetStuck says whether an operation on the copy is taking too long. The replica is then treated
 // as if its directory were slow.
 func (r *Replica) SetStuck(is bool) { r.set(stuck, is) }
+
+// SetUnreadable says whether a folder that cannot be read has the replica's name. That may be
+// the original, so a [Missing] replica then waits, unless the recorded directory has a copy.
+func (r *Replica) SetUnreadable(is bool) { r.set(unreadable, is) }
+
+// mayBeUnreadable reports whether the replica waits for that reason.
+func (r *Replica) mayBeUnreadable() bool { return r.state == Missing && r.has(unreadable) }
 
 // Stuck returns what SetStuck was last told.
 func (r *Replica) Stuck() bool { return r.has(stuck) }

@@ -63,6 +63,8 @@ type kafkaBatch struct {
 	results []Result
 	// wanted indexes the results whose copies Commit is to make.
 	wanted []int
+	// published holds the indexes of those that it has made, as opposed to found.
+	published map[int]bool
 }
 
 func (b *kafkaBatch) Create(r Copy) {
@@ -88,7 +90,12 @@ func (b *kafkaBatch) Commit() []Result {
 	}
 	synced := b.dir.FS.SyncDir(b.dir.Path)
 	for i, result := range b.results {
-		if err := cmp.Or(result.Err, synced); err != nil {
+		err := cmp.Or(result.Err, synced)
+		switch {
+		case err == nil:
+		case b.published[i]: // The caller is told what was left behind.
+			b.results[i].Err = errors.WithStack(err)
+		default:
 			b.results[i] = Result{Err: errors.WithStack(err)}
 		}
 	}
@@ -124,9 +131,10 @@ func (b *kafkaBatch) createAll() error {
 			return err
 		}
 	}
+	b.published = make(map[int]bool, len(b.wanted))
 	for _, i := range b.wanted {
 		if result := &b.results[i]; result.Err == nil {
-			result.Err = publish(drafts, d, result.Copy)
+			b.published[i], result.Err = publish(drafts, d, result.Copy)
 		}
 	}
 	return nil
@@ -159,17 +167,17 @@ func fillDraft(drafts Dir, r Copy, sync bool) error {
 
 // publish moves r's draft into d, unless an earlier call has made r there. It need
 // not look first, since renaming a folder replaces nothing.
-func publish(drafts, d Dir, r Copy) error {
-	err := d.FS.Rename(drafts.join(r.Name), d.join(r.Name))
+func publish(drafts, d Dir, r Copy) (moved bool, err error) {
+	err = d.FS.Rename(drafts.join(r.Name), d.join(r.Name))
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		return err
+		return err == nil, err
 	}
 	made, lookErr := alreadyMade(d, r)
-	switch {
-	case made || lookErr != nil:
-		return lookErr
-	case errors.Is(err, fs.ErrExist): // An empty folder was in the way, and is gone now.
-		return d.FS.Rename(drafts.join(r.Name), d.join(r.Name))
+	if made || lookErr != nil {
+		return false, lookErr
 	}
-	return err
+	if errors.Is(err, fs.ErrExist) { // An empty folder was in the way, and is gone now.
+		err = d.FS.Rename(drafts.join(r.Name), d.join(r.Name))
+	}
+	return err == nil, err
 }

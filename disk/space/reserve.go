@@ -14,9 +14,10 @@ import (
 	"github.com/logdirs/logdirs/disk"
 )
 
-// reserveFile is the name of the reserve in a log directory. It is a plain
+// ReserveFile is the name of the reserve in a log directory. It is a plain
 // file, which Kafka ignores, and is always safe to delete.
-const reserveFile = "logdirs.reserve"
+// ReserveFile is the file in a log directory that holds the reserve.
+const ReserveFile = "logdirs.reserve"
 
 // Reserve makes the reserve file in dir occupy at least size bytes. If it does
 // already, or size is 0, nothing is written. If writing fails, as it does with
@@ -25,7 +26,7 @@ func Reserve(fsys disk.FS, dir string, size int64) error {
 	if size <= 0 {
 		return nil
 	}
-	name := filepath.Join(dir, reserveFile)
+	name := filepath.Join(dir, ReserveFile)
 	if ok, err := occupies(fsys, name, size); ok || err != nil {
 		return errors.Wrap(err, "check the reserve")
 	}
@@ -71,7 +72,7 @@ func occupies(fsys disk.FS, name string, size int64) (bool, error) {
 
 // Unreserve deletes the reserve file in dir, if there is one.
 func Unreserve(fsys disk.FS, dir string) error {
-	err := fsys.Remove(filepath.Join(dir, reserveFile))
+	err := fsys.Remove(filepath.Join(dir, ReserveFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

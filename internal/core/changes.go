@@ -13,21 +13,28 @@ import (
 
 const (
 	// maxChanges bounds a task, so that the first replicas of a large topic serve
-	// while the rest are made.
+	// while the rest are made. maxBatch does so if the layout makes batches.
 	maxChanges = 64
+	maxBatch   = 1024
+	// minBatch is the fewest changes that are worth a batch.
+	minBatch = 16
 	// maxClaims bounds how many homeless copies go ahead of a change that is wanted.
 	maxClaims      = 8
 	firstRetryWait = time.Second
 	maxRetryWait   = time.Minute
 )
 
-// changes is a directory's work on folders. Changes run in order, one task at a time.
-// Purging, which can take long, runs beside them.
+// changes is a directory's work on folders. Small topics and large ones each have a task,
+// and those overlap if the layout makes batches. Purging, which can take long, runs beside them.
 type changes struct {
 	// A change is in exactly one of these until its done is called. blocked waits for the host to
 	// let go of the folder.
-	queued, blocked, batch, postponed []change
-	changeRetry                       backoff.Timer
+	backlog              backlog
+	smallTurn, largeTurn *turn
+	blocked, postponed   []change
+	changeRetry          backoff.Timer
+	// largeNext says whose turn it is where the tasks cannot overlap.
+	largeNext bool
 
 	// trash lists the deleted folders to purge, and purging counts those in a task.
 	trash      []layout.Copy
@@ -54,53 +61,128 @@ const (
 
 func (d *Dir) enqueue(ch change) {
 	d.use(nameOf(ch.folder)).changes++
-	d.queued = append(d.queued, ch)
+	d.backlog.add(ch)
 }
 
 // tendFolders starts a serving directory's next tasks on folders.
 func (c *Core) tendFolders(d *Dir) {
 	if len(d.postponed) > 0 && d.changeRetry.Due(c.now) {
-		d.queued, d.postponed = append(d.queued, d.postponed...), nil
+		d.backlog.add(d.postponed...)
+		d.postponed = nil
 		d.changeRetry.Failed(c.now, firstRetryWait, maxRetryWait)
 	}
-	for d.batch == nil && len(d.queued) < maxClaims && len(d.homeless) > 0 {
+	for d.smallTurn == nil && d.largeTurn == nil && d.backlog.waiting < maxClaims && len(d.homeless) > 0 {
 		r := d.homeless[0]
 		d.homeless[0], d.homeless = nil, d.homeless[1:]
 		if r.move == nil {
 			c.claim(r, d)
 		}
 	}
-	if d.batch == nil {
-		d.queued = c.unblocked(d, d.queued)
-	}
-	if len(d.queued) > 0 && d.batch == nil {
-		c.runChanges(d)
-	}
+	c.startChanges(d)
+	c.tendUnreadable(d)
 	if len(d.trash) > 0 && d.purging == 0 && d.purgeRetry.Due(c.now) {
 		c.purge(d)
 	}
 }
 
-func (c *Core) runChanges(d *Dir) {
-	n := min(len(d.queued), maxChanges)
-	batch, results := slices.Clone(d.queued[:n]), make([]layout.Copy, n)
-	clear(d.queued[:n])
-	d.batch, d.queued = batch, d.queued[n:]
-	c.runEach(d, n, func(gated layout.Dir, i int) (err error) {
-		if ch := batch[i]; ch.kind == createFolder {
-			results[i], err = c.cfg.Layout.Create(gated, ch.folder)
-		} else {
-			results[i], err = c.cfg.Layout.Mark(gated, ch.folder, ch.to)
+// startChanges starts as many tasks as the layout allows.
+func (c *Core) startChanges(d *Dir) {
+	overlap, limit := layout.BatcherOf(c.cfg.Layout) != nil, maxChanges
+	if overlap {
+		limit = maxBatch
+	}
+	for {
+		idle := d.smallTurn == nil && d.largeTurn == nil
+		smallFree, largeFree := idle || overlap && d.smallTurn == nil, idle || overlap && d.largeTurn == nil
+		largeReady := largeFree && len(d.backlog.large) > 0
+		switch {
+		case largeReady && (d.largeNext || !smallFree || len(d.backlog.small) == 0):
+			d.largeNext = false
+			c.runTurn(d, &d.largeTurn, d.backlog.takeLarge(limit))
+		case smallFree && len(d.backlog.small) > 0:
+			d.largeNext = true
+			c.runTurn(d, &d.smallTurn, d.backlog.takeSmall(limit))
+		default:
+			return
 		}
-		return err
-	}, func(errs []error) {
-		d.batch = nil
-		for i, ch := range batch {
-			c.changed(d, ch, results[i], errs[i])
+	}
+}
+
+// runTurn starts a task for those changes of a turn that may run, if any may, and keeps the
+// turn in slot meanwhile.
+func (c *Core) runTurn(d *Dir, slot **turn, t *turn) {
+	if t == nil {
+		return
+	}
+	t.changes = c.unblocked(d, t.changes)
+	if len(t.changes) == 0 {
+		d.backlog.end(t)
+		return
+	}
+	*slot = t
+	done := func(results []layout.Result) {
+		*slot = nil
+		d.backlog.end(t)
+		for i, ch := range t.changes {
+			c.changed(d, ch, results[i].Copy, results[i].Err)
 		}
 		if len(d.postponed) == 0 {
 			d.changeRetry = backoff.Timer{}
 		}
+	}
+	if batcher := layout.BatcherOf(c.cfg.Layout); batcher != nil && len(t.changes) >= minBatch {
+		c.runBatch(d, batcher, t.changes, done)
+	} else {
+		c.runSingly(d, t.changes, done)
+	}
+}
+
+func (c *Core) runSingly(d *Dir, changes []change, done func([]layout.Result)) {
+	results := make([]layout.Result, len(changes))
+	c.runEach(d, len(changes), func(gated layout.Dir, i int) (err error) {
+		if ch := changes[i]; ch.kind == createFolder {
+			results[i].Copy, err = c.cfg.Layout.Create(gated, ch.folder)
+		} else {
+			results[i].Copy, err = c.cfg.Layout.Mark(gated, ch.folder, ch.to)
+		}
+		return err
+	}, func(errs []error) {
+		for i, err := range errs {
+			results[i].Err = err
+		}
+		done(results)
+	})
+}
+
+// runBatch takes one step for each change, and a last one to commit them.
+func (c *Core) runBatch(d *Dir, batcher layout.Batcher, changes []change, done func([]layout.Result)) {
+	var batch layout.Batch
+	var results []layout.Result
+	n, gate := len(changes), d.gate
+	c.runEach(d, n+1, func(gated layout.Dir, i int) error {
+		if i == 0 {
+			batch = batcher.Batch(gated)
+		}
+		switch {
+		case i == n:
+			results = batch.Commit()
+			for _, result := range results {
+				gate.Report(result.Err)
+			}
+			if len(results) != n {
+				return errors.Errorf("the layout returned %d results for a batch of %d changes", len(results), n)
+			}
+		case changes[i].kind == createFolder:
+			batch.Create(changes[i].folder)
+		default:
+			batch.Mark(changes[i].folder, changes[i].to)
+		}
+		return nil
+	}, func(errs []error) {
+		if errs[n] != nil {
+			results = slices.Repeat([]layout.Result{{Err: errs[n]}}, n)
+		}
+		done(results)
 	})
 }
 
@@ -120,8 +202,8 @@ func (c *Core) changed(d *Dir, ch change, result layout.Copy, err error) {
 // abandonChanges fails every change of a directory that has gone down. The scan on its
 // return shows which of them happened.
 func (d *Dir) abandonChanges(cause error) {
-	abandoned := slices.Concat(d.batch, d.queued, d.blocked, d.postponed)
-	d.batch, d.queued, d.blocked, d.postponed = nil, nil, nil, nil
+	abandoned := slices.Concat(d.backlog.drain(d.smallTurn, d.largeTurn), d.blocked, d.postponed)
+	d.smallTurn, d.largeTurn, d.blocked, d.postponed = nil, nil, nil, nil
 	for _, ch := range abandoned {
 		ch.done(layout.Copy{}, cause)
 	}

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"io/fs"
+	"maps"
 
 	"github.com/pkg/errors"
 
@@ -22,13 +23,20 @@ type folders struct {
 	unmatched []layout.Copy
 	// condemned names the copies that may still be current on disk but must never serve
 	// again, with the state that each is to get. The scan after an outage finishes them.
-	condemned map[assignment.Key]layout.State
+	condemned map[assignment.Key]sentence
 	// homeless lists the replicas whose open copy has no home, as Kafka's have none. They
 	// are given one when there is nothing else to do.
 	homeless []*Replica
 
 	names
 	changes
+	unreadables
+}
+
+// sentence is what is to become of a condemned copy.
+type sentence struct {
+	name folderName
+	to   layout.State
 }
 
 func keyOf(f layout.Copy) assignment.Key {
@@ -38,24 +46,33 @@ func keyOf(f layout.Copy) assignment.Key {
 // scanned takes a directory's contents, which replace what was known of them.
 func (c *Core) scanned(d *Dir, found []layout.Copy) {
 	c.forgetCopies(d)
-	condemned := d.condemned
-	d.folders = folders{}
+	d.folders = folders{condemned: d.condemned}
 	for _, f := range found {
-		switch to, isCondemned := condemned[keyOf(f)]; {
-		case f.State == layout.Stray:
-			d.addStray(f)
+		switch {
 		case f.State == layout.Deleted:
 			d.trash = append(d.trash, f)
-		case f.State == layout.Current && isCondemned:
-			d.replicas++
-			d.condemn(f, to, func(error) {})
+		case f.Err != nil:
+			c.foundUnreadable(d, f)
+		case f.State == layout.Stray:
+			d.addStray(f)
 		default:
-			d.replicas++
-			d.unmatched = append(d.unmatched, f)
+			d.foundLive(f)
 		}
 	}
+	// A condemned copy that is neither being cleared away nor unreadable is gone.
+	maps.DeleteFunc(d.condemned, func(_ assignment.Key, s sentence) bool { return d.inUse[s.name] == nil && d.unreadable[s.name] == nil })
 	if c.tracking() {
 		c.matchFolders(d)
+	}
+}
+
+// foundLive takes a current or future copy that a scan has read.
+func (d *Dir) foundLive(f layout.Copy) {
+	d.replicas++
+	if s, isCondemned := d.condemned[keyOf(f)]; isCondemned && f.State == layout.Current {
+		d.condemn(f, s.to, func(error) {})
+	} else {
+		d.unmatched = append(d.unmatched, f)
 	}
 }
 
@@ -75,6 +92,9 @@ func (c *Core) matchFolders(d *Dir) {
 	}
 	for _, f := range d.unmatched {
 		r := c.replicas[keyOf(f)]
+		if r != nil && f.State == layout.Future {
+			f.Topic = r.partition.Topic // It may have been cut short, and a new move must wait for this name.
+		}
 		switch {
 		case f.State == layout.Future && copyOf(d, f).Native():
 			// A move of ours makes its target current before it reports it, so a future copy
@@ -114,9 +134,9 @@ func (d *Dir) dispose(f layout.Copy, to layout.State) {
 // returns. In that case done gets the directory's error.
 func (d *Dir) condemn(f layout.Copy, to layout.State, done func(error)) {
 	if d.condemned == nil {
-		d.condemned = map[assignment.Key]layout.State{}
+		d.condemned = map[assignment.Key]sentence{}
 	}
-	d.condemned[keyOf(f)] = to
+	d.condemned[keyOf(f)] = sentence{nameOf(f), to}
 	d.clearAway(f, to, func(err error) {
 		if err == nil {
 			delete(d.condemned, keyOf(f))

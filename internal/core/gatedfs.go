@@ -38,11 +38,16 @@ func (g *gatedFS) pass(io func() error) error {
 	if err != nil {
 		return err
 	}
-	err = io()
+	err = g.judge(io())
+	_ = op.End(nil) // If the gate has shut, the next operation is refused and the task's result ignored.
+	return err
+}
+
+// judge tells the gate of an error that is the disk's, and returns it as it is.
+func (g *gatedFS) judge(err error) error {
 	if err != nil && g.gate.Classify(err) > failure.Suspect {
 		g.gate.Report(err)
 	}
-	_ = op.End(nil) // If the gate has shut, the next operation is refused and the task's result ignored.
 	return err
 }
 
@@ -92,6 +97,32 @@ func (g *gatedFS) Lock(name string) (io.Closer, error) {
 
 func (g *gatedFS) Usage(name string) (disk.Usage, error) {
 	return passFor(g, func() (disk.Usage, error) { return g.fs.Usage(name) })
+}
+
+// Flusher implements [disk.FlushFS].
+func (g *gatedFS) Flusher(dir string) disk.Flusher {
+	flusher, _ := passFor(g, func() (disk.Flusher, error) { return disk.OpenFlusher(g.fs, dir), nil })
+	if flusher == nil {
+		return nil
+	}
+	return gatedFlusher{flusher, g}
+}
+
+type gatedFlusher struct {
+	disk.Flusher
+	fs *gatedFS
+}
+
+// Flush does not count as stuck when it is the core's own. It waits for all that the host
+// has written too, so a healthy disk can take any time over it. Probes find one that hangs.
+func (f gatedFlusher) Flush() error {
+	if f.fs.owner != nil {
+		return f.fs.pass(f.Flusher.Flush)
+	}
+	if state, refusal := f.fs.gate.State(); state.Offline() {
+		return refusal
+	}
+	return f.fs.judge(f.Flusher.Flush())
 }
 
 type gatedFile struct {

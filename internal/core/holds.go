@@ -109,7 +109,8 @@ func (c *Core) tendEndings() {
 	})
 	if len(c.endings) < before {
 		for _, d := range c.dirs {
-			d.queued, d.blocked = append(d.queued, d.blocked...), nil
+			d.backlog.add(d.blocked...)
+			d.blocked = nil
 		}
 	}
 }

@@ -82,6 +82,8 @@ func (c *Core) AcceptLoss(key assignment.Key) error {
 	case r.service == open || r.copies.State() == assignment.Original && c.servingDir(r.copies.Dir()) != nil ||
 		r.wait == nil || errors.Is(r.wait, assignment.Unrecorded):
 		return errors.Wrap(errcode.InvalidRequest, "the replica is not lost")
+	case errors.Is(r.wait, assignment.Unreadable):
+		return errors.Wrap(errcode.InvalidRequest, "a folder that cannot be read may still have it: mend or remove that first")
 	case inSync >= 0:
 		return errors.Wrapf(errcode.InvalidRequest, "broker %d is in sync: only if its copy is gone too, accept the loss there", p.Replicas[inSync])
 	case errors.Is(r.wait, assignment.DirOffline), errors.Is(r.wait, assignment.MayBeThere):

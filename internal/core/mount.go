@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -38,6 +39,9 @@ func (c *Core) inspect(d *Dir) {
 		}
 		if err == nil && meta.State == metaprops.Formatted {
 			mark, err = journal.ReadMark(gated.FS, gated.Path)
+			if pathErr := new(fs.PathError); errors.As(err, &pathErr) && c.cfg.Classify(err) == failure.Suspect {
+				err = nil // It counts as missing, and the mount sets it aside.
+			}
 		}
 	}, func() {
 		if sameID(d.id, meta.Props.DirectoryID) == nil && mark.Offset >= d.journal.mark.Offset {
@@ -141,6 +145,9 @@ func (c *Core) enterService(d *Dir, m *mounter) {
 		d.whole = d.open("")
 		c.monitor.Serve(d.entry(), d.gate)
 	}
+	for _, cause := range m.setAside {
+		c.cfg.Host.Warn("the node cannot use one of its own files, and starts that afresh", cause)
+	}
 	d.lastRun = m.lastRun
 	c.scanned(d, m.found)
 	c.reply(d, nil)
@@ -158,6 +165,8 @@ type mounter struct {
 	probe   probe
 	found   []layout.Copy
 	lastRun lastRun
+	// setAside says which of the node's own files were unusable, and why.
+	setAside []error
 }
 
 func (m *mounter) run(d layout.Dir) error {
@@ -174,6 +183,10 @@ func (m *mounter) run(d layout.Dir) error {
 			return errors.WithMessage(err, "add a directory.id")
 		}
 		d.ID = m.meta.Props.DirectoryID
+	}
+	m.setAside, err = m.setAsideUnusable(d)
+	if err != nil {
+		return err
 	}
 	m.probe = probe{classify: m.cfg.Classify}
 	m.probe.run(d)
@@ -195,7 +208,7 @@ func (m *mounter) run(d layout.Dir) error {
 			m.dir.resolved.Store(&resolved)
 		}
 	}
-	m.found, err = m.cfg.Layout.Scan(d)
+	m.found, err = scan(m.cfg, d)
 	if err != nil || m.lastRun.note != nil && !m.lastRun.note.Doubtful && m.first {
 		return err
 	}

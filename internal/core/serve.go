@@ -85,6 +85,8 @@ func (c *Core) withhold(r *Replica, reason assignment.Reason) {
 		return
 	case assignment.DirOffline:
 		r.wait = errDirOffline
+	case assignment.Unreadable:
+		r.wait = c.whyUnreadable(r)
 	default:
 		r.wait = fmt.Errorf("%w (%w)", reason, errcode.KafkaStorageError)
 	}

@@ -54,6 +54,9 @@ func walk(fsys disk.FS, folder string, onFolder, onFile func(path string) error)
 		case entry.Type().IsRegular() && !ownFile(entry.Name()):
 			err = onFile(path)
 		}
+		if onFolder == nil {
+			err = ignoring(fs.ErrPermission, err) // One such folder must not hide those after it.
+		}
 		// The host may be removing temporary files as it closes.
 		if err := ignoring(fs.ErrNotExist, err); err != nil {
 			return err
