@@ -222,7 +222,7 @@ func TestACorruptLogIsDiscardedAndItsDiskKeepsServing(t *testing.T) {
 		one, _, three := c.trio(replication.Synced)
 		h := three.host
 		h.stop()
-		require.NoError(t, three.writeAt(0, []byte{0, '!'}))
+		require.NoError(t, three.writeAt(0, appendRecord(nil, 0, '!')))
 		_, err := h.start().tryAttach(0)
 		require.ErrorIs(t, err, errcode.CorruptMessage)
 		settle()

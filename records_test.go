@@ -1,6 +1,7 @@
 package logdirs
 
 import (
+	"encoding/binary"
 	"os"
 	"sync/atomic"
 
@@ -12,13 +13,19 @@ import (
 	"github.com/logdirs/logdirs/replication"
 )
 
-// records is a replicating host's [Log]. A record is two bytes: its leader epoch and a letter.
+// records is a replicating host's [Log]. A record is its leader epoch and a letter.
 type records struct {
 	*Replica
 	host  *host
 	fs    disk.FS
 	clean bool // as Recover was told
 	syncs atomic.Int32
+}
+
+const recordBytes = 5
+
+func appendRecord(data []byte, epoch int32, letter byte) []byte {
+	return append(binary.BigEndian.AppendUint32(data, uint32(epoch)), letter)
 }
 
 // attach recovers the host's open replica of a partition of the topic t.
@@ -52,8 +59,8 @@ func (l *records) bytes() ([]byte, error) {
 }
 
 func ends(data []byte, from int64) (ends []replication.Position) {
-	for i := range len(data) / 2 {
-		ends = append(ends, replication.Position{Epoch: int32(data[2*i]), Offset: from + int64(i) + 1})
+	for i := range len(data) / recordBytes {
+		ends = append(ends, replication.Position{Epoch: int32(binary.BigEndian.Uint32(data[recordBytes*i:])), Offset: from + int64(i) + 1})
 	}
 	return ends
 }
@@ -61,14 +68,14 @@ func ends(data []byte, from int64) (ends []replication.Position) {
 func (l *records) Recover(clean bool) (replication.Contents, error) {
 	l.clean = clean
 	data, err := l.bytes()
-	if len(data) > 1 && data[1] == '!' {
+	if len(data) >= recordBytes && data[recordBytes-1] == '!' {
 		err = errors.Wrap(errcode.CorruptMessage, "bad checksum")
 	}
 	return replication.Contents{Ends: ends(data, 0)}, err
 }
 
 func (l *records) Truncate(offset int64) error {
-	return l.with(func(f disk.File) error { return f.Truncate(2 * offset) })
+	return l.with(func(f disk.File) error { return f.Truncate(recordBytes * offset) })
 }
 
 func (l *records) Sync() error {
@@ -81,7 +88,7 @@ func (l *records) Sync() error {
 
 func (l *records) writeAt(offset int64, data []byte) error {
 	return l.with(func(f disk.File) error {
-		_, err := f.WriteAt(data, 2*offset)
+		_, err := f.WriteAt(data, recordBytes*offset)
 		return err
 	})
 }
@@ -90,7 +97,7 @@ func (l *records) writeAt(offset int64, data []byte) error {
 func (l *records) letters() (text string) {
 	data, err := l.bytes()
 	require.NoError(l.host.t, err)
-	for i := 1; i < len(data); i += 2 {
+	for i := recordBytes - 1; i < len(data); i += recordBytes {
 		text += string(data[i])
 	}
 	return text
@@ -101,7 +108,7 @@ func (l *records) add(letters string) (replication.Position, error) {
 	return l.Append(func(at replication.Position) (int64, error) {
 		var data []byte
 		for _, letter := range []byte(letters) {
-			data = append(data, byte(at.Epoch), letter)
+			data = appendRecord(data, at.Epoch, letter)
 		}
 		return int64(len(letters)), l.writeAt(at.Offset, data)
 	})
@@ -123,7 +130,7 @@ func (l *records) serve(fetch replication.Fetch, limit int64) (answer replicatio
 	answer, err = l.ServeFetch(fetch, func(until int64) error {
 		data, err := l.bytes()
 		if err == nil {
-			sent = data[2*fetch.From.Offset : 2*min(until, fetch.From.Offset+limit)]
+			sent = data[recordBytes*fetch.From.Offset : recordBytes*min(until, fetch.From.Offset+limit)]
 		}
 		return err
 	})

@@ -37,9 +37,20 @@ type broker struct {
 	id int32
 	// read has the directories whose folders are known. It is nil without a survey.
 	read map[dirid.ID]*source
-	// partial says that it has a directory which was not read, and is not gone.
+	// partial says that it has a directory which was not read, and is not gone. unread lists
+	// those that its journal names.
 	partial bool
+	unread  []dirid.ID
 	gone    bool
+}
+
+// unseenDir returns the directory to record for a copy that the broker may have, if no state says
+// where. It is never Unknown, under which the node would make an empty copy that could be elected.
+func (b *broker) unseenDir() dirid.ID {
+	if len(b.unread) == 1 {
+		return b.unread[0]
+	}
+	return dirid.Migrating
 }
 
 // evidence is all that is known of one partition, each list in order of precedence.
@@ -241,7 +252,7 @@ func (pl *planner) findMissing(dirs []*source) error {
 			asked[b] = true // This is its newest journal.
 			for _, id := range d.Journal.Dirs {
 				if b.read[id] == nil && !slices.Contains(pl.opts.GoneDirs, id) {
-					b.partial = true
+					b.partial, b.unread = true, append(b.unread, id)
 					pl.notef("Broker %d: its directory %s was not read. A topic that only it holds is unknown, and will be set aside if it returns.", b.id, id)
 				}
 			}

@@ -62,7 +62,7 @@ func (pl *planner) addPossibleHolders(f *findings) {
 	if f.from == nil {
 		for _, b := range pl.doubtful {
 			if !slices.ContainsFunc(f.replicas, func(r replica) bool { return r.broker == b.id }) {
-				f.replicas = append(f.replicas, replica{broker: b.id, finding: unseen})
+				f.replicas = append(f.replicas, replica{broker: b.id, finding: unseen, dir: b.unseenDir()})
 			}
 		}
 	}
@@ -99,11 +99,8 @@ func (f *findings) proven() bool {
 }
 
 func (p *Partition) add(r replica, compared bool, f *findings) {
-	switch {
 	// An ID that counts as online would let the node make an empty copy, which could be elected.
-	case r.finding == unseen && r.dir == dirid.Unknown:
-		r.dir = dirid.Migrating
-	case r.copy == nil && r.finding != unseen && r.dir.Reserved() && (compared || r.finding == gone):
+	if r.copy == nil && r.finding != unseen && r.dir.Reserved() && (compared || r.finding == gone) {
 		r.dir = dirid.Lost
 	}
 	p.Replicas, p.Dirs = append(p.Replicas, r.broker), append(p.Dirs, r.dir)

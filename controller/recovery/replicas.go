@@ -131,6 +131,9 @@ func (pl *planner) find(b *broker, recorded dirid.ID, copies []told[folder]) rep
 		r.finding = gone
 	case b.read == nil || !recorded.Reserved() && !read || b.partial && len(copies) == 0 && (givenUp || !read):
 		r.finding = unseen
+		if recorded == dirid.Unknown {
+			r.dir = b.unseenDir()
+		}
 	case len(copies) > 0 && givenUp:
 		return with(other, copies[0])
 	case len(copies) > 0:
