@@ -22,6 +22,7 @@ linters:
           list-mode: strict
           files:
             - "!$test"
+            - "!**/admin/*.go"
             - "!**/controller/local/**"
             - "!**/controller/quorum/**"
             - "!**/kraft/**"

@@ -3,7 +3,7 @@ package logdirs
 import (
 	"encoding/json"
 	"path/filepath"
-	"strings"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -156,7 +156,11 @@ func TestARefusedReplacementLeavesTheDirectoryFreeForRepair(t *testing.T) {
 
 		status, err := json.Marshal(h.Status())
 		require.NoError(t, err)
-		assert.Equal(t, 1, strings.Count(string(status), syscall.EIO.Error()), "the cause survives as JSON")
+		var back Status
+		require.NoError(t, json.Unmarshal(status, &back))
+		failed := slices.DeleteFunc(back.Dirs, func(d DirStatus) bool { return d.Err == nil })
+		require.Len(t, failed, 1)
+		assert.ErrorContains(t, failed[0].Err, syscall.EIO.Error(), "the cause survives as JSON")
 	})
 }
 

@@ -25,10 +25,10 @@ var layers = [][]string{
 	{"disk/layout", "disk/space", "disk/memdisk", "heartbeat"},
 	{"metaprops", "assignment", "disk/space/guard", "internal/interrupt"},
 	{"failure", "disk/layout/layouttest", "replication", "internal/journal", "controller/internal/wire"},
-	{"controller", "internal/core/..."},
+	{"controller", "internal/core/...", "internal/errjson"},
 	{".", "controller/recovery", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
 	{"controller/local", "controller/quorum", "kraft/...", "sim"},
-	{"sim/simtest"},
+	{"admin", "sim/simtest"},
 	{"cmd/...", "examples/..."},
 	{"internal/proof/..."},
 }

@@ -3,6 +3,7 @@ package logdirs
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,8 @@ type Replica struct {
 	awaited atomic.Bool
 	// log is the host's, from Attach on.
 	log atomic.Pointer[Log]
+	// settled is what [CopyFiles] remembers between its two calls, on the target of a move.
+	settled map[string]fs.FileInfo
 }
 
 // Path returns the folder in which the host keeps the replica's files. The node
@@ -46,6 +49,15 @@ func (r *Replica) Partition() assignment.Partition { return *r.partition.Load() 
 
 // LogDir returns the directory that holds the folder, for what its replicas share.
 func (r *Replica) LogDir() *LogDir { return r.dir }
+
+// Size measures the host's files in the folder, as one [Replica.Read].
+func (r *Replica) Size() (bytes int64, err error) {
+	err = r.Read(func() (err error) {
+		bytes, err = core.TreeSize(r.node.cfg.FS, r.Path())
+		return err
+	})
+	return bytes, err
+}
 
 // Recover runs io, which opens the host's files and puts them in order. It may take long, and a full
 // directory admits it. If it fails the replica ends, and the host gets another in an [Opened] event

@@ -2,7 +2,6 @@ package logdirs
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 )
 
 // Status is a node at one moment. A stopped node lists no directories or
-// replicas.
+// replicas. It can be written as JSON and read back, and errors.Is still works on its errors.
 type Status struct {
 	NodeID    int32
 	ClusterID string
@@ -27,12 +26,15 @@ type Status struct {
 	Dirs []DirStatus
 	// Replicas is ordered by name.
 	Replicas []ReplicaStatus
+	Counts   ReplicaCounts
 	// QueuedAssignments counts the reports that the metadata does not show yet.
 	// QueuedSince is when the oldest was made.
 	QueuedAssignments int
 	QueuedSince       time.Time `json:",omitzero"`
 	// ControllerErr is set while requests or the metadata stream are failing.
 	ControllerErr error
+	// ControllerAnswered is when a request to the controller last succeeded.
+	ControllerAnswered time.Time `json:",omitzero"`
 	// Err is what [Node.Err] returns.
 	Err error
 }
@@ -85,32 +87,77 @@ type ReplicaStatus struct {
 	MoveStart time.Time `json:",omitzero"`
 }
 
+// ReplicaCounts counts a node's replicas, as Kafka's ReplicaManager does.
+type ReplicaCounts struct {
+	// Total counts them all, Offline those that are not open, and Moving those on their way to
+	// another directory.
+	Total, Offline, Moving int
+	// Leaders counts the partitions that the node leads. The rest count those among them whose
+	// ISR lacks a replica, has exactly min.insync.replicas members, and has fewer.
+	Leaders, UnderReplicated, AtMinISR, UnderMinISR int
+	// Leaderless counts the replicas whose partition has no leader.
+	Leaderless int
+}
+
 // Status returns a snapshot. It touches no disk.
 func (n *Node) Status() Status {
+	replicas := []ReplicaStatus{}
+	s := n.summary(func() {
+		replicas = slices.Grow(replicas, len(n.core.Replicas()))
+		for _, r := range n.core.Replicas() {
+			replicas = append(replicas, n.replicaStatus(r))
+		}
+	})
+	slices.SortFunc(replicas, func(a, b ReplicaStatus) int {
+		return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
+	})
+	s.Replicas = replicas
+	return s
+}
+
+// Summary is [Node.Status] without the list of replicas, and is cheap enough to poll.
+func (n *Node) Summary() Status { return n.summary(func() {}) }
+
+// summary also runs more on the core's goroutine, at the same moment.
+func (n *Node) summary(more func()) Status {
 	s := Status{NodeID: n.cfg.NodeID, Phase: heartbeat.Stopped, Epoch: -1, MetadataOffset: -1}
-	s.Replicas = []ReplicaStatus{}
 	_ = n.do(func() error { // It fails only if the node has stopped, as Err says.
 		c := n.core
 		s.ClusterID, s.Phase, s.Epoch, s.MetadataOffset = c.ClusterID(), c.Phase(), c.Epoch(), c.View().Offset()
 		s.QueuedAssignments, s.QueuedSince = c.Queue()
-		s.ControllerErr = cmp.Or(c.MetadataErr(), c.ControllerErr())
+		s.ControllerErr, s.ControllerAnswered = cmp.Or(c.MetadataErr(), c.ControllerErr()), c.ControllerAnswered()
 		for _, d := range c.Dirs() {
 			s.Dirs = append(s.Dirs, n.dirStatus(d))
 		}
-		s.Replicas = slices.Grow(s.Replicas, len(c.Replicas()))
 		for _, r := range c.Replicas() {
-			s.Replicas = append(s.Replicas, n.replicaStatus(r))
+			s.Counts.add(r, n.cfg.NodeID)
 		}
+		more()
 		return nil
-	})
-	slices.SortFunc(s.Replicas, func(a, b ReplicaStatus) int {
-		return cmp.Or(cmp.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Index, b.Partition.Index))
 	})
 	if err := n.stream.err.Load(); err != nil && s.ControllerErr == nil && n.Err() == nil {
 		s.ControllerErr = *err
 	}
 	s.Err = n.Err()
 	return s
+}
+
+func (c *ReplicaCounts) add(r *core.Replica, self int32) {
+	count := func(counter *int, applies bool) {
+		if applies {
+			*counter++
+		}
+	}
+	p := r.Partition()
+	leads, minISR := p.Leader == self, max(int(p.MinISR), 1)
+	c.Total++
+	count(&c.Offline, !r.IsOpen())
+	count(&c.Moving, r.Move() != nil)
+	count(&c.Leaderless, p.Leader == assignment.NoLeader)
+	count(&c.Leaders, leads)
+	count(&c.UnderReplicated, leads && len(p.ISR) < len(p.Replicas)-len(p.Adding))
+	count(&c.AtMinISR, leads && len(p.ISR) == minISR)
+	count(&c.UnderMinISR, leads && len(p.ISR) < minISR)
 }
 
 func (n *Node) dirStatus(d *core.Dir) DirStatus {
@@ -130,45 +177,11 @@ func (n *Node) replicaStatus(r *core.Replica) ReplicaStatus {
 	if d := n.core.Holder(r); d != nil {
 		s.Dir = d.Path()
 	}
-	if n.core.OpenCopy(s.Partition.Key) == nil {
+	if !r.IsOpen() {
 		s.Err = n.core.Unavailable(s.Partition.Key)
 	}
 	if m := r.Move(); m != nil {
 		s.MovingTo, s.MoveStart = m.Target, m.Began
 	}
 	return s
-}
-
-// MarshalJSON writes the errors as their text.
-func (s Status) MarshalJSON() ([]byte, error) {
-	type fields Status
-	return json.Marshal(struct {
-		fields
-		ControllerErr, Err string `json:",omitzero"`
-	}{fields(s), errorText(s.ControllerErr), errorText(s.Err)})
-}
-
-// MarshalJSON writes the error as its text.
-func (s DirStatus) MarshalJSON() ([]byte, error) {
-	type fields DirStatus
-	return json.Marshal(struct {
-		fields
-		Err string `json:",omitzero"`
-	}{fields(s), errorText(s.Err)})
-}
-
-// MarshalJSON writes the error as its text.
-func (s ReplicaStatus) MarshalJSON() ([]byte, error) {
-	type fields ReplicaStatus
-	return json.Marshal(struct {
-		fields
-		Err string `json:",omitzero"`
-	}{fields(s), errorText(s.Err)})
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

@@ -34,6 +34,17 @@ func (s State) String() string {
 // MarshalText returns the state's name.
 func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
+// UnmarshalText reads a state's name.
+func (s *State) UnmarshalText(text []byte) error {
+	for state := range Failed + 1 {
+		if state.String() == string(text) {
+			*s = state
+			return nil
+		}
+	}
+	return errors.Errorf("%q is not a directory's state", text)
+}
+
 // Offline reports whether the state is [Stalled] or [Failed].
 func (s State) Offline() bool { return s >= Stalled }
 

@@ -70,9 +70,11 @@ type Core struct {
 	monitor  *failure.Monitor
 	disks    *assignment.Disks // The monitor's.
 
-	session      *heartbeat.Lifecycle // It is nil before the stage registering.
-	lastErr      error                // The error of the latest controller call.
-	failedBeats  int                  // How many heartbeats in a row have failed.
+	session *heartbeat.Lifecycle // It is nil before the stage registering.
+	lastErr error                // The error of the latest controller call.
+	// lastAnswer is when a call last succeeded.
+	lastAnswer   time.Time
+	failedBeats  int // How many heartbeats in a row have failed.
 	queue        assignment.Queue
 	view         assignment.View
 	leadsOffline leadsOffline

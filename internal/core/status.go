@@ -56,6 +56,9 @@ func (c *Core) Queue() (int, time.Time) { return c.queue.Len(), c.queue.Oldest()
 // ControllerErr returns the error of the latest call to the controller.
 func (c *Core) ControllerErr() error { return c.lastErr }
 
+// ControllerAnswered returns when a call to the controller last succeeded, or the zero time.
+func (c *Core) ControllerAnswered() time.Time { return c.lastAnswer }
+
 // Dirs returns the configured directories.
 func (c *Core) Dirs() []*Dir {
 	var dirs []*Dir
@@ -127,6 +130,9 @@ func (c *Core) Replicas() []*Replica { return c.all }
 
 // Partition returns the replica's metadata.
 func (r *Replica) Partition() assignment.Partition { return *r.partition }
+
+// IsOpen reports whether the replica has a copy open.
+func (r *Replica) IsOpen() bool { return r.open != nil }
 
 // Move returns the replica's move, or nil.
 func (r *Replica) Move() *Move { return r.move }

@@ -40,6 +40,18 @@ func dropFile(fsys disk.FS, path string) error {
 	return disk.DropCache(f)
 }
 
+// TreeSize adds up the sizes of the host's files in a folder.
+func TreeSize(fsys disk.FS, folder string) (bytes int64, err error) {
+	err = walk(fsys, folder, nil, func(path string) error {
+		info, err := fsys.Stat(path)
+		if err == nil {
+			bytes += info.Size()
+		}
+		return err
+	})
+	return bytes, err
+}
+
 // walk visits the host's files below a folder, and then each folder if onFolder is set.
 func walk(fsys disk.FS, folder string, onFolder, onFile func(path string) error) error {
 	entries, err := fsys.ReadDir(folder)
@@ -51,7 +63,7 @@ func walk(fsys disk.FS, folder string, onFolder, onFile func(path string) error)
 		switch path := filepath.Join(folder, entry.Name()); {
 		case entry.IsDir() && entry.Name() != "lost+found":
 			err = walk(fsys, path, onFolder, onFile)
-		case entry.Type().IsRegular() && !ownFile(entry.Name()):
+		case entry.Type().IsRegular() && !OwnFile(entry.Name()):
 			err = onFile(path)
 		}
 		if onFolder == nil {
@@ -68,8 +80,8 @@ func walk(fsys disk.FS, folder string, onFolder, onFile func(path string) error)
 	return onFolder(folder)
 }
 
-// ownFile reports whether a file is the library's, which is only ever replaced whole and synced.
-func ownFile(name string) bool {
+// OwnFile reports whether a file is the library's, which is only ever replaced whole and synced.
+func OwnFile(name string) bool {
 	return strings.HasPrefix(name, "logdirs.") || name == layout.PartitionMetadataFile || name == metaprops.FileName || name == disk.LockFile
 }
 
