@@ -25,9 +25,16 @@ var (
 
 func (p properties) sasl(listener string) (sasl.Mechanism, error) {
 	const key = "sasl.mechanism.controller.protocol"
+	prefix := strings.ToLower(p.get(key)) + "."
+	return p.login(key, p.within(prefix).get("sasl.jaas.config"), "listener.name."+listener+"."+prefix+"sasl.jaas.config")
+}
+
+// login returns the mechanism that the setting key names, with the credentials in
+// jaas, which is the value of the setting jaasKey.
+func (p properties) login(key, jaas, jaasKey string) (sasl.Mechanism, error) {
 	mechanism := p.getOr(key, "GSSAPI")
 	options := map[string]string{}
-	for _, m := range jaasToken.FindAllStringSubmatch(p.within(strings.ToLower(mechanism)+".").get("sasl.jaas.config"), -1) {
+	for _, m := range jaasToken.FindAllStringSubmatch(jaas, -1) {
 		options[m[1]] = jaasValue(m[2])
 	}
 	user, password := options["username"], options["password"]
@@ -40,10 +47,10 @@ func (p properties) sasl(listener string) (sasl.Mechanism, error) {
 	case "SCRAM-SHA-512":
 		login = scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
 	default:
-		return nil, errors.Errorf("%s is %q: only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 can be read from properties, so fill in kraft.Config yourself", key, mechanism)
+		return nil, errors.Errorf("%s is %q: only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 can be read from properties", key, mechanism)
 	}
 	if user == "" || password == "" {
-		return nil, errors.Errorf("listener.name.%s.%s.sasl.jaas.config needs a username and a password", listener, strings.ToLower(mechanism))
+		return nil, errors.Errorf("%s needs a username and a password", jaasKey)
 	}
 	return login, nil
 }

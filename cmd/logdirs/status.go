@@ -16,13 +16,20 @@ import (
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "status --controllers HOST:PORT",
+		Use:   "status (--controllers HOST:PORT | --bootstrap-controller HOST:PORT | -c FILE)",
 		Short: "Show a running cluster's brokers, directories and partitions in trouble",
-		Long:  "Status asks a logdirs quorum, and changes nothing. It exits with 0 whatever it is\ntold, and with 1 if no controller is active.",
+		Long:  "Status asks a logdirs quorum or Kafka's controllers, and changes nothing. It exits\nwith 0 whatever it is told, and with 1 if no controller is active.",
 		Args:  cobra.NoArgs,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return withQuorum(cmd, func(client *quorum.Client, _ []string) error {
+	show := func(status clusterStatus) error {
+		if *asJSON {
+			return printJSON(cmd, status)
+		}
+		printStatus(cmd, status)
+		return nil
+	}
+	withQuorum(cmd, func(client *quorum.Client, _ []string) error {
 		counted := newCensus()
 		if err := client.ScanMetadata(cmd.Context(), counted.add); err != nil {
 			return err
@@ -38,12 +45,9 @@ func statusCommand() *cobra.Command {
 		}
 		status := counted.describe(members)
 		status.Halted = halted
-		if *asJSON {
-			return printJSON(cmd, status)
-		}
-		printStatus(cmd, status)
-		return nil
+		return show(status)
 	})
+	return orKafkaControllers(cmd, show)
 }
 
 func printStatus(cmd *cobra.Command, s clusterStatus) {
@@ -74,6 +78,7 @@ func printStatus(cmd *cobra.Command, s clusterStatus) {
 			say(cmd, "  %s  %-10s  %s", d.ID, d.State, load)
 		}
 	}
+	printFailedDirs(cmd, s.FailedDirs)
 	printMinimums(cmd, s.TopicMinimums)
 	say(cmd, "%s: %d under-replicated, %d led but below the minimum ISR, %d without a leader",
 		admin.Count(s.Partitions, "partition"), s.UnderReplicated, len(s.BelowMinimum), len(s.Leaderless))
@@ -84,7 +89,9 @@ func printStatus(cmd *cobra.Command, s clusterStatus) {
 		say(cmd, "  %s-%d: no leader (%s)", p.Topic, p.Partition, p.lists())
 		say(cmd, "    %s", p.Cause)
 	}
-	if len(s.Leaderless) > 0 && s.Halted == "" {
+	if len(s.Leaderless) > 0 && s.fromKafka {
+		say(cmd, "A partition gets a leader when an in-sync or eligible copy is back. If they are gone for good, see kafka-leader-election.")
+	} else if len(s.Leaderless) > 0 && s.Halted == "" {
 		say(cmd, "A partition gets a leader when an in-sync or eligible copy is back. With neither, it needs every last known one.")
 		say(cmd, "If they are gone for good, see 'logdirs elect --help'.")
 	}

@@ -19,6 +19,8 @@ type census struct {
 	brokers    registry
 	loads      map[recordedDir]*load
 	leaderless []assignment.Partition
+	// suspects may have a replica on a failed directory.
+	suspects []assignment.Partition
 }
 
 // recordedDir is a directory ID as the metadata has it for a broker's replicas.
@@ -58,6 +60,9 @@ func (c *census) add(piece assignment.Update) {
 		case len(p.ISR) < int(p.MinISR):
 			s.BelowMinimum = append(s.BelowMinimum, describePartition(p))
 		}
+		if c.brokers.suspect(p) {
+			c.suspects = append(c.suspects, p)
+		}
 		for i, broker := range p.Replicas {
 			c.countReplica(recordedDir{broker, p.Dirs[i]}, p.Leader == broker)
 		}
@@ -80,6 +85,7 @@ func (c *census) countReplica(at recordedDir, leads bool) {
 func (c *census) describe(members []quorum.MemberStatus) clusterStatus {
 	s := c.status
 	s.Brokers = c.describeBrokers()
+	s.FailedDirs = c.brokers.failedDirs(c.suspects)
 	for _, m := range members {
 		described := controllerStatus{Address: m.Addr, Role: m.Role, Reachable: m.Reachable}
 		if m.Reachable { // The metadata was read first, so later records count as no lag.

@@ -25,6 +25,10 @@ type clusterStatus struct {
 	// BelowMinimum lists the partitions that have a leader and cannot commit.
 	BelowMinimum []partitionStatus `json:"belowMinIsr"`
 	Leaderless   []partitionStatus `json:"leaderless"`
+	// FailedDirs lists the replicas of each offline directory.
+	FailedDirs []failedDir `json:"offlineDirectories"`
+
+	fromKafka bool
 }
 
 type controllerStatus struct {

@@ -130,6 +130,8 @@ broker 1: active, [::1]:9091, rack r\x1b
 broker 2: fenced, [::1]:9092, rack r\x1b
   CAAAAAAAAAAAAAAAAAAAAA  online      1 replica, 0 leading
   CBAAAAAAAAAAAAAAAAAAAA  online      2 replicas, 0 leading
+offline directory BAAAAAAAAAAAAAAAAAAAAA of broker 1: 2 replicas, the last copy of 2
+  last copy: orders-0 sole-0
 min.insync.replicas: 1 for 5 topics
 5 partitions: 2 under-replicated, 0 led but below the minimum ISR, 4 without a leader
   away-0: no leader (minimum 1, ISR [2])
@@ -188,7 +190,7 @@ func TestStatusAsJSON(t *testing.T) {
 	status, out, _ := c.logdirs("status", "--json")
 	assert.Zero(t, status)
 	assert.JSONEq(t, `{
-		"offset": `+string(offset)+`, "partitions": 1, "underReplicated": 0, "topicMinIsr": {"away": 1}, "belowMinIsr": [],
+		"offset": `+string(offset)+`, "partitions": 1, "underReplicated": 0, "topicMinIsr": {"away": 1}, "belowMinIsr": [], "offlineDirectories": [],
 		"topicIds": {"away": "`+metadata.Partitions[0].TopicID.String()+`"},
 		"controllers": [{"address": "ADDR", "role": "leader", "reachable": true, "offset": `+string(offset)+`, "lag": 0}],
 		"brokers": [

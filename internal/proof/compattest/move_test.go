@@ -77,7 +77,7 @@ func TestKafkaServesEveryRecordAfterOfflineMoves(t *testing.T) {
 	step("balance", func(t *testing.T) {
 		// How much each filesystem gets depends on its free space.
 		command.run(t, 0, append([]string{"move", "--from", far, "--to", dirs[0]}, b.held(far)...)...)
-		command.run(t, 0, "balance", "-c", b.ConfigPath())
+		command.run(t, 0, "balance", "-c", b.ConfigPath(), "--threshold", "0")
 		require.Less(t, len(b.held(dirs[0])), len(b.acked))
 	})
 

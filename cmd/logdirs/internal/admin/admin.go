@@ -20,6 +20,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/metaprops"
@@ -34,8 +35,10 @@ type Tool struct {
 	ConfigPath string
 	// Note, if set, is told what the operator should know along the way.
 	Note func(string)
+	// MinFree is the share of a disk that no move may fill.
+	MinFree plan.Percent
 
-	// progress is that of the running plan: see [Plan.Run].
+	// progress, if set, is told of each run of bytes that has been copied or compared.
 	progress func(bytes int64)
 	// workers bounds parallel work. 0 picks a number for the machine.
 	workers int
@@ -207,18 +210,6 @@ func (t Tool) configured(args ...string) string {
 
 func (t Tool) repairCommand(args ...string) string {
 	return t.configured(append([]string{"repair"}, args...)...)
-}
-
-// Size writes a number of bytes for people.
-func Size(bytes int64) string {
-	if bytes < 1024 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	value, unit := float64(bytes)/1024, 0
-	for ; value >= 1023.95; unit++ {
-		value /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
 }
 
 // Count writes n with a noun that takes an s in the plural.

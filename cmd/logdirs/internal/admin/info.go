@@ -17,6 +17,7 @@ import (
 type Info struct {
 	Path        string    `json:"path"`
 	State       string    `json:"state"`
+	Cordoned    bool      `json:"cordoned"`
 	Version     *int      `json:"version"`
 	ClusterID   *string   `json:"clusterId"`
 	NodeID      *int32    `json:"nodeId"`
@@ -32,19 +33,31 @@ type Info struct {
 	TotalBytes *int64 `json:"totalBytes"`
 	FreeBytes  *int64 `json:"freeBytes"`
 	Error      string `json:"error,omitempty"`
+	// ReplicaList is nil unless it was asked for.
+	ReplicaList []ReplicaInfo `json:"replicaList,omitzero"`
 }
 
-// Describe reads no segment, and writes nothing.
-func (t Tool) Describe(paths []string) []Info {
+// ReplicaInfo describes a current copy.
+type ReplicaInfo struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Bytes is nil if it could not be measured.
+	Bytes *int64 `json:"bytes"`
+	// MovingTo is the target of a move that a running broker is making.
+	MovingTo string `json:"movingTo,omitempty"`
+}
+
+// Describe reads no segment, and writes nothing. With listed, it measures each replica.
+func (t Tool) Describe(paths []string, listed bool) []Info {
 	infos := make([]Info, len(paths))
 	_ = t.each(len(paths), func(i int) error {
-		infos[i] = t.describe(metaprops.Load(t.FS, paths[i]))
+		infos[i] = t.describe(metaprops.Load(t.FS, paths[i]), listed)
 		return nil
 	})
 	return infos
 }
 
-func (t Tool) describe(d metaprops.Dir) Info {
+func (t Tool) describe(d metaprops.Dir, listed bool) Info {
 	info := Info{Path: d.Path, State: d.State.String(), ClusterID: d.Props.ClusterID, NodeID: d.Props.NodeID}
 	if d.Props.HasDirectoryID() {
 		info.DirectoryID = &d.Props.DirectoryID
@@ -76,7 +89,26 @@ func (t Tool) describe(d metaprops.Dir) Info {
 	if usage, err := t.FS.Usage(d.Path); err == nil {
 		info.TotalBytes, info.FreeBytes = &usage.Bytes, &usage.FreeBytes
 	}
+	info.Cordoned = t.cordoned(d.Path)
+	if listed {
+		info.ReplicaList = t.listReplicas(d.Path, list.Copies)
+	}
 	return info
+}
+
+func (t Tool) listReplicas(dir string, copies []layout.Copy) []ReplicaInfo {
+	copies = slices.DeleteFunc(copies, func(r layout.Copy) bool { return r.State != layout.Current })
+	slices.SortFunc(copies, func(a, b layout.Copy) int { return a.TopicPartition().Compare(b.TopicPartition()) })
+	replicas := make([]ReplicaInfo, len(copies))
+	_ = t.each(len(copies), func(i int) error {
+		replicas[i] = ReplicaInfo{Topic: copies[i].Topic, Partition: copies[i].Index}
+		if items, err := t.walk(filepath.Join(dir, copies[i].Name)); err == nil {
+			bytes, _ := items.size()
+			replicas[i].Bytes = &bytes
+		}
+		return nil
+	})
+	return replicas
 }
 
 // Formatted is a directory after [Tool.Format].

@@ -45,7 +45,7 @@ func TestMoveKeepsTheSourceWhenTheTargetCannotSync(t *testing.T) {
 	require.NoError(t, err)
 	defer plan.Close()
 	// The disk fails once the copy is under way, after the journal was synced.
-	err = plan.Run(func(int64) { to.Fail(faulttest.SyncFile, syscall.EIO) }, func([]Move) {})
+	err = plan.Run(func(_, _ int64) { to.Fail(faulttest.SyncFile, syscall.EIO) }, func([]Move) {})
 	require.ErrorContains(t, err, syscall.EIO.Error())
 	require.FileExists(t, from.Dir+"/t-0/0.log")
 }

@@ -263,7 +263,7 @@ func TestBalanceSaysWhyADiskStaysFull(t *testing.T) {
 	m.DiskAt(target).SetCapacity(40, 0)
 	tool := toolOn(m)
 	tool.Config = &metaprops.ServerConfig{LogDirs: both}
-	plan, err := tool.PlanBalance(true)
+	plan, err := tool.PlanBalance(10, true)
 	require.NoError(t, err)
 	require.Empty(t, plan.Moves)
 	require.Len(t, plan.Remarks, 2)
@@ -382,7 +382,7 @@ func TestBalanceWeighsDisksBySize(t *testing.T) {
 	tool := toolOn(m)
 	tool.Config = &metaprops.ServerConfig{LogDirs: both}
 	for _, want := range []int{6, 0} {
-		plan, err := tool.PlanBalance(false)
+		plan, err := tool.PlanBalance(10, false)
 		require.NoError(t, err)
 		require.Len(t, plan.Moves, want)
 		require.NoError(t, plan.Run(nil, func([]Move) {}))

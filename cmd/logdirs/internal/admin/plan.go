@@ -9,6 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/metaprops"
 )
@@ -52,24 +53,28 @@ type Plan struct {
 // Close releases the locks.
 func (p *Plan) Close() { p.broker.locks.release() }
 
-func (t Tool) plan(paths []string, dryRun bool, choose func(*broker, *Plan) error) (*Plan, error) {
+// chooser picks the moves of a plan, and may add remarks to it.
+type chooser func(*model, *Plan) ([]plan.Move, error)
+
+func (t Tool) plan(paths []string, dryRun bool, choose chooser) (*Plan, error) {
 	b, err := t.open(paths, dryRun)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{broker: b, dryRun: dryRun}
-	if err = choose(b, p); err == nil {
-		err = b.check(p.Moves)
+	p, m := &Plan{broker: b, dryRun: dryRun}, b.model()
+	chosen, err := choose(m, p)
+	if err == nil {
+		plan.Sort(chosen)
+		for _, planned := range chosen {
+			p.Moves = append(p.Moves, m.move(planned))
+		}
+		err = stderrors.Join(b.check(p.Moves), m.Check(chosen))
 	}
 	if err != nil {
 		p.Close()
 		return nil, err
 	}
 	p.remarkOnDamage()
-	slices.SortFunc(p.Moves, func(x, y Move) int {
-		return cmp.Or(strings.Compare(x.From(), y.From()), strings.Compare(x.To(), y.To()),
-			x.replica.TopicPartition().Compare(y.replica.TopicPartition()))
-	})
 	return p, nil
 }
 
@@ -99,52 +104,44 @@ func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, err
 	case !t.serves(to):
 		return nil, t.notConfigured(to)
 	}
-	return t.plan([]string{from, to}, dryRun, func(b *broker, p *Plan) error {
-		from, to := b.dirs[0], b.dirs[1]
+	return t.plan([]string{from, to}, dryRun, func(m *model, p *Plan) ([]plan.Move, error) {
+		from, to := m.broker.dirs[0], m.broker.dirs[1]
 		var (
 			replicas []layout.Copy
 			reasons  []error
 			seen     = make(map[layout.TopicPartition]bool, len(names))
 		)
 		for _, name := range names {
-			parent, folder := filepath.Split(filepath.Clean(name))
-			named, ok := layout.ParseName(folder)
-			tp := named.TopicPartition()
+			tp, err := plan.ParseReplica(name, from.Path, func(parent string) bool { return t.samePath(parent, from.Path) })
 			r, inSource := from.current[tp]
 			_, inTarget := to.current[tp]
 			switch {
-			case !ok || named.State != layout.Current:
-				reasons = append(reasons, errors.Errorf("%q is not a partition: name one as TOPIC-NUMBER, such as orders-0", name))
-			case parent != "" && !t.samePath(parent, from.Path):
-				reasons = append(reasons, errors.Errorf("%q is not a partition in %s: check the name and --from", name, from.Path))
-			case tp.Topic == layout.MetadataTopic:
-				reasons = append(reasons, errors.Errorf("%s is the metadata log, not a replica: it belongs in metadata.log.dir", name))
+			case err != nil:
+				reasons = append(reasons, err)
 			case seen[tp]:
 			case inSource:
 				replicas = append(replicas, r)
 			case inTarget:
-				p.Remarks = append(p.Remarks, folder+" is already in "+to.Path)
+				p.Remarks = append(p.Remarks, tp.String()+" is already in "+to.Path)
 			default:
-				reasons = append(reasons, errors.Errorf("%s has no replica %s: check the name and --from", from.Path, folder))
+				reasons = append(reasons, errors.Errorf("%s has no replica %s: check the name and --from", from.Path, tp))
 			}
 			seen[tp] = true
 		}
-		switch {
-		case len(replicas) == 0:
-		case t.Config == nil && len(to.list.Metadata) > 0 && len(to.list.Copies) == 0:
+		if len(replicas) > 0 && t.Config == nil && len(to.list.Metadata) > 0 && len(to.list.Copies) == 0 {
 			reasons = append(reasons, errors.Errorf("%s holds only a metadata log, so it may be a metadata.log.dir, where no replica is served: add -c to show that it is in log.dirs", to.Path))
-		case b.cordoned(to):
-			reasons = append(reasons, errors.Errorf("%s is cordoned, so it takes no replicas: choose another directory, or take it out of cordoned.log.dirs in %s", to.Path, t.ConfigPath))
 		}
 		if err := stderrors.Join(reasons...); err != nil {
-			return err
+			return nil, err
 		}
-		var err error
-		p.Moves, err = b.measure(from, replicas)
-		for i := range p.Moves {
-			p.Moves[i].to = to
+		if err := m.measure(0, replicas); err != nil {
+			return nil, err
 		}
-		return err
+		var moves []plan.Move
+		for _, r := range m.Dirs[0].Replicas {
+			moves = append(moves, plan.Move{Replica: r, From: 0, To: 1})
+		}
+		return moves, nil
 	})
 }
 
@@ -175,40 +172,22 @@ func (b *broker) measure(from *logDir, replicas []layout.Copy) ([]Move, error) {
 	})
 }
 
-func (b *broker) measureAll(d *logDir) ([]Move, error) {
-	return b.measure(d, slices.DeleteFunc(slices.Clone(d.list.Copies), func(r layout.Copy) bool {
-		return d.current[r.TopicPartition()].Name != r.Name
-	}))
-}
-
-// check refuses moves that would collide or not fit, and decides which copy.
+// check refuses moves that the files themselves rule out.
 func (b *broker) check(moves []Move) error {
 	var (
 		reasons []error
-		room    = b.room()
 		targets []*logDir
 	)
-	for i := range moves {
-		m := &moves[i]
-		m.Copies = !room.sameMount(m.from, m.to)
-		room.take(*m, m.to)
+	for _, m := range moves {
 		if !slices.Contains(targets, m.to) {
 			targets = append(targets, m.to)
 		}
-		if err := cmp.Or(m.immovable, b.collision(*m)); err != nil {
+		if err := cmp.Or(m.immovable, b.collision(m)); err != nil {
 			reasons = append(reasons, err)
 		}
 	}
 	for _, to := range targets {
 		reasons = append(reasons, b.checkTarget(to))
-		switch left := room.left[to.device]; {
-		case left.FreeBytes < 0:
-			reasons = append(reasons, errors.Errorf("not enough space in %s: the move needs %s and %s is free; move less, or choose another directory",
-				to.Path, Size(to.usage.FreeBytes-left.FreeBytes), Size(to.usage.FreeBytes)))
-		case left.Inodes > 0 && left.FreeInodes < 0:
-			reasons = append(reasons, errors.Errorf("not enough space in %s: the move needs %d inodes and %d are free; move less, or choose another directory",
-				to.Path, to.usage.FreeInodes-left.FreeInodes, to.usage.FreeInodes))
-		}
 	}
 	return stderrors.Join(reasons...)
 }
@@ -232,11 +211,11 @@ func (b *broker) collision(m Move) error {
 }
 
 // usableDirs returns the configured data directories that can be opened, and
-// keep among them whatever its state.
-func (t Tool) usableDirs(keep int) []string {
+// those in keep whatever their state.
+func (t Tool) usableDirs(keep ...string) []string {
 	var paths []string
-	for i, d := range t.load(t.Config.LogDirs) {
-		if d.State == metaprops.Formatted || i == keep {
+	for _, d := range t.load(t.Config.LogDirs) {
+		if d.State == metaprops.Formatted || slices.Contains(keep, d.Path) {
 			paths = append(paths, d.Path)
 		} else {
 			t.notef("leaving out %s, which is %s", d.Path, d.State)
@@ -245,83 +224,78 @@ func (t Tool) usableDirs(keep int) []string {
 	return paths
 }
 
-func (b *broker) cordoned(d *logDir) bool {
-	return b.Config != nil && b.indexOf(b.Config.CordonedLogDirs, d.Path) >= 0
+func (t Tool) cordoned(path string) bool {
+	return t.Config != nil && t.indexOf(t.Config.CordonedLogDirs, path) >= 0
 }
 
-// PlanDrain plans to move every current replica out of a configured directory,
-// the largest first, each to where most space is left.
-func (t Tool) PlanDrain(path string, dryRun bool) (*Plan, error) {
-	index := t.indexOf(t.Config.LogDirs, path)
-	if index < 0 {
-		return nil, t.notConfigured(path)
+// PlanDrain plans to move every current replica out of some configured directories.
+func (t Tool) PlanDrain(dirs []string, dryRun bool) (*Plan, error) {
+	var drained []string
+	for _, path := range dirs {
+		index := t.indexOf(t.Config.LogDirs, path)
+		if index < 0 {
+			return nil, t.notConfigured(path)
+		}
+		drained = append(drained, t.Config.LogDirs[index])
 	}
-	paths := t.usableDirs(index)
-	return t.plan(paths, dryRun, func(b *broker, p *Plan) (err error) {
-		from := b.dirs[slices.Index(paths, t.Config.LogDirs[index])]
-		p.Moves, err = b.measureAll(from)
-		if err != nil {
-			return err
-		}
-		if err := b.spread(from, p.Moves); err != nil {
-			return err
-		}
-		for _, name := range from.list.Metadata {
-			p.Remarks = append(p.Remarks, name+" remains in "+from.Path+": it is the metadata log, so the broker still needs this directory")
-		}
-		for _, state := range []layout.State{layout.Future, layout.Stray} {
-			if n := countState(from.list.Copies, state); n > 0 {
-				p.Remarks = append(p.Remarks, "left in "+from.Path+": "+Count(n, state.String()+" folder"))
+	return t.plan(t.usableDirs(drained...), dryRun, func(m *model, p *Plan) ([]plan.Move, error) {
+		var sources []int
+		for i, d := range m.broker.dirs {
+			isSource := slices.Contains(drained, d.Path)
+			if isSource {
+				sources = append(sources, i)
+				p.remarkOnLeftovers(d)
+			}
+			// Free space tells targets apart, unless they share it.
+			sharesSpace := slices.ContainsFunc(m.broker.dirs, func(other *logDir) bool {
+				return other != d && other.device == d.device && !slices.Contains(drained, other.Path)
+			})
+			if !isSource && !sharesSpace {
+				m.count(i)
+			} else if err := m.measure(i, d.replicas()); err != nil {
+				return nil, err
 			}
 		}
-		for _, name := range from.list.Dangling {
-			p.Remarks = append(p.Remarks, "left in "+from.Path+": "+name+", a link that leads nowhere")
+		moves, err := m.Drain(sources...)
+		if blocked, ok := stderrors.AsType[plan.Blocked](err); ok {
+			return nil, m.broker.collision(m.move(blocked.Move))
 		}
-		return nil
+		return moves, err
 	})
 }
 
-// PlanBalance plans the moves after which replicas take about the same share,
-// in each configured directory, of the space open to them: what they hold plus
-// what is free. Cordoned directories take no part.
-func (t Tool) PlanBalance(dryRun bool) (*Plan, error) {
-	paths := t.usableDirs(-1)
+func (p *Plan) remarkOnLeftovers(d *logDir) {
+	for _, name := range d.list.Metadata {
+		p.Remarks = append(p.Remarks, name+" remains in "+d.Path+": it is the metadata log, so the broker still needs this directory")
+	}
+	for _, state := range []layout.State{layout.Future, layout.Stray} {
+		if n := countState(d.list.Copies, state); n > 0 {
+			p.Remarks = append(p.Remarks, "left in "+d.Path+": "+Count(n, state.String()+" folder"))
+		}
+	}
+	for _, name := range d.list.Dangling {
+		p.Remarks = append(p.Remarks, "left in "+d.Path+": "+name+", a link that leads nowhere")
+	}
+}
+
+// PlanBalance plans to even out the configured directories, as [plan.Broker.Balance] does.
+func (t Tool) PlanBalance(threshold plan.Percent, dryRun bool) (*Plan, error) {
+	paths := t.usableDirs()
 	if len(paths) == 0 {
 		return nil, errors.New("no directory is usable; for remedies, run: " + command("verify", "-c", t.ConfigPath))
 	}
-	return t.plan(paths, dryRun, func(b *broker, p *Plan) error {
-		var piles []*pile
-		for _, d := range b.dirs {
-			if b.cordoned(d) {
-				continue
-			}
-			moves, err := b.measureAll(d)
-			if err != nil {
-				return err
-			}
-			piles = append(piles, newPile(d, moves))
-		}
-		p.Moves = level(piles, b.room())
-		for _, d := range b.dirs {
-			relieved := slices.ContainsFunc(p.Moves, func(m Move) bool { return m.from.device == d.device })
-			if !relieved && d.usage.FreeBytes < d.usage.Bytes/20 {
-				p.Remarks = append(p.Remarks, d.Path+" has only "+Size(d.usage.FreeBytes)+" free, and stays so: "+b.whyNoRelief(d))
+	return t.plan(paths, dryRun, func(m *model, p *Plan) ([]plan.Move, error) {
+		for i, d := range m.broker.dirs {
+			if m.Dirs[i].Cordoned {
+				m.count(i)
+			} else if err := m.measure(i, d.replicas()); err != nil {
+				return nil, err
 			}
 		}
-		return nil
+		moves := m.Balance(threshold)
+		p.Remarks = m.StaysFull(moves)
+		return moves, nil
 	})
-}
-
-func (b *broker) whyNoRelief(d *logDir) string {
-	switch {
-	case b.cordoned(d):
-		return "it is cordoned; use logdirs drain or logdirs move"
-	case len(d.current) == 0:
-		return "it holds no replicas; look for strays and other files on its filesystem"
-	case !slices.ContainsFunc(b.dirs, func(other *logDir) bool { return other.device != d.device && !b.cordoned(other) }):
-		return "no directory on another filesystem can take replicas; add a disk"
-	}
-	return "none of its replicas can go where that would even things out; add a disk, or choose for yourself with logdirs move"
 }
 
 func countState(replicas []layout.Copy, state layout.State) (n int) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 )
@@ -79,7 +80,7 @@ func (t Tool) summarize(folder string) (size, newest string) {
 		newest = "none"
 	}
 	bytes, _ := items.size()
-	return Size(bytes), newest
+	return plan.Size(bytes), newest
 }
 
 // placed is a live copy and the directory that it is in.

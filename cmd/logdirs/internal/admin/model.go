@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
+	"github.com/logdirs/logdirs/disk/layout"
+)
+
+// model is a stopped broker as the planner sees it.
+type model struct {
+	plan.Broker
+	broker *broker
+	// measured has, for each directory, a move without a target for each replica whose size is known.
+	measured []map[layout.TopicPartition]*Move
+}
+
+// model lists no replicas until [model.measure] or [model.count] adds them.
+func (b *broker) model() *model {
+	// A target also takes backups and new versions of the checkpoints.
+	var paperwork int64
+	for _, d := range b.dirs {
+		for _, offsets := range d.offsets {
+			size := int64(block)
+			for tp := range offsets {
+				size += int64(len(tp.Topic)) + 32
+			}
+			paperwork += 2 * size
+		}
+	}
+	m := &model{Broker: plan.Broker{MinFree: b.MinFree}, broker: b, measured: make([]map[layout.TopicPartition]*Move, len(b.dirs))}
+	for _, d := range b.dirs {
+		mount := slices.IndexFunc(b.dirs, func(other *logDir) bool { return other == d || b.FS.SameMount(other.Path, d.Path) })
+		dir := plan.Dir{Path: d.Path, Filesystem: d.device, Mount: strconv.Itoa(mount), Usage: d.usage, Cordoned: b.cordoned(d.Path)}
+		dir.Usage.FreeBytes -= paperwork
+		dir.Usage.FreeInodes -= 16
+		m.Dirs = append(m.Dirs, dir)
+	}
+	return m
+}
+
+// measure adds replicas to a directory with their sizes, which takes a look at each file.
+func (m *model) measure(dir int, replicas []layout.Copy) error {
+	moves, err := m.broker.measure(m.broker.dirs[dir], replicas)
+	if err != nil {
+		return err
+	}
+	m.measured[dir] = make(map[layout.TopicPartition]*Move, len(moves))
+	for i, move := range moves {
+		r := plan.Replica{Partition: move.replica.TopicPartition(), Bytes: move.space, Inodes: move.inodes, Pinned: move.immovable != nil}
+		for _, other := range m.broker.dirs {
+			if _, moving := other.future[r.Partition]; moving {
+				r.Avoid = other.Path
+			}
+		}
+		m.measured[dir][r.Partition] = &moves[i]
+		m.Dirs[dir].Replicas = append(m.Dirs[dir].Replicas, r)
+	}
+	return nil
+}
+
+// count adds a directory's replicas without their sizes.
+func (m *model) count(dir int) {
+	for tp := range m.broker.dirs[dir].current {
+		m.Dirs[dir].Replicas = append(m.Dirs[dir].Replicas, plan.Replica{Partition: tp})
+	}
+}
+
+// move returns the steps on disk behind one of the planner's moves.
+func (m *model) move(planned plan.Move) Move {
+	move := *m.measured[planned.From][planned.Partition]
+	move.to, move.Copies = m.broker.dirs[planned.To], m.Dirs[planned.From].Mount != m.Dirs[planned.To].Mount
+	return move
+}
+
+// replicas returns the current copies.
+func (d *logDir) replicas() []layout.Copy {
+	return slices.DeleteFunc(slices.Clone(d.list.Copies), func(r layout.Copy) bool {
+		return d.current[r.TopicPartition()].Name != r.Name
+	})
+}
