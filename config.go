@@ -40,7 +40,7 @@ type Config struct {
 	// not, whose failure stops the node. Unlike in Kafka, the default is none.
 	MetadataLogDir string
 	// CordonedLogDirs is cordoned.log.dirs: those of LogDirs that take no new
-	// replicas.
+	// replicas, besides any that [Node.CordonDir] has cordoned.
 	CordonedLogDirs []string
 	// Listeners is advertised.listeners, and Rack is broker.rack.
 	Listeners []heartbeat.Listener

@@ -19,40 +19,60 @@ func (n *Node) RestoreDir(ctx context.Context, path string) error {
 	return errors.WithMessagef(err, "restore %s", path)
 }
 
-// AddDir puts one more directory into service, and formats it if it is blank.
-// Add it to Config.LogDirs as well, before or after.
+// AddDir puts one more directory into service, and formats it if it is blank. It also takes
+// a retired one back. Add it to Config.LogDirs as well, before or after.
 func (n *Node) AddDir(ctx context.Context, path string) error {
 	if path == "" {
 		return errors.New("add a directory: the path is empty")
 	}
-	err := n.await(ctx, func(done func(error)) { n.core.Add(path, done) })
+	err := n.await(ctx, func(done func(error)) { n.core.Add(path, n.onceStored(done)) })
 	return errors.WithMessagef(err, "add %s", path)
 }
 
 // ReplaceDir formats the new disk at the path of an offline directory, puts it
-// into service, and retires the old one. If it fails, the old one stays.
+// into service, and retires the old one. If it fails, the old one stays. The new one
+// is cordoned if the old one was.
 func (n *Node) ReplaceDir(ctx context.Context, path string) error {
-	err := n.await(ctx, func(done func(error)) { n.core.Replace(path, done) })
+	err := n.await(ctx, func(done func(error)) { n.core.Replace(path, n.onceStored(done)) })
 	return errors.WithMessagef(err, "replace %s", path)
 }
 
 // RetireDir takes out a directory that is offline, or online and drained. Each of
 // its replicas is rebuilt elsewhere on this node while another broker leads it;
-// a sole copy waits for [Node.AcceptLoss]. Nothing on the disk is touched. Take
-// it out of Config.LogDirs for the next start as well.
+// a sole copy waits for [Node.AcceptLoss]. No replica on the disk is touched.
+//
+// It stays out after a restart, even if it is still in Config.LogDirs, until [Node.AddDir].
+// RetireDir returns once the directories have stored that.
 func (n *Node) RetireDir(path string) error {
-	return errors.WithMessagef(n.do(func() error { return n.core.Retire(path) }), "retire %s", path)
+	return errors.WithMessagef(n.store(func() error { return n.core.Retire(path) }), "retire %s", path)
 }
 
 // CordonDir keeps new replicas out of a directory, which goes on serving those it
-// has. It lasts until the node stops: see Config.CordonedLogDirs.
+// has. It returns once the directories have stored that for later starts.
 func (n *Node) CordonDir(path string) error {
-	return errors.WithMessagef(n.do(func() error { return n.core.Cordon(path, true) }), "cordon %s", path)
+	return errors.WithMessagef(n.store(func() error { return n.core.Cordon(path, true) }), "cordon %s", path)
 }
 
-// UncordonDir undoes [Node.CordonDir].
+// UncordonDir undoes [Node.CordonDir]. A directory in Config.CordonedLogDirs is cordoned
+// again at the next start.
 func (n *Node) UncordonDir(path string) error {
-	return errors.WithMessagef(n.do(func() error { return n.core.Cordon(path, false) }), "uncordon %s", path)
+	return errors.WithMessagef(n.store(func() error { return n.core.Cordon(path, false) }), "uncordon %s", path)
+}
+
+// store runs change on the core's goroutine, and waits until that will survive a restart.
+func (n *Node) store(change func() error) error {
+	return n.await(context.Background(), func(done func(error)) { n.onceStored(done)(change()) })
+}
+
+// onceStored holds back the news of a success until it is durable.
+func (n *Node) onceStored(done func(error)) func(error) {
+	return func(err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		n.core.WhenStored(done)
+	}
 }
 
 // AcceptLoss lets a partition whose only in-sync copy was on this node, and is

@@ -23,7 +23,7 @@ import (
 var layers = [][]string{
 	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/paths", "internal/textfile"},
 	{"disk/layout", "disk/space", "disk/memdisk", "heartbeat"},
-	{"metaprops", "assignment", "disk/space/guard", "internal/interrupt"},
+	{"metaprops", "internal/roster", "assignment", "disk/space/guard", "internal/interrupt"},
 	{"failure", "disk/layout/layouttest", "replication", "internal/journal", "controller/internal/wire"},
 	{"controller", "internal/core/...", "internal/errjson"},
 	{".", "controller/recovery", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},

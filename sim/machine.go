@@ -36,6 +36,7 @@ type slot struct {
 	mounted bool // the path leads to disk
 	covered bool // the path leads to a stranger's disk
 	listed  bool // it is in log.dirs
+	retired bool // it was retired, and has not been added or listed since
 	changes int  // counts its faults and repairs, so that a timer can tell it is outdated
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/disk/space"
+	"github.com/logdirs/logdirs/internal/roster"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -199,7 +200,7 @@ func (c *Cluster) add(s *slot, _ *args) reason {
 		step.brokerAnswered(err)
 		if err == nil {
 			c.fired[faultAdd]++
-			s.listed = true
+			s.listed, s.retired = true, false
 		}
 	})
 	// A broker may first wait a second for the lock of a directory that it retired there.
@@ -275,7 +276,7 @@ func (c *Cluster) retire(s *slot, _ *args) reason {
 	return s.machine.operate(func(op Operator) error {
 		err := c.count(faultRetire, op.RetireDir(s.path))
 		if err == nil {
-			s.listed = false
+			s.listed, s.retired = false, true
 			s.disk.emit(Troubled)
 		}
 		return err
@@ -293,10 +294,25 @@ func (c *Cluster) unlist(s *slot, _ *args) reason {
 }
 
 func (c *Cluster) list(s *slot, _ *args) reason {
-	if !s.listed {
+	if !s.listed || s.retired {
 		s.machine.kill(false)
 	}
+	if s.retired {
+		s.retired = false
+		c.removeRosters(s.machine)
+	}
 	return set(&s.listed, true)
+}
+
+// removeRosters is how an operator takes a retired disk back while its broker is stopped.
+func (c *Cluster) removeRosters(owner *machine) {
+	for _, m := range c.machines {
+		for _, s := range m.slots {
+			if root := s.disk.mem.Root(); s.disk.owner == owner && root.Remove("/"+roster.FileName) == nil {
+				c.fail(root.SyncDir("/"))
+			}
+		}
+	}
 }
 
 func (c *Cluster) repath(s *slot, _ *args) reason {

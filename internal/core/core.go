@@ -80,6 +80,7 @@ type Core struct {
 	leadsOffline leadsOffline
 	logs         *replication.Set
 	trust
+	standings
 	heldFolders
 	replicaSet
 
@@ -106,7 +107,8 @@ func New(cfg Config, now time.Time) *Core {
 	var dataPaths []string
 	for _, path := range cfg.LogDirs {
 		d := c.addDir(path, holdsReplicas)
-		d.cordoned = slices.Contains(cfg.Cordoned, path)
+		d.cordonConfigured = slices.Contains(cfg.Cordoned, path)
+		d.cordoned = d.cordonConfigured
 		dataPaths = append(dataPaths, d.path)
 	}
 	if cfg.MetadataLogDir != "" {
@@ -159,6 +161,7 @@ func (c *Core) Step(now time.Time) *Effects {
 		c.tendFlush()
 	}
 	c.tendDirs()
+	c.answerStored()
 	c.nextWake = c.wake()
 	c.out.Wake = c.nextWake
 	c.outTaken = true

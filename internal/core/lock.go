@@ -34,6 +34,9 @@ func (c *Core) released(d *Dir) bool {
 		return false
 	}
 	c.polling = c.polling || !d.drained() && c.now.Before(d.pollUntil)
+	if d.roster.farewell == farewellDue && d.drained() {
+		c.sayFarewell(d)
+	}
 	return c.unlockIdle(d)
 }
 

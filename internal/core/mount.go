@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -15,14 +16,18 @@ import (
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/journal"
+	"github.com/logdirs/logdirs/internal/roster"
 	"github.com/logdirs/logdirs/metaprops"
 )
+
+const unusableFile = "the node cannot use one of its own files, and starts that afresh"
 
 // inspect reads a directory's identity. Only the operator's call formats.
 func (c *Core) inspect(d *Dir) {
 	var meta metaprops.Dir
 	var mark heartbeat.Mark
-	var err error
+	var copied dirRoster
+	var err, warning error
 	format := d.beingAdded()
 	if format && d.request.kind == replaceDir {
 		passLock(d.request.replaces, d) // The new disk may be the old one, wiped.
@@ -43,7 +48,14 @@ func (c *Core) inspect(d *Dir) {
 				err = nil // It counts as missing, and the mount sets it aside.
 			}
 		}
+		if err == nil && meta.State == metaprops.Formatted {
+			copied, warning, err = c.readRoster(gated)
+		}
 	}, func() {
+		d.roster = copied
+		if warning != nil {
+			c.cfg.Host.Warn(unusableFile, warning)
+		}
 		if sameID(d.id, meta.Props.DirectoryID) == nil && mark.Offset >= d.journal.mark.Offset {
 			d.journal.mark = mark
 		}
@@ -60,13 +72,15 @@ func (c *Core) admit(d *Dir) {
 	if err != nil && d.id.Reserved() {
 		d.journal.mark = heartbeat.Mark{} // It is not this broker's disk.
 	} else if err == nil {
-		err = c.checkLateMark(d)
+		c.learn(d.roster.found)
+		err = cmp.Or(c.displaced(d), c.checkLateMark(d))
 	}
 	if err != nil {
 		c.turnAway(d, err)
 		return
 	}
 	d.id, d.phase = d.meta.Props.DirectoryID, d.admitTo
+	c.applyRoster()
 }
 
 // misfit says why a directory does not belong with the others, or returns nil.
@@ -111,9 +125,15 @@ func sameID(want, got dirid.ID) error {
 
 // mount locks a directory, proves that it can be written and lists its replicas.
 func (c *Core) mount(d *Dir) {
-	m := mounter{dir: d, cfg: &c.cfg, meta: d.meta, role: d.role, first: !d.served}
+	m := mounter{dir: d, cfg: &c.cfg, meta: d.meta, role: d.role, first: !d.served, enlist: c.enlisting(d)}
 	var err error
-	c.run(d, func(gated layout.Dir) { err = m.run(gated) }, func() {
+	c.run(d, func(gated layout.Dir) {
+		err = m.run(gated)
+		if err == nil && m.enlist != nil {
+			m.roster = m.enlist(m.meta.Props.DirectoryID)
+			_ = m.roster.Write(gated.FS, gated.Path) // The gate has judged an error, and the write is repeated in service.
+		}
+	}, func() {
 		if m.meta.State == metaprops.Formatted {
 			d.id, d.meta = m.meta.Props.DirectoryID, m.meta
 		}
@@ -146,12 +166,14 @@ func (c *Core) enterService(d *Dir, m *mounter) {
 		c.monitor.Serve(d.entry(), d.gate)
 	}
 	for _, cause := range m.setAside {
-		c.cfg.Host.Warn("the node cannot use one of its own files, and starts that afresh", cause)
+		c.cfg.Host.Warn(unusableFile, cause)
 	}
 	d.lastRun = m.lastRun
 	c.scanned(d, m.found)
 	c.reply(d, nil)
 	c.dirChanged(d)
+	c.learn(m.roster)
+	c.applyRoster()
 }
 
 // mounter is the task that mounts a directory.
@@ -167,6 +189,9 @@ type mounter struct {
 	lastRun lastRun
 	// setAside says which of the node's own files were unusable, and why.
 	setAside []error
+	// enlist, if set, makes the roster for a directory that is being added.
+	enlist func(dirid.ID) roster.Roster
+	roster roster.Roster
 }
 
 func (m *mounter) run(d layout.Dir) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/paths"
+	"github.com/logdirs/logdirs/internal/roster"
 )
 
 // MaxDirs is the most directories that a broker may have.
@@ -151,11 +152,13 @@ func (c *Core) Replace(path string, done func(error)) {
 		done(errors.New("the directory is not offline"))
 	default:
 		d := c.addDir(path, holdsReplicas)
-		d.cordoned, d.request = old.cordoned, &request{kind: replaceDir, replaces: old, done: done}
+		d.cordoned, d.cordonConfigured = old.cordoned, old.cordonConfigured
+		d.request = &request{kind: replaceDir, replaces: old, done: done}
 	}
 }
 
 // Retire takes a directory out for good, so that its replicas are rebuilt elsewhere.
+// [Core.WhenStored] tells when that is durable, as it does for Cordon.
 func (c *Core) Retire(path string) error {
 	d, err := c.changeable(path)
 	switch {
@@ -166,7 +169,11 @@ func (c *Core) Retire(path string) error {
 	case d.phase == serving && (!c.tracking() || len(c.PartitionsIn(path)) > 0):
 		return errors.New("it is online and holds replicas: drain it first")
 	}
+	if d.phase == serving {
+		d.roster.farewell = farewellDue
+	}
 	c.retire(d)
+	c.setStanding(d, roster.Retired)
 	return nil
 }
 
@@ -180,14 +187,15 @@ func (c *Core) retire(d *Dir) {
 // Cordon stops or resumes placing new replicas in a directory.
 func (c *Core) Cordon(path string, cordoned bool) error {
 	d, err := c.changeable(path)
-	if err != nil || d.cordoned == cordoned {
+	if err != nil {
 		return err
 	}
-	d.cordoned = cordoned
-	if d.phase == serving {
-		c.monitor.Serve(d.entry(), d.gate)
+	standing := roster.Cordoned
+	if !cordoned {
+		standing, d.cordonConfigured = roster.Active, false
 	}
-	c.dirChanged(d)
+	c.setCordon(d, cordoned)
+	c.setStanding(d, standing)
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/roster"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -72,8 +73,10 @@ func (c *Core) verifyAll() {
 			c.turnAway(d, err)
 		} else {
 			c.identity, c.stage = identity, loading
+			c.learn(d.roster.found)
 		}
 	}
+	c.applyRoster()
 	c.noteHealth()
 }
 
@@ -104,6 +107,9 @@ func (c *Core) noDirectory() error {
 			}
 			causes = append(causes, err)
 		}
+	}
+	for _, path := range c.leftOut {
+		causes = append(causes, errors.WithMessagef(errRetired, "%s (to use it again, remove %s from every directory)", path, roster.FileName))
 	}
 	return errors.WithMessage(stderrors.Join(causes...), "no usable log directory")
 }

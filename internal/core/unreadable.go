@@ -18,6 +18,7 @@ import (
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/backoff"
 	"github.com/logdirs/logdirs/internal/journal"
+	"github.com/logdirs/logdirs/internal/roster"
 )
 
 // unreadables is the current folders of a directory that a scan could not read. Nothing
@@ -140,6 +141,7 @@ func (c *Core) rescanned(d *Dir, found []layout.Copy) {
 var ownFiles = []string{
 	ProbeFile, roomFile, space.ReserveFile, unsyncedFile,
 	stopFile, stopFile + disk.TempSuffix, journal.FileName, journal.FileName + disk.TempSuffix,
+	roster.FileName, roster.FileName + disk.TempSuffix,
 }
 
 // setAsideUnusable renames those of the node's own files that it cannot use, such as one that
