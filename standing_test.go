@@ -53,7 +53,8 @@ func TestCordonAndRetirementOutliveAnyOneDisk(t *testing.T) {
 			require.NoError(t, h.RetireDir(d3))
 			assert.Equal(t, want, h.powerCycle(lost).standings())
 			assert.False(t, h.locked(d3))
-			assert.Contains(t, c.registration(1).CordonedDirs, h.powerCycle().dir(d2).ID)
+			cordoned := h.powerCycle().dir(d2).ID
+			assert.Contains(t, c.registration(1).CordonedDirs, cordoned)
 
 			require.NoError(t, h.UncordonDir(d2))
 			require.NoError(t, h.AddDir(t.Context(), d3))

@@ -48,6 +48,7 @@ func NewHandler(cfg Config) (http.Handler, error) {
 	anyone := http.NewServeMux()
 	anyone.HandleFunc("GET /live", check(h.live))
 	anyone.HandleFunc("GET /ready", check(h.ready))
+	anyone.Handle("GET /metrics", MetricsHandler(NewCollector(cfg.Node)))
 	anyone.Handle("/v1/", h.guard(operators))
 	// A browser presents its user's certificate on behalf of any page.
 	return http.NewCrossOriginProtection().Handler(anyone), nil

@@ -241,6 +241,9 @@ func (m *Member) onClose(release func()) {
 // Active reports whether this member is the active controller.
 func (m *Member) Active() bool { return m.mount.active.Load() != nil }
 
+// Stats counts what this member has applied. It waits for no disk and no other member.
+func (m *Member) Stats() controller.Stats { return m.machine.machine.Stats() }
+
 // Done is closed once the member has stopped: after [Member.Close], or by itself. It
 // does so when its disk has failed or is full ([controller.ErrDiskFailed]), when its
 // state differs from the majority's ([ErrDiverged]), and on a record that it cannot read.

@@ -147,3 +147,10 @@ func (m *Machine) decide(f func(c *controller.Controller, now time.Time)) {
 	defer m.mu.RUnlock()
 	f(m.state, time.Now())
 }
+
+// Stats counts what the state holds.
+func (m *Machine) Stats() controller.Stats {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.Stats()
+}
