@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/disk"
@@ -25,7 +26,10 @@ func join(ctx context.Context, path string, durability replication.Durability) e
 	}
 	defer client.Close()
 	node.Durability = durability
-	b, err := server.Open(ctx, server.Config{Node: node, Controller: client, DefaultPartitions: -1, DefaultReplicationFactor: -1})
+	b, err := server.Open(ctx, server.Config{
+		Node: node, Controller: client, DefaultPartitions: -1, DefaultReplicationFactor: -1,
+		AdminSocket: filepath.Join(filepath.Dir(path), fmt.Sprintf("broker-%d.sock", node.NodeID)),
+	})
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,14 @@
 //	mv /tmp/cluster/disk-1a /tmp/cluster/dead
 //	kcat -L -b 127.0.0.1:9101
 //
-// Put it back and restart the broker, and they catch up. A process that you kill stays down
-// until you add its name to the command, such as "broker 2" or "controller 3".
+// Put it back, and they catch up. Each process has a socket in the folder, with its metrics:
+//
+//	mv /tmp/cluster/dead /tmp/cluster/disk-1a
+//	go run ./cmd/logdirs restore --node /tmp/cluster/broker-1.sock /tmp/cluster/disk-1a
+//	curl --unix-socket /tmp/cluster/broker-1.sock http://broker/metrics
+//
+// A process that you kill stays down until you add its name to the command, such as "broker 2"
+// or "controller 3".
 //
 // A record is acknowledged once it is synced on every in-sync replica. With -unsynced it need
 // only be written there, as in Kafka.
@@ -32,6 +38,7 @@
 // The file needs node.id, log.dirs, the controllers' addresses and one PLAINTEXT listener, named
 // as on the other brokers. The broker listens on the address that it advertises. Use a test
 // cluster, since Kafka will place any partition here, also those of its groups and transactions.
+// Its socket, broker-N.sock, is beside the file.
 //
 // # What it serves
 //

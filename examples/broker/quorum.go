@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/logdirs/logdirs/admin"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/examples/broker/cluster"
 	"github.com/logdirs/logdirs/examples/broker/server"
@@ -27,6 +29,12 @@ func runController(ctx context.Context, c cluster.Cluster, id int) error {
 	if err != nil {
 		return err
 	}
+	listener, err := admin.Listen(c.Socket("controller", id))
+	if err != nil {
+		return errors.Join(err, member.Close())
+	}
+	defer listener.Close()
+	go http.Serve(listener, admin.MetricsHandler(admin.NewMemberCollector(member))) //nolint:errcheck // It ends with the listener.
 	select {
 	case <-ctx.Done():
 		time.Sleep(time.Second) // The brokers get the same Ctrl-C, and need a controller to stop cleanly.

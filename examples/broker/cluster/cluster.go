@@ -51,6 +51,11 @@ func (c Cluster) Addr(n int) string { return fmt.Sprintf("%s:%d", Host, c.Port+n
 // MemberDir returns the folder of a member of the quorum.
 func (c Cluster) MemberDir(id int) string { return filepath.Join(c.Dir, fmt.Sprint("controller-", id)) }
 
+// Socket returns the admin socket of a "broker" or a "controller".
+func (c Cluster) Socket(role string, id int) string {
+	return filepath.Join(c.Dir, fmt.Sprintf("%s-%d.sock", role, id))
+}
+
 func (c Cluster) peer(id int) quorum.Peer {
 	return quorum.Peer{Addr: c.Addr(10 + id), RaftAddr: c.Addr(20 + id)}
 }
@@ -67,7 +72,7 @@ func (c Cluster) Client() quorum.ClientConfig {
 func (c Cluster) Broker(id int, controller server.Controller) server.Config {
 	disks := filepath.Join(c.Dir, fmt.Sprint("disk-", id))
 	return server.Config{
-		Controller: controller, DefaultReplicationFactor: Size,
+		Controller: controller, DefaultReplicationFactor: Size, AdminSocket: c.Socket("broker", id),
 		Node: logdirs.Config{
 			ClusterID: ID, NodeID: int32(id), LogDirs: []string{disks + "a", disks + "b"}, Durability: c.Durability,
 			Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: Host, Port: uint16(c.Port + id)}},

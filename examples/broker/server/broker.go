@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/admin"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
@@ -40,6 +41,8 @@ type Config struct {
 	DefaultPartitions, DefaultReplicationFactor int
 	// SegmentBytes is log.segment.bytes, 1 GiB by default.
 	SegmentBytes int64
+	// AdminSocket, if set, is where the broker takes an operator's calls and serves /metrics.
+	AdminSocket string
 	// Listen opens the listener's address. The default is [net.Listen].
 	Listen func(network, addr string) (net.Listener, error)
 	// Dial connects to other brokers. The default is a [net.Dialer]'s.
@@ -95,6 +98,13 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	b.clusterID = b.node.Status().ClusterID
 	close(b.opened)
 	b.running.Go(func() { b.accept(listener) })
+	if cfg.AdminSocket != "" {
+		operators, err := admin.Serve(cfg.AdminSocket, admin.Config{Node: b.node, Copy: logdirs.CopyFiles})
+		if err != nil {
+			return nil, errors.Join(err, b.Close())
+		}
+		b.running.Go(func() { <-b.ctx.Done(); operators.Close() })
+	}
 	return b, nil
 }
 
