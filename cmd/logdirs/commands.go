@@ -12,6 +12,8 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		formatCommand(), randomUUIDCommand(), infoCommand(), verifyCommand(),
 		moveCommand(), drainCommand(), balanceCommand(), repairCommand(),
+		restoreCommand(), replaceCommand(), retireCommand(), addCommand(), cordonCommand(), uncordonCommand(), acceptLossCommand(),
+		watchCommand(), watchRunnerCommand(),
 		statusCommand(), electCommand(), surveyCommand(), recoverCommand(), simulateCommand(sim.System{}),
 	}
 }

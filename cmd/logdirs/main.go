@@ -88,7 +88,9 @@ func group(name, short string, subs ...*cobra.Command) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var names []string
 			for _, sub := range subs {
-				names = append(names, sub.Name())
+				if !sub.Hidden {
+					names = append(names, sub.Name())
+				}
 			}
 			if len(args) == 0 {
 				return usagef("name a command: %s", strings.Join(names, ", "))

@@ -131,9 +131,7 @@ func New(cfg Config, now time.Time) *Core {
 
 // Step does whatever has become due.
 func (c *Core) Step(now time.Time) *Effects {
-	c.now, c.polling = now, false
-	c.lag.note(now, c.nextWake)
-	c.effects()
+	c.beginStep(now)
 	// A task's result must not count if its directory has failed meanwhile, and a result
 	// may itself fail a directory. So the gates are read both before and after.
 	c.noteHealth()
@@ -162,6 +160,16 @@ func (c *Core) Step(now time.Time) *Effects {
 	}
 	c.tendDirs()
 	c.answerStored()
+	return c.endStep()
+}
+
+func (c *Core) beginStep(now time.Time) {
+	c.now, c.polling = now, false
+	c.lag.note(now, c.nextWake)
+	c.effects()
+}
+
+func (c *Core) endStep() *Effects {
 	c.nextWake = c.wake()
 	c.out.Wake = c.nextWake
 	c.outTaken = true

@@ -53,7 +53,7 @@ func (h *health) doing(c chore) bool { return h.running&c != 0 }
 
 // checkHealth probes the directories and looks for stuck operations.
 func (c *Core) checkHealth() {
-	probeDue, tickDue := c.due(&c.nextProbe, c.cfg.ProbeInterval), c.due(&c.nextTick, c.cfg.StallTimeout/stallTicks)
+	probeDue, tickDue := c.checksDue()
 	if probeDue {
 		c.retryReplicas()
 		c.spreadMarks()
@@ -90,6 +90,10 @@ func (c *Core) checkHealth() {
 		}
 	}
 	c.noteHealth()
+}
+
+func (c *Core) checksDue() (probe, tick bool) {
+	return c.due(&c.nextProbe, c.cfg.ProbeInterval), c.due(&c.nextTick, c.cfg.StallTimeout/stallTicks)
 }
 
 // due reports whether a recurring time has come. If so it moves that time on by whole

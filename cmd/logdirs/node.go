@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/admin"
+)
+
+func restoreCommand() *cobra.Command {
+	return dirCall("restore", "Bring a failed directory of a running node back",
+		"Restore brings a failed directory back once its disk has been repaired or\nmounted again. It must be the same disk.",
+		"Restored %s.", (*admin.Client).Restore)
+}
+
+func replaceCommand() *cobra.Command {
+	return dirCall("replace", "Put a new disk in the place of a running node's offline one",
+		"Replace formats the new disk at the path of an offline directory, and retires\nthe old one. Its replicas are rebuilt from other brokers. Mount the disk first:\na bare mount point looks just like a blank disk.",
+		"Replaced %s.", (*admin.Client).Replace)
+}
+
+func retireCommand() *cobra.Command {
+	return dirCall("retire", "Take a directory out of a running node for good",
+		"Retire takes out a directory that is offline, or online and drained. Its replicas\nare rebuilt on the other disks. It stays out after a restart, until it is added.",
+		"Retired %s.", (*admin.Client).Retire)
+}
+
+func addCommand() *cobra.Command {
+	return dirCall("add", "Put one more directory into a running node",
+		"Add puts a directory into service, and formats it if it is blank. It also takes\na retired one back. Mount the disk first.",
+		"Added %s. Make sure that it is in log.dirs for the next start.", (*admin.Client).Add)
+}
+
+func cordonCommand() *cobra.Command {
+	return dirCall("cordon", "Keep new replicas out of a running node's directory",
+		"Cordon keeps new replicas out of a directory, also after a restart. It goes on\nserving those that it has.",
+		"Cordoned %s.", (*admin.Client).Cordon)
+}
+
+func uncordonCommand() *cobra.Command {
+	return dirCall("uncordon", "Let a running node's directory take new replicas again",
+		"Uncordon undoes a cordon or a drain. A directory in cordoned.log.dirs is\ncordoned again at the next start.",
+		"Uncordoned %s.", (*admin.Client).Uncordon)
+}
+
+// dirCall returns a command that makes one call for each directory, and stops at the first that fails.
+func dirCall(name, short, long, done string, call func(*admin.Client, context.Context, string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " --node SOCKET DIR...", Short: short, Long: long, Args: cobra.MinimumNArgs(1)}
+	return onNode(cmd, func(ctx context.Context, node *admin.Client, args []string) error {
+		status, err := node.Summary(ctx)
+		if err != nil {
+			return err
+		}
+		for _, arg := range args {
+			dir, err := nodePath(status.Dirs, arg)
+			if err == nil {
+				err = call(node, ctx, dir)
+			}
+			if err != nil {
+				return err
+			}
+			say(cmd, done, dir)
+		}
+		return nil
+	})
+}
+
+func acceptLossCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "accept-loss --node SOCKET TOPIC-PARTITION",
+		Short: "Let a partition whose every copy is lost start again",
+		Long: "Accept-loss lets a partition whose only in-sync copy was on this node start again\nfrom an outdated copy there, or from nothing. This loses acknowledged records.\n" +
+			"It is refused while the disk may come back, or another broker has a copy.",
+		Args: cobra.ExactArgs(1),
+	}
+	confirmed := cmd.Flags().Bool("lose-records", false, "confirm that the partition's acknowledged records are to be given up")
+	return onNode(cmd, func(ctx context.Context, node *admin.Client, args []string) error {
+		dash := strings.LastIndexByte(args[0], '-')
+		index, err := strconv.ParseUint(args[0][dash+1:], 10, 31)
+		switch {
+		case dash < 1 || err != nil:
+			return usagef("%q is not a partition such as orders-3", args[0])
+		case !*confirmed:
+			return usagef("this loses the acknowledged records of %s: confirm with --lose-records", args[0])
+		}
+		if err := node.AcceptLoss(ctx, args[0][:dash], int32(index)); err != nil {
+			return err
+		}
+		say(cmd, "Accepted the loss of %s.", args[0])
+		return nil
+	})
+}
+
+// onNode gives cmd the flag --node, and has it run with a client of that node.
+func onNode(cmd *cobra.Command, run func(ctx context.Context, node *admin.Client, args []string) error) *cobra.Command {
+	socket := cmd.Flags().String("node", "", "the running node's admin `SOCKET`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case *socket == "":
+			return usagef("name the node's admin socket with --node")
+		case slices.Contains(args, ""):
+			return usagef("an argument is empty")
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		node := admin.NewClient(*socket)
+		defer node.Close()
+		err := run(ctx, node, args)
+		if err != nil && ctx.Err() != nil {
+			return errors.New("interrupted: the node may carry the call out all the same")
+		}
+		return err
+	}
+	return cmd
+}
+
+// nodePath returns a directory as the node spells it. The node has a working directory of its own, so
+// a path that it does not list is made absolute. No disk is asked, since it may hang.
+func nodePath(dirs []logdirs.DirStatus, arg string) (string, error) {
+	if slices.ContainsFunc(dirs, func(d logdirs.DirStatus) bool { return d.Path == filepath.Clean(arg) }) {
+		return filepath.Clean(arg), nil
+	}
+	return filepath.Abs(arg)
+}
