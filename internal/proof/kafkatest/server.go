@@ -136,6 +136,9 @@ func (s *Server) Running() bool {
 	}
 }
 
+// PID returns the process ID of a server that has been started.
+func (s *Server) PID() int { return s.cmd.Process.Pid }
+
 // Signal sends a signal to a running server. SIGSTOP makes it hang.
 func (s *Server) Signal(sig os.Signal) error {
 	if !s.Running() {

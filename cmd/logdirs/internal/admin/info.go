@@ -49,9 +49,11 @@ type ReplicaInfo struct {
 
 // Describe reads no segment, and writes nothing. With listed, it measures each replica.
 func (t Tool) Describe(paths []string, listed bool) []Info {
-	infos := make([]Info, len(paths))
+	infos, stored := make([]Info, len(paths)), t.rosterOf(paths)
 	_ = t.each(len(paths), func(i int) error {
-		infos[i] = t.describe(metaprops.Load(t.FS, paths[i]), listed)
+		d := metaprops.Load(t.FS, paths[i])
+		infos[i] = t.describe(d, listed)
+		infos[i].Cordoned = t.cordoned(stored, d)
 		return nil
 	})
 	return infos
@@ -89,7 +91,6 @@ func (t Tool) describe(d metaprops.Dir, listed bool) Info {
 	if usage, err := t.FS.Usage(d.Path); err == nil {
 		info.TotalBytes, info.FreeBytes = &usage.Bytes, &usage.FreeBytes
 	}
-	info.Cordoned = t.cordoned(d.Path)
 	if listed {
 		info.ReplicaList = t.listReplicas(d.Path, list.Copies)
 	}

@@ -29,10 +29,15 @@ func (b *broker) model() *model {
 			paperwork += 2 * size
 		}
 	}
+	var paths []string
+	for _, d := range slices.Concat(b.dirs, b.bystanders) {
+		paths = append(paths, d.Path)
+	}
+	stored := b.rosterOf(paths)
 	m := &model{Broker: plan.Broker{MinFree: b.MinFree}, broker: b, measured: make([]map[layout.TopicPartition]*Move, len(b.dirs))}
 	for _, d := range b.dirs {
 		mount := slices.IndexFunc(b.dirs, func(other *logDir) bool { return other == d || b.FS.SameMount(other.Path, d.Path) })
-		dir := plan.Dir{Path: d.Path, Filesystem: d.device, Mount: strconv.Itoa(mount), Usage: d.usage, Cordoned: b.cordoned(d.Path)}
+		dir := plan.Dir{Path: d.Path, Filesystem: d.device, Mount: strconv.Itoa(mount), Usage: d.usage, Cordoned: b.cordoned(stored, d.meta)}
 		dir.Usage.FreeBytes -= paperwork
 		dir.Usage.FreeInodes -= 16
 		m.Dirs = append(m.Dirs, dir)

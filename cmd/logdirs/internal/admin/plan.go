@@ -224,10 +224,6 @@ func (t Tool) usableDirs(keep ...string) []string {
 	return paths
 }
 
-func (t Tool) cordoned(path string) bool {
-	return t.Config != nil && t.indexOf(t.Config.CordonedLogDirs, path) >= 0
-}
-
 // PlanDrain plans to move every current replica out of some configured directories.
 func (t Tool) PlanDrain(dirs []string, dryRun bool) (*Plan, error) {
 	var drained []string
