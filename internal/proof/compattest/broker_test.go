@@ -32,19 +32,19 @@ var quickRestarts = kafkatest.Options{Settings: map[string]string{
 // program is the path of an executable built from this repository.
 type program string
 
-func build(t *testing.T, pkg string) program {
+func build(t testing.TB, pkg string) program {
 	path := filepath.Join(t.TempDir(), filepath.Base(pkg))
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", path, "../../../"+pkg).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return program(path)
 }
 
-func (p program) command(t *testing.T, args ...string) *exec.Cmd {
+func (p program) command(t testing.TB, args ...string) *exec.Cmd {
 	return exec.CommandContext(t.Context(), string(p), args...)
 }
 
 // run checks the exit status, and returns all that the program printed.
-func (p program) run(t *testing.T, status int, args ...string) string {
+func (p program) run(t testing.TB, status int, args ...string) string {
 	t.Helper()
 	cmd := p.command(t, args...)
 	out, err := cmd.CombinedOutput()
@@ -59,13 +59,13 @@ type broker struct {
 	acked   map[string][]string // by partition name
 }
 
-func (c *cluster) newBroker(t *testing.T, id int32, dirs ...string) *broker {
+func (c *cluster) newBroker(t testing.TB, id int32, dirs ...string) *broker {
 	server, err := c.NewBroker(id, dirs...)
 	require.NoError(t, err)
 	return &broker{Server: server, cluster: c, acked: map[string][]string{}}
 }
 
-func tempDirs(t *testing.T, n int) []string {
+func tempDirs(t testing.TB, n int) []string {
 	root, dirs := t.TempDir(), make([]string, n)
 	for i := range dirs {
 		dirs[i] = filepath.Join(root, fmt.Sprintf("disk%02d", i))
