@@ -188,7 +188,9 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 	takeOut := book.Commands(t, "A disk is taken out", runbook.Kafka, 4)
 	step("drain", func(t *testing.T) {
 		do(t, takeOut[0])
-		until(t, "the cordon shows", func() bool { return strings.Contains(command.run(t, 0, "info", "--bootstrap-server", b.Addr), "cordoned") })
+		until(t, "the cordon shows", func() bool {
+			return strings.Contains(command.run(t, 0, "info", "--bootstrap-server", b.Addr), "cordoned")
+		})
 		require.Contains(t, command.run(t, 1, "drain", "--bootstrap-server", b.Addr, dirs[0], dirs[2]), "no other directory can take replicas")
 		require.NoError(t, c.SetDefault(patiently(t), "1", throttleSetting, new("77000000")))
 		until(t, "the broker has its own throttle", func() bool { return b.throttle(t) == "77000000" })
