@@ -90,6 +90,13 @@ func TestEachMoveIsCheckedAgainBeforeItBegins(t *testing.T) {
 	}
 }
 
+func TestMovesUnderWayAtOnceKeepTheMarginTogether(t *testing.T) {
+	k := startKafka(t, 0, 0, 300, 300)
+	k.with(func() { k.onMove = func() { k.dirs["/b"].otherFiles = 400 } })
+	assert.Contains(t, k.logdirs(t.Context(), 1, "move", "--from", "/a", "--to", "/b", "t-0", "t-1", "t-2", "t-3", "--parallel", "2"), "stopped before t-3")
+	assert.Equal(t, []string{"/b", "/b", "/b", "/a"}, k.places())
+}
+
 func TestDrainPassesOverADeletedTopic(t *testing.T) {
 	k := startKafka(t, 100, 100)
 	k.with(func() { k.onMove = func() { delete(k.replicas, 0) } })

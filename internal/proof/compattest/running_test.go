@@ -138,7 +138,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 	b.produce(t, 5, 100_000, b.held(dirs[1])...)
 
 	book := runbook.Read(t, "../../..", "localhost:9092", b.Addr, "localhost:9093", c.Addrs()[0], "server.properties", b.ConfigPath(),
-		"/data/1", dirs[0], "/data/2", dirs[1])
+		"/data/1", dirs[0], "/data/2", dirs[1], "CLUSTER_ID", c.ID)
 	do := func(t *testing.T, words []string, more ...string) string {
 		t.Helper()
 		if words[0] == "logdirs" {
@@ -216,11 +216,14 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 	stopWriting()
 	b.requireIntact(t)
 
-	step("take the disk out", func(t *testing.T) {
+	added := tempDirs(t, 1)[0]
+	step("take the disk out, and add another", func(t *testing.T) {
 		b.stop(t)
 		do(t, takeOut[2])
 		require.Equal(t, "nothing to move\n", do(t, takeOut[3]))
-		b.Settings["log.dirs"] = dirs[0] + "," + dirs[2]
+		b.Settings["log.dirs"] = dirs[0] + "," + dirs[2] + "," + added
+		require.NoError(t, b.WriteConfig())
+		do(t, book.Commands(t, "A disk is added", runbook.Stopped, 1)[0])
 	})
 	b.start(t)
 	b.requireIntact(t)
@@ -240,5 +243,6 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 		require.Equal(t, id.String(), status.OfflineDirectories[0].ID)
 		require.ElementsMatch(t, lost, status.OfflineDirectories[0].LastCopies)
 		require.Contains(t, command.run(t, 1, "drain", "--bootstrap-server", b.Addr, dirs[2]), "is offline")
+		t.Log(command.run(t, 1, "drain", "--bootstrap-server", b.Addr, dirs[0]))
 	})
 }
