@@ -26,6 +26,7 @@ func TestInfoListsKafkasReplicas(t *testing.T) {
        100 B t-0, moving to /b
 `, k.logdirs(t.Context(), 0, "info", "--replicas", "/a/"))
 	assert.Regexp(t, `(?s)/b\n.*0, 1 future.*/c\n  state +offline\n.*KAFKA_STORAGE_ERROR`, k.logdirs(t.Context(), 0, "info"))
+	assert.Contains(t, k.logdirs(t.Context(), 1, "drain", "/a"), "/c is offline, and Kafka moves no replica")
 	assert.Contains(t, k.logdirs(t.Context(), 1, "info", "/d"), "which are /a, /b, /c")
 	assert.Contains(t, k.logdirs(t.Context(), 1, "info", "--broker", "2"), "broker 2 is not running")
 }

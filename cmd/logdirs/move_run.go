@@ -133,7 +133,7 @@ func explainStop(ctx context.Context, err error, isKafka bool) error {
 		err = errors.New("interrupted")
 	}
 	if isKafka {
-		err = stderrors.Join(err, errors.New("Kafka goes on with any moves that it has begun, at its own throttle"))
+		err = stderrors.Join(err, errors.New("the broker goes on with any moves that it has begun, at its own throttle"))
 	}
 	return stderrors.Join(err, errors.New("run the same command again to carry on"))
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/internal/proof/runbook"
 )
@@ -122,8 +123,8 @@ func (b *broker) secureListener(t *testing.T, passwords ...string) (flags [][]st
 
 // The commands come from the runbook. The first directory holds the metadata log.
 func TestRunbookOnARunningKafka(t *testing.T) {
-	if !kafkatest.AtLeast(4, 3) {
-		t.Skip("cordons need Kafka 4.3")
+	if !kafkatest.AtLeast(4, 4) {
+		t.Skip("it needs cordons, and the kafka-configs class of 4.4")
 	}
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	c, command, dirs := newCluster(t, quickRestarts), build(t, "cmd/logdirs"), tempDirs(t, 3)
@@ -145,7 +146,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 			return command.run(t, 0, slices.Concat(words[1:], more)...)
 		}
 		require.Equal(t, "kafka-configs", words[0])
-		out, err := c.Tool(patiently(t), "kafka.admin.ConfigCommand", words[1:]...)
+		out, err := c.Tool(patiently(t), "org.apache.kafka.tools.ConfigCommand", words[1:]...)
 		require.NoError(t, err)
 		return out
 	}
@@ -230,7 +231,13 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 
 	step("a disk dies", func(t *testing.T) {
 		id, lost := idOf(dirs[2]), b.held(dirs[2])
+		watch, noticed := book.Commands(t, "A disk hangs", runbook.BesideKafka, 1)[0], filepath.Join(t.TempDir(), "noticed")
+		watching := command.command(t, slices.Concat(watch[1:slices.Index(watch, "--")], []string{"--", "touch", noticed})...)
+		require.NoError(t, watching.Start())
 		require.NoError(t, os.Rename(dirs[2], dirs[2]+".gone"))
+		until(t, "watch has run its command", func() bool { return exists(noticed) })
+		require.NoError(t, watching.Process.Signal(syscall.SIGTERM))
+		require.NoError(t, watching.Wait())
 		until(t, "the controller knows", func() bool { return !slices.Contains(c.broker(b.ID).Dirs, id) })
 		var status struct {
 			OfflineDirectories []struct {
@@ -242,7 +249,13 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 		require.Len(t, status.OfflineDirectories, 1)
 		require.Equal(t, id.String(), status.OfflineDirectories[0].ID)
 		require.ElementsMatch(t, lost, status.OfflineDirectories[0].LastCopies)
-		require.Contains(t, command.run(t, 1, "drain", "--bootstrap-server", b.Addr, dirs[2]), "is offline")
-		t.Log(command.run(t, 1, "drain", "--bootstrap-server", b.Addr, dirs[0]))
+
+		// Kafka now refuses even a move between two sound directories, and the command says so first.
+		require.Contains(t, command.run(t, 1, "drain", "--bootstrap-server", b.Addr, dirs[0]), "Kafka moves no replica")
+		req, p := kmsg.NewPtrAlterReplicaLogDirsRequest(), c.partition(b.held(dirs[0])[0])
+		req.Dirs = []kmsg.AlterReplicaLogDirsRequestDir{{Dir: added, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: p.Topic, Partitions: []int32{p.Index}}}}}
+		resp, err := req.RequestWith(patiently(t), b)
+		require.NoError(t, err)
+		require.EqualValues(t, errcode.KafkaStorageError, resp.Topics[0].Partitions[0].ErrorCode)
 	})
 }

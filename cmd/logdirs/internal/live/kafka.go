@@ -75,7 +75,12 @@ func (k *Kafka) Broker(id int32) (KafkaBroker, error) {
 // Describe lists the directories with their replicas.
 func (b KafkaBroker) Describe(ctx context.Context) (Description, error) {
 	dirs, err := b.describe(ctx, nil)
-	return Description{ClusterID: b.clusterID, BrokerID: b.id, Dirs: dirs}, err
+	described := Description{ClusterID: b.clusterID, BrokerID: b.id, Dirs: dirs}
+	if i := slices.IndexFunc(dirs, func(d Dir) bool { return d.Offline }); i >= 0 {
+		described.noMoves = errors.Errorf("%s is offline, and Kafka moves no replica while any of a broker's directories is: "+
+			"stop the broker, and use -c", dirs[i].Path)
+	}
+	return described, err
 }
 
 // describe lists all the directories, with some partitions or, for nil, with all.

@@ -38,6 +38,9 @@ type Description struct {
 	ClusterID string
 	BrokerID  int32
 	Dirs      []Dir
+
+	// noMoves says why the broker would refuse every move, if it would.
+	noMoves error
 }
 
 // Dir is a log directory.

@@ -54,7 +54,7 @@ type model struct {
 
 func (t Tool) model(ctx context.Context) (*model, error) {
 	described, err := t.Broker.Describe(ctx)
-	if err != nil {
+	if err := cmp.Or(err, described.noMoves); err != nil {
 		return nil, err
 	}
 	m := &model{Broker: t.online(described.Dirs), described: described, underWay: map[layout.TopicPartition]Move{}}
