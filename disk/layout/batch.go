@@ -22,8 +22,9 @@ type Batcher interface {
 // Create and Mark mean what they do in a [Layout], but need not be durable, or
 // even begun, before Commit. A change that failed may be repeated by itself.
 //
-// The node checks the directory's identity before each call. The disk may be
-// unmounted during a long Commit, which must then leave the mount point alone.
+// The node checks the directory's identity before each Mark, and once before the
+// Creates and Commit. If the disk is unmounted during those, they must leave the
+// bare mount point alone.
 type Batch interface {
 	Create(r Copy)
 	Mark(r Copy, to State)

@@ -154,33 +154,41 @@ func (c *Core) runSingly(d *Dir, changes []change, done func([]layout.Result)) {
 	})
 }
 
-// runBatch takes one step for each change, and a last one to commit them.
+// runBatch takes one step for each mark, and a last one to create the new copies and commit.
+// It reorders changes to match the results.
 func (c *Core) runBatch(d *Dir, batcher layout.Batcher, changes []change, done func([]layout.Result)) {
 	var batch layout.Batch
 	var results []layout.Result
-	n, gate := len(changes), d.gate
-	c.runEach(d, n+1, func(gated layout.Dir, i int) error {
+	marks := 0
+	for i, ch := range changes { // The marks go first. No two changes are to one partition.
+		if ch.kind != createFolder {
+			changes[marks], changes[i] = ch, changes[marks]
+			marks++
+		}
+	}
+	gate := d.gate
+	c.runEach(d, marks+1, func(gated layout.Dir, i int) error {
 		if i == 0 {
 			batch = batcher.Batch(gated)
 		}
-		switch {
-		case i == n:
-			results = batch.Commit()
-			for _, result := range results {
-				gate.Report(result.Err)
-			}
-			if len(results) != n {
-				return errors.Errorf("the layout returned %d results for a batch of %d changes", len(results), n)
-			}
-		case changes[i].kind == createFolder:
-			batch.Create(changes[i].folder)
-		default:
+		if i < marks {
 			batch.Mark(changes[i].folder, changes[i].to)
+			return nil
+		}
+		for _, ch := range changes[marks:] {
+			batch.Create(ch.folder)
+		}
+		results = batch.Commit()
+		for _, result := range results {
+			gate.Report(result.Err)
+		}
+		if len(results) != len(changes) {
+			return errors.Errorf("the layout returned %d results for a batch of %d changes", len(results), len(changes))
 		}
 		return nil
 	}, func(errs []error) {
-		if errs[n] != nil {
-			results = slices.Repeat([]layout.Result{{Err: errs[n]}}, n)
+		if errs[marks] != nil {
+			results = slices.Repeat([]layout.Result{{Err: errs[marks]}}, len(changes))
 		}
 		done(results)
 	})

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -67,5 +68,15 @@ func TestMoveSyncsTheWholeFilesystemOnlyForManyReplicas(t *testing.T) {
 			require.Equal(t, want, flushes)
 			m.RequireDurable(t)
 		}
+	}
+}
+
+func TestMoveTakesTheLongestTopic(t *testing.T) {
+	name := strings.Repeat("x", 249) + "-99999"
+	for _, mounts := range [][]string{{"/m"}, both} {
+		m := crashtest.NewMachine(mounts...)
+		putReplicas(t, m, source, target, 0)
+		crashtest.Put(t, m, map[string]string{source + "/" + name + "/partition.metadata": topicFile, source + "/" + name + "/0.log": "records of " + name})
+		moveAll(t, memory{Machine: m}, source, target, []string{name})
 	}
 }
