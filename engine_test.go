@@ -220,6 +220,7 @@ func TestTheCacheIsDroppedBeforeAHostRereadsAfterAFailedSync(t *testing.T) {
 		}, 1},
 		"a sync fails, and the directory is restored": {func(h *host) {
 			_ = h.replica(0).Write(func() error { return os.NewSyscallError("fsync", syscall.EIO) })
+			settle()
 			require.NoError(h.t, h.RestoreDir(h.t.Context(), d1))
 		}, 1},
 		"the process is killed": {func(h *host) {
@@ -230,13 +231,7 @@ func TestTheCacheIsDroppedBeforeAHostRereadsAfterAFailedSync(t *testing.T) {
 		"a clean stop": {func(h *host) { h.stop(); h.start() }, 0},
 	} {
 		inFakeTime(t, func(t *testing.T, c *rig) {
-			h := c.host(1, 2)
-			dropped := make(chan string, 10)
-			h.cfg.FS = droppingFS{h.fs, dropped}
-			h.start()
-			c.create("t", 1, 1)
-			h.stop()
-			h.start().put(0, "old")
+			h, dropped := c.cleanlyStarted()
 			tc.then(h)
 			settle()
 			require.NoError(t, h.replica(0).Err(), name)

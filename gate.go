@@ -1,6 +1,7 @@
 package logdirs
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/pkg/errors"
@@ -15,7 +16,8 @@ import (
 //
 // It ends for good when the directory goes offline, is retired or stops, and a directory that
 // returns has a new one. A sync that fails in it for want of space takes the directory through a
-// stall, so that every replica is opened and recovered again.
+// stall, so that every replica is opened and recovered again. No event keeps it for the host: take
+// a [LogDir.Hold] for as long as files are open, and close them at [LogDir.Done].
 type LogDir struct{ gated }
 
 // Path returns the directory's path. Kafka refuses to start on a folder there that is no replica's.
@@ -64,7 +66,7 @@ func (o Op) End(err error) error { return o.op.End(err) }
 func (g gated) FS() disk.FS { return g.copy.FS() }
 
 // Hold keeps the node from renaming, reusing or unlocking the folder until release is called, for a
-// host that closes its files some time after it hears of the end. It fails if that has come already.
+// host that closes its files some time after the end. It fails if that has come already.
 // A hold that is never released holds up nothing else, and shows in [DirStatus].
 func (g gated) Hold() (release func(), err error) {
 	if err := g.Err(); err != nil || !g.copy.Hold() {
@@ -75,6 +77,16 @@ func (g gated) Hold() (release func(), err error) {
 
 // Err returns why it has ended, or nil.
 func (g gated) Err() error { return g.copy.Err() }
+
+// Done is closed when it has ended. Whoever has a hold then closes its files and releases that.
+// Unlike an event, it also covers a [LogDir] whose node is closing, and the target of a move.
+func (g gated) Done() <-chan struct{} { return g.copy.Done() }
+
+// Reopen ends it, for an engine that has met an error from which it cannot go on. The node judges
+// cause as it would an operation's error. Once the host has let go, and unless the disk has failed,
+// the host gets new replicas to recover: one for a [Replica], and all of a [LogDir]'s after a stall.
+// It does not wait, so the engine's own goroutines may call it.
+func (g gated) Reopen(cause error) { g.copy.Reopen(cmp.Or(cause, errNoCause)) }
 
 var errPanicked = errors.New("the operation panicked")
 

@@ -155,3 +155,23 @@ func TestALongOperationOnAHealthyDiskCostsOnlyItsReplicasSeat(t *testing.T) {
 		h.serves(d1, "old")
 	})
 }
+
+// The gate tells only so many ages apart.
+func TestManyLongOperationsCostNoOtherReplicaItsSeat(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 1).start()
+		c.host(2, 1).start()
+		c.create("t", 21, 1, 2)
+		for i := range int32(20) {
+			op, err := h.replica(i + 1).Begin(failure.Write)
+			require.NoError(t, err)
+			defer op.End(nil) //nolint:errcheck // it only has to end
+			pass(100 * time.Millisecond)
+		}
+		for range 500 {
+			require.NoError(t, h.replica(0).Write(func() error { time.Sleep(30 * time.Millisecond); return nil }))
+		}
+		assert.True(t, c.partition(0).InSync(1))
+		assert.False(t, c.partition(1).InSync(1))
+	})
+}

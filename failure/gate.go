@@ -210,6 +210,8 @@ func (g *Gate) Tick() int {
 	g.watched = busy | 1<<current
 	if free := bits.TrailingZeros32(^g.watched); free < slots {
 		g.slot.Store(uint32(free))
+	} else {
+		g.age[current] = 0 // New operations go on entering this slot, so it tells no age.
 	}
 	return oldest
 }

@@ -31,6 +31,8 @@ type Copy struct {
 	marks  atomic.Uint32
 	// holds counts the host's, and one of the core's until the copy has ended. Zero is final.
 	holds atomic.Int32
+	// done is closed by the first call of close, which sets the mark closed.
+	done chan struct{}
 }
 
 // mark is something that has happened to an open copy.
@@ -49,6 +51,8 @@ const (
 	unrepaired
 	// doubted means that an operation has failed since the core last checked for the folder.
 	doubted
+	// closed means that the copy has ended, and the host has been woken.
+	closed
 )
 
 func (c *Copy) has(m mark) bool { return mark(c.marks.Load())&m == m }
@@ -90,7 +94,7 @@ type errorCount struct {
 func take(sign *atomic.Bool) bool { return sign.Load() && sign.Swap(false) }
 
 func (d *Dir) open(name string) *Copy {
-	c := &Copy{Path: filepath.Join(d.path, name), Dir: d.path, DirID: d.id, handle: d.gate.Open(), signs: d.signs}
+	c := &Copy{Path: filepath.Join(d.path, name), Dir: d.path, DirID: d.id, handle: d.gate.Open(), signs: d.signs, done: make(chan struct{})}
 	c.holds.Store(1)
 	return c
 }
@@ -121,6 +125,9 @@ func (c *Copy) drop() bool { return c.holds.Add(-1) == 0 }
 
 // Err returns why the copy has ended, or nil.
 func (c *Copy) Err() error { return c.handle.Err() }
+
+// Done is closed soon after the copy has ended.
+func (c *Copy) Done() <-chan struct{} { return c.done }
 
 // Use is what an operation does to a copy.
 type Use uint8
@@ -194,7 +201,7 @@ func (o Op) fail(err error) error {
 	c := o.copy
 	// The marks come first, because the gate has the core look at them.
 	c.mark(doubted)
-	if o.use != Read {
+	if o.use != Read || c.signs.gate.Classify(err) == failure.Unsynced {
 		c.mark(interrupted)
 	}
 	if o.use == Recover || o.use == Truncate {
@@ -216,6 +223,13 @@ func (s *signs) count(err error) {
 	}
 }
 
+// Reopen is like End, for a host that may have left a change half made.
+func (c *Copy) Reopen(cause error) {
+	c.mark(doubted | interrupted)
+	c.signs.gate.Report(cause)
+	c.End(cause)
+}
+
 // End ends the copy from the host's side, and has the core open it again.
 func (c *Copy) End(cause error) {
 	if c.Log == nil {
@@ -234,5 +248,8 @@ func (c *Copy) close(cause error) {
 	c.handle.Close(cause)
 	if c.Log != nil {
 		c.Log.Close(c.Err())
+	}
+	if mark(c.marks.Or(uint32(closed)))&closed == 0 {
+		close(c.done)
 	}
 }

@@ -2,10 +2,12 @@ package core
 
 import (
 	"io/fs"
+	"path/filepath"
 
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/failure"
 )
 
@@ -17,6 +19,15 @@ var errLetGo = errors.Wrap(fs.ErrClosed, "the host has let go of the folder")
 // cannot put off a compaction because its partition takes no records, and has to write as it closes.
 func (c *Copy) FS() disk.FS {
 	return &gatedFS{fs: c.signs.fs, gate: c.signs.gate, owner: c}
+}
+
+// mayCreate keeps an engine from making a new store on a bare mount point, where it would look
+// like an empty one. Only a name in the directory itself needs that: any deeper has no parent there.
+func (g *gatedFS) mayCreate(name string) error {
+	if g.owner == nil || filepath.Dir(filepath.Clean(name)) != g.owner.Dir {
+		return nil
+	}
+	return checkID(layout.Dir{FS: g, Path: g.owner.Dir, ID: g.owner.DirID}, nil)
 }
 
 // passEngine runs one operation of [Copy.FS]. The engine gets its error as it is, since it expects

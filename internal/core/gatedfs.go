@@ -3,6 +3,7 @@ package core
 import (
 	"io"
 	"io/fs"
+	"os"
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/failure"
@@ -59,8 +60,30 @@ func passFor[T any](g *gatedFS, io func() (T, error)) (result T, err error) {
 	return result, err
 }
 
+// passOpen is like passFor, and closes what was opened if the gate has shut meanwhile.
+func passOpen[T io.Closer](g *gatedFS, open func() (T, error)) (none T, err error) {
+	opened := false
+	result, err := passFor(g, func() (T, error) {
+		result, err := open()
+		opened = err == nil
+		return result, err
+	})
+	if err == nil {
+		return result, nil
+	}
+	if opened {
+		_ = result.Close() // The refusal is the error that matters.
+	}
+	return none, err
+}
+
 func (g *gatedFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
-	f, err := passFor(g, func() (disk.File, error) { return g.fs.OpenFile(name, flag, perm) })
+	if flag&os.O_CREATE != 0 {
+		if err := g.mayCreate(name); err != nil {
+			return nil, err
+		}
+	}
+	f, err := passOpen(g, func() (disk.File, error) { return g.fs.OpenFile(name, flag, perm) })
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +99,9 @@ func (g *gatedFS) ReadDir(name string) ([]fs.DirEntry, error) {
 }
 
 func (g *gatedFS) Mkdir(name string, perm fs.FileMode) error {
+	if err := g.mayCreate(name); err != nil {
+		return err
+	}
 	return g.pass(func() error { return g.fs.Mkdir(name, perm) })
 }
 
@@ -92,7 +118,10 @@ func (g *gatedFS) SyncDir(name string) error {
 }
 
 func (g *gatedFS) Lock(name string) (io.Closer, error) {
-	return passFor(g, func() (io.Closer, error) { return g.fs.Lock(name) })
+	if err := g.mayCreate(name); err != nil {
+		return nil, err
+	}
+	return passOpen(g, func() (io.Closer, error) { return g.fs.Lock(name) })
 }
 
 func (g *gatedFS) Usage(name string) (disk.Usage, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/failure"
 )
 
 // errHeld is why a replica waits whose last copy the host still has in hand.
@@ -36,6 +37,8 @@ type ending struct {
 	copy  *Copy
 	since time.Time
 	step  endingStep
+	// dropper is the gate of the task that drops the cache, in the step letGo.
+	dropper *failure.Gate
 	// waiting lists the replicas to reconcile when it is over.
 	waiting []*Replica
 }
@@ -97,8 +100,10 @@ func (c *Core) tendEndings() {
 		if e.step < letGo {
 			c.checkHold(e)
 		}
-		// The mount of a directory that has gone down drops the cache of all of it.
-		if e.step < letGo || e.step == letGo && c.servesFor(e.copy) != nil {
+		if e.step == letGo && c.findDir(func(d *Dir) bool { return d.gate == e.dropper && d.phase == serving }) == nil {
+			e.step = over // The directory has gone down, and its next mount drops the cache of all of it.
+		}
+		if e.step != over {
 			return false
 		}
 		delete(c.byName, e.heldName)
@@ -115,14 +120,15 @@ func (c *Core) tendEndings() {
 	}
 }
 
-// servesFor returns a copy's directory if that has served ever since the copy was opened.
-func (c *Core) servesFor(open *Copy) *Dir {
-	return c.findDir(func(d *Dir) bool { return d.signs == open.signs && d.phase == serving })
+// mayCacheUnwritten reports whether a directory has a copy whose cache may yet have to be dropped.
+func (c *Core) mayCacheUnwritten(d *Dir) bool {
+	return slices.ContainsFunc(c.endings, func(e *ending) bool { return e.path == d.path && e.step != over })
 }
 
+// checkHold takes an ending further if the host has let go.
 func (c *Core) checkHold(e *ending) {
 	busy := !e.copy.handle.Idle()
-	switch d := c.servesFor(e.copy); {
+	switch d := c.dirOf(e.copy.DirID); {
 	case busy || e.copy.InHand():
 		// A hold's release asks for a step, but an operation's return does not.
 		c.polling = c.polling || busy && e.step == held
@@ -133,8 +139,13 @@ func (c *Core) checkHold(e *ending) {
 				c.touch(r)
 			}
 		}
-	case d != nil && e.copy.has(interrupted) && e.folderName != (folderName{}):
-		e.step = letGo
+	case d == nil || e.folderName == (folderName{}):
+		e.step = over // A whole directory is handed out again only by a mount.
+	case d.phase == mounting && d.tasks > 0:
+		// The mount may have passed the folder already, so the next case decides once it is done.
+	case d.phase == serving && (e.copy.has(interrupted) || d.signs != e.copy.signs):
+		// If the copy was held across a mount, that could not drop the pages that the host had mapped.
+		e.step, e.dropper = letGo, d.gate
 		c.dropCache(d, e)
 	default:
 		e.step = over

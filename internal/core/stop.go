@@ -132,9 +132,12 @@ func (c *Core) drain(f *flush) {
 		return
 	}
 	c.complete = c.complete && f.dir.gate.Idle()
+	// An engine that has not closed may have records in its memory, which no sync reaches.
+	shared := f.whole.InHand() && f.whole.has(changed)
 	for _, each := range f.copies {
-		if each.InHand() {
+		if shared || each.InHand() {
 			each.mark(interrupted)
+			c.complete = c.complete && (c.cfg.Durability == replication.Synced || !each.has(changed))
 		}
 	}
 	c.syncCopies(f)
@@ -162,6 +165,7 @@ func (c *Core) syncCopies(f *flush) {
 func (c *Core) writeNote(f *flush) {
 	f.step = noting
 	note := newStopNote(c.cfg.Self.Incarnation, c.complete)
+	note.Doubtful = c.mayCacheUnwritten(f.dir)
 	for _, each := range f.copies {
 		if each.has(interrupted) {
 			note.Doubtful = true
