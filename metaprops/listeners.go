@@ -2,10 +2,12 @@ package metaprops
 
 import (
 	"cmp"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pkg/errors"
 
@@ -16,8 +18,19 @@ import (
 
 // Listeners returns the addresses that a broker advertises: advertised.listeners
 // or else listeners, without those of a controller. As in Kafka, the default is
-// PLAINTEXT://:9092, and an empty host means this machine's name.
+// PLAINTEXT://:9092, and an empty host means this machine's canonical name, which
+// takes a lookup.
 func (c ServerConfig) Listeners() ([]heartbeat.Listener, error) {
+	return c.listeners(sync.OnceValues(func() (string, error) {
+		name, err := os.Hostname()
+		if err != nil {
+			return "", errors.WithStack(err)
+		}
+		return canonicalName(net.DefaultResolver, name), nil
+	}))
+}
+
+func (c ServerConfig) listeners(thisHost func() (string, error)) ([]heartbeat.Listener, error) {
 	e := c.firstSet("advertised.listeners", "listeners")
 	e.value = cmp.Or(e.value, "PLAINTEXT://:9092")
 	var listeners []heartbeat.Listener
@@ -39,9 +52,9 @@ func (c ServerConfig) Listeners() ([]heartbeat.Listener, error) {
 			return nil, e.flaw("has %q, which no client can reach: set advertised.listeners to an address that it can", item)
 		}
 		if l.Host == "" {
-			l.Host, err = os.Hostname()
+			l.Host, err = thisHost()
 			if err != nil {
-				return nil, errors.WithStack(err)
+				return nil, err
 			}
 		}
 		listeners = append(listeners, l)

@@ -1,7 +1,9 @@
 package metaprops
 
 import (
-	"os"
+	"context"
+	"net"
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,15 +14,13 @@ import (
 func listenersOf(t *testing.T, text string) ([]heartbeat.Listener, error) {
 	c, err := parseServerConfig([]byte("controller.listener.names=Controller \n" + text))
 	require.NoError(t, err)
-	return c.Listeners()
+	return c.listeners(func() (string, error) { return "this.example", nil })
 }
 
 func TestListeners(t *testing.T) {
-	host, err := os.Hostname()
-	require.NoError(t, err)
 	got, err := listenersOf(t, "")
 	require.NoError(t, err)
-	require.Equal(t, []heartbeat.Listener{{Name: "PLAINTEXT", Host: host, Port: 9092}}, got)
+	require.Equal(t, []heartbeat.Listener{{Name: "PLAINTEXT", Host: "this.example", Port: 9092}}, got)
 
 	got, err = listenersOf(t, `listeners=INSIDE://0.0.0.0:1
 advertised.listeners=inside://[::1]:1, CONTROLLER://c:2, OUTSIDE://b:3
@@ -44,5 +44,34 @@ func TestBadListenersAreNamed(t *testing.T) {
 	} {
 		_, err := listenersOf(t, "listeners="+listeners)
 		require.ErrorContains(t, err, want)
+	}
+}
+
+// zone maps names to addresses, and addresses to names.
+type zone map[string][]string
+
+func (z zone) LookupAddr(_ context.Context, key string) ([]string, error) {
+	if z[key] == nil {
+		return nil, &net.DNSError{Name: key, IsNotFound: true}
+	}
+	return z[key], nil
+}
+
+func (z zone) LookupNetIP(ctx context.Context, _, host string) (addrs []netip.Addr, err error) {
+	found, err := z.LookupAddr(ctx, host)
+	for _, text := range found {
+		addrs = append(addrs, netip.MustParseAddr(text))
+	}
+	return addrs, err
+}
+
+func TestTheCanonicalNameIsJavas(t *testing.T) {
+	for want, z := range map[string]zone{
+		"b7.example":  {"b7": {"2001:db8::7", "::ffff:192.0.2.7"}, "192.0.2.7": {"b7.example.", "b7"}, "b7.example": {"192.0.2.7"}},
+		"192.0.2.7":   {"b7": {"192.0.2.7"}, "192.0.2.7": {"other.example."}, "other.example": {"192.0.2.8"}},
+		"2001:db8::7": {"b7": {"2001:db8::7"}},
+		"b7":          {},
+	} {
+		require.Equal(t, want, canonicalName(z, "b7"))
 	}
 }
