@@ -2,9 +2,11 @@ package kraft
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/kraft/internal/metalog"
 )
@@ -24,12 +26,17 @@ type brokers struct {
 
 // ownBroker is the last registration that this client made for a broker.
 type ownBroker struct {
-	// The Dirs follow the metadata, which drops each directory that fails.
+	// The Dirs follow the metadata, which drops each directory that fails. Since follows the heartbeats.
 	heartbeat.Registration
 	epoch int64
 	// faulted says that the controller has failed on a heartbeat with offline
 	// directories since this registration.
 	faulted bool
+	// reported has the directories that a heartbeat has called offline since this registration.
+	reported []dirid.ID
+	// features are the ranges that were offered, and offeredTo the last leader that needs no new offer.
+	features  []feature
+	offeredTo *leader
 }
 
 func newBrokers() *brokers {
@@ -52,12 +59,64 @@ func (b *brokers) noteUpdate(u assignment.Update, log *metalog.Follower) {
 	b.markRead()
 }
 
-func (b *brokers) noteRegistered(reg heartbeat.Registration, epoch int64) {
+func (b *brokers) noteRegistered(own ownBroker) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if epoch >= b.nodeEpochs[reg.BrokerID] {
-		b.own[reg.BrokerID], b.nodeEpochs[reg.BrokerID] = &ownBroker{Registration: reg, epoch: epoch}, epoch
+	if own.epoch >= b.nodeEpochs[own.BrokerID] {
+		b.own[own.BrokerID], b.nodeEpochs[own.BrokerID] = &own, own.epoch
 	}
+}
+
+// forgetEpochs is for a log that has replaced another, and so may give out lower epochs.
+func (b *brokers) forgetEpochs() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	clear(b.nodeEpochs)
+}
+
+func (b *brokers) noteHeartbeat(beat heartbeat.Request) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	own := b.ownAt(beat.BrokerID, beat.BrokerEpoch)
+	if own == nil {
+		return
+	}
+	own.Since = beat.Since
+	for _, dir := range beat.OfflineDirs {
+		if !slices.Contains(own.reported, dir) {
+			own.reported = append(own.reported, dir)
+		}
+	}
+}
+
+func (b *brokers) noteOffered(id int32, epoch int64, l *leader) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if own := b.ownAt(id, epoch); own != nil {
+		own.offeredTo = l
+	}
+}
+
+// since returns the mark that a broker last named, for its requests that name none.
+func (b *brokers) since(id int32) heartbeat.Mark {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if own := b.own[id]; own != nil {
+		return own.Since
+	}
+	return heartbeat.Mark{}
+}
+
+// settled returns the registration behind an epoch, if the metadata shows that the controller
+// has dropped every directory that was reported as offline.
+func (b *brokers) settled(id int32, epoch int64) (ownBroker, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	own := b.ownAt(id, epoch)
+	if own == nil || slices.ContainsFunc(own.reported, func(dir dirid.ID) bool { return slices.Contains(own.Dirs, dir) }) {
+		return ownBroker{}, false
+	}
+	return *own, true
 }
 
 func (b *brokers) setFaulted(id int32, epoch int64, faulted bool) {

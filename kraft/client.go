@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pkg/errors"
@@ -14,7 +15,10 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/hostport"
 )
 
@@ -24,6 +28,9 @@ const (
 	readTimeout = 5 * time.Second
 	// writeTimeout does the same for a caller that sets no deadline.
 	writeTimeout = 30 * time.Second
+	// resignsWithin is how long a deposed controller may go on claiming to lead. With Kafka's
+	// defaults it resigns after 3 s.
+	resignsWithin = 10 * time.Second
 )
 
 // ErrClosed is returned by the methods of a closed [Client].
@@ -61,13 +68,27 @@ type Client struct {
 	// admin carries the requests about topics, since a quota can mute their connection.
 	admin *lane
 
+	// connections counts those that the lanes have made.
+	connections atomic.Int64
+
 	brokers *brokers
+	// sessionCalls is held for reading by each registration and heartbeat, and for writing by a
+	// registration of the client's own, which must overtake none of them. Nothing waits to write.
+	sessionCalls sync.RWMutex
+
+	origin    dirid.ID
+	delivered lastMarks
+
+	// These have the values of the constants, except in tests.
+	resignsWithin, silence time.Duration
 
 	mu sync.Mutex
 	// leader is the last active controller found, and trusted says that nothing
 	// has failed there since.
 	leader  *leader
 	trusted bool
+	// claimant claims an earlier epoch than leader's, and is all that searches have found lately.
+	claimant *leader
 }
 
 var _ logdirs.Controller = (*Client)(nil)
@@ -89,7 +110,8 @@ func New(cfg Config) (*Client, error) {
 		}
 	}
 	cfg.Controllers, cfg.Logger = slices.Clone(cfg.Controllers), cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{cfg: cfg, brokers: newBrokers()}
+	c := &Client{cfg: cfg, brokers: newBrokers(), origin: originOf(cfg.ClusterID), resignsWithin: resignsWithin, silence: silence}
+	c.delivered.marks = map[assignment.Scope]heartbeat.Mark{}
 	c.open, c.close = context.WithCancel(context.Background())
 	c.heartbeats, c.changes, c.probes = c.newLane(writeTimeout), c.newLane(writeTimeout), c.newLane(readTimeout)
 	c.admin = c.newLane(writeTimeout)

@@ -45,6 +45,7 @@ func TestAgainstOneController(t *testing.T) {
 	t.Run("partitions enter and leave the scope", s.scope)
 	t.Run("topics and their settings", s.topics)
 	t.Run("a removed replica stays eligible", s.removedButEligible)
+	t.Run("a vacant replica is offline", s.vacant)
 	t.Run("creating topics and partitions", s.creating)
 	t.Run("wrong cluster", s.wrongCluster)
 }

@@ -200,6 +200,10 @@ func TestWatchThroughSnapshotsAndDivergence(t *testing.T) {
 	client := connectTo(t, fake{epoch: leads(2), serve: func(req kmsg.Request, resp kmsg.Response) {
 		switch resp := resp.(type) {
 		case *kmsg.FetchResponse:
+			if isLookup(req) {
+				resp.Topics[0].Partitions[0].SnapshotID = kmsg.FetchResponseTopicPartitionSnapshotID{EndOffset: 20, Epoch: 2}
+				return
+			}
 			next := script[step.Add(1)-1]
 			assert.Equal(t, next.offset, fetched(req).FetchOffset)
 			assert.EqualValues(t, int64(math.MaxInt64), fetched(req).HighWatermark, "version 17 has no such tag")
@@ -216,7 +220,10 @@ func TestWatchThroughSnapshotsAndDivergence(t *testing.T) {
 		}
 	}})
 	var updates []assignment.Update
-	err := client.Watch(context.Background(), assignment.Scope{}, func(u assignment.Update) { updates = append(updates, u) })
+	err := client.Watch(context.Background(), assignment.Scope{}, func(u assignment.Update) {
+		u.History = assignment.History{}
+		updates = append(updates, u)
+	})
 	require.ErrorIs(t, err, errcode.UnsupportedVersion)
 	require.Equal(t, []assignment.Update{
 		{Offset: 9, Full: true, ClusterID: "test", Brokers: []assignment.Broker{{ID: 1}}},

@@ -10,9 +10,10 @@
 //
 // # Errors
 //
-// A refusal wraps an errcode.Code. Four of them no retry can cure:
+// A refusal wraps an errcode.Code. Five of them no retry can cure:
 //
 //   - InconsistentClusterID: the controllers belong to another cluster.
+//   - HistoryMismatch: their log lacks metadata that the node has acted on.
 //   - SASLAuthenticationFailed: the login was refused, or one is required.
 //   - ClusterAuthorizationFailed: the principal lacks CLUSTER_ACTION.
 //   - UnsupportedVersion: the cluster does not track directories, an address

@@ -13,10 +13,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/kraft"
+	"github.com/logdirs/logdirs/replication"
 )
 
 const minISR = "min.insync.replicas"
@@ -147,29 +149,66 @@ func (s shared) topics(t *testing.T) {
 	s.all.await(t, "the topic to go", func() bool { _, ok := s.all.topics[key.TopicID]; return !ok })
 }
 
-// removedButEligible pins two things that Kafka does with a broker that is no longer a
-// replica. docs/kafka.md says what follows from each.
+// removedButEligible pins what Kafka does with a broker that it still lists as eligible
+// when that is made a replica again, and what a node does about it.
 func (s shared) removedButEligible(t *testing.T) {
-	_, old, next := s.join(t, 80), s.join(t, 81), s.join(t, 82)
-	// Kafka caps the minimum of both partitions by the replicas of partition 0.
-	key := createTopic(t, s.Cluster, "removed", twoInSync, []int32{80, 81}, []int32{81, 80})[1]
-	require.NoError(t, s.Reassign(t.Context(), "removed", 1, []int32{81}))
-	require.NoError(t, s.Reassign(t.Context(), "removed", 1, []int32{82}))
-	p := s.all.partition(t, key, 2)
-	require.EqualValues(t, 1, p.MinISR, "the replica that is being added does not count")
-	resp, err := s.client.AlterPartition(t.Context(), assignment.ISRRequest{BrokerID: 81, BrokerEpoch: old.epoch, Changes: []assignment.ISRChange{
-		{Key: key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []int32{81, 82}},
-	}})
-	require.NoError(t, err)
-	require.Equal(t, errcode.NewLeaderElected, resp.Codes[0])
-	p = s.all.partition(t, key, 3)
-	require.Equal(t, [][]int32{{82}, {82}}, [][]int32{p.Replicas, p.ISR})
-	require.Contains(t, p.Eligible, int32(81), "a healthy partition lists a broker that has no copy")
-	require.EqualValues(t, 1, p.MinISR)
-
-	require.NoError(t, s.Reassign(t.Context(), "removed", 1, []int32{82, 81}))
+	s.join(t, 80)
+	old, next := s.join(t, 81), s.join(t, 82)
+	key := s.removeAndAddAgain(t, "removed", 81, old.epoch, 82)
 	next.beat(t, heartbeat.Request{WantFence: true})
-	require.EqualValues(t, 81, s.all.partition(t, key, 5).Leader, "added again, it is elected before it has copied anything")
+	require.EqualValues(t, 81, s.all.partition(t, key, 5).Leader, "until it reports, it is elected although it has copied nothing")
+
+	// In Kafka 4.0, each of a node's assignments empties the eligible replicas.
+	if !kafkatest.AtLeast(4, 1) {
+		return
+	}
+	n, next := s.startNode(t, 83, replication.Synced), s.join(t, 84)
+	key = s.removeAndAddAgain(t, "removed-node", 83, n.Status().Epoch, 84)
+	s.all.await(t, "the node to report LOST", func() bool { dir, _ := s.all.partitions[key].Dir(83); return dir == dirid.Lost })
+	next.beat(t, heartbeat.Request{WantFence: true})
+	p := s.all.partitionWhere(t, key, func(p assignment.Partition) bool { return p.Leader != 84 })
+	require.EqualValues(t, assignment.NoLeader, p.Leader)
+	require.Contains(t, p.Eligible, int32(83), "only its directory keeps it from being elected")
+}
+
+// removeAndAddAgain moves a partition from old to next, and starts adding old to it again.
+func (s shared) removeAndAddAgain(t *testing.T, topic string, old int32, oldEpoch int64, next int32) assignment.Key {
+	// Kafka caps the minimum of both partitions by the replicas of partition 0.
+	key := createTopic(t, s.Cluster, topic, twoInSync, []int32{80, old}, []int32{old, 80})[1]
+	require.NoError(t, s.Reassign(t.Context(), topic, 1, []int32{old}))
+	require.NoError(t, s.Reassign(t.Context(), topic, 1, []int32{next}))
+	// A node's report of its directory may overtake the proposal.
+	for code, epoch := errcode.InvalidUpdateVersion, int32(0); code != errcode.NewLeaderElected; {
+		require.Equal(t, errcode.InvalidUpdateVersion, code)
+		p := s.all.partitionWhere(t, key, func(p assignment.Partition) bool { return len(p.Adding) > 0 && p.PartitionEpoch > epoch })
+		require.EqualValues(t, 1, p.MinISR, "the replica that is being added does not count")
+		resp, err := s.client.AlterPartition(t.Context(), assignment.ISRRequest{BrokerID: old, BrokerEpoch: oldEpoch, Changes: []assignment.ISRChange{
+			{Key: key, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []int32{old, next}},
+		}})
+		require.NoError(t, err)
+		code, epoch = resp.Codes[0], p.PartitionEpoch
+	}
+	p := s.all.partitionWhere(t, key, func(p assignment.Partition) bool { return p.Leader == next })
+	require.Equal(t, [][]int32{{next}, {next}}, [][]int32{p.Replicas, p.ISR})
+	require.Contains(t, p.Eligible, old, "a healthy partition lists a broker that has no copy")
+	require.EqualValues(t, 1, p.MinISR)
+	require.NoError(t, s.Reassign(t.Context(), topic, 1, []int32{next, old}))
+	return key
+}
+
+// vacant pins that Kafka records a reserved ID which it does not use itself, and takes it for offline.
+func (s shared) vacant(t *testing.T) {
+	first, second := s.join(t, 85), s.join(t, 86)
+	key := createTopic(t, s.Cluster, "vacant", twoInSync, []int32{85, 86})[0]
+	resp := first.assign(t, assignment.Assignment{Key: key, Dir: assignment.Vacant, IfSpare: true})
+	require.Equal(t, []errcode.Code{errcode.None}, resp.Codes)
+	p := s.all.partitionWhere(t, key, func(p assignment.Partition) bool { return p.Leader == 86 })
+	require.Equal(t, assignment.Vacant, p.Dirs[0])
+	require.Equal(t, []int32{86}, p.ISR, "Kafka does not hear of IfSpare, and goes below the minimum")
+
+	second.beat(t, heartbeat.Request{WantFence: true})
+	p = s.all.partitionWhere(t, key, func(p assignment.Partition) bool { return p.Leader != 86 })
+	require.EqualValues(t, assignment.NoLeader, p.Leader)
 }
 
 // TestMinISRWithoutEligibleReplicas covers the defaults that Kafka allows only while

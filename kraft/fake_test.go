@@ -34,6 +34,10 @@ type fake struct {
 	serve func(kmsg.Request, kmsg.Response)
 	// missing is a request that it does not know.
 	missing kmsg.Key
+	// describe, if set, adds its features to an ApiVersions response.
+	describe func(*kmsg.ApiVersionsResponse)
+	// process, if set, numbers its restarts. It hangs up on a connection from before the last.
+	process func() int
 }
 
 func leads(epoch int32) func() int32 { return func() int32 { return epoch } }
@@ -56,7 +60,10 @@ func (f fake) start(t *testing.T) string {
 }
 
 func (f fake) talk(t *testing.T, conn net.Conn) {
-	for {
+	if f.process == nil {
+		f.process = func() int { return 0 }
+	}
+	for process := f.process(); ; {
 		var size int32
 		if binary.Read(conn, binary.BigEndian, &size) != nil {
 			return
@@ -72,7 +79,12 @@ func (f fake) talk(t *testing.T, conn net.Conn) {
 		kmsg.SkipTags(&r)
 		assert.NoError(t, req.ReadFrom(r.Src))
 		resp := req.ResponseKind()
-		f.answer(req, resp)
+		if f.process() == process {
+			f.answer(req, resp)
+		}
+		if f.process() != process {
+			return
+		}
 		if req.Key() != kmsg.ApiVersions.Int16() {
 			out = append(out, 0)
 		}
@@ -94,6 +106,9 @@ func (f fake) answer(req kmsg.Request, resp kmsg.Response) {
 				resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: newest})
 			}
 		}
+		if f.describe != nil {
+			f.describe(resp)
+		}
 		return
 	case *kmsg.FetchResponse:
 		log := kmsg.NewFetchResponseTopicPartition()
@@ -111,6 +126,9 @@ func (f fake) answer(req kmsg.Request, resp kmsg.Response) {
 	}
 	f.serve(req, resp)
 }
+
+// isLookup tells the fetch that looks a mark up from those that follow the log.
+func isLookup(req kmsg.Request) bool { return fetched(req).PartitionMaxBytes < 1<<20 }
 
 func fetched(req kmsg.Request) kmsg.FetchRequestTopicPartition {
 	return req.(*kmsg.FetchRequest).Topics[0].Partitions[0]

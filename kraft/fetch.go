@@ -17,7 +17,10 @@ const (
 	fetchBytes = 8 << 20
 )
 
-var errOtherLog = errors.New("the reply is not about the metadata log")
+var (
+	errOtherLog = errors.New("the reply is not about the metadata log")
+	errWithheld = errors.New("the reply to a fetch has none of the records that are committed")
+)
 
 // fetchRequest is a fetch of the metadata log. Like [heartbeatRequest], it
 // leaves out a tag that the negotiated version lacks.

@@ -127,9 +127,14 @@ func (v *view) broker(t testing.TB, id int32, done func(assignment.Broker) bool)
 }
 
 // partition waits for a partition to reach a partition epoch.
-func (v *view) partition(t testing.TB, key assignment.Key, epoch int32) (p assignment.Partition) {
+func (v *view) partition(t testing.TB, key assignment.Key, epoch int32) assignment.Partition {
 	t.Helper()
-	v.await(t, "a partition", func() (ok bool) { p, ok = v.partitions[key]; return ok && p.PartitionEpoch >= epoch })
+	return v.partitionWhere(t, key, func(p assignment.Partition) bool { return p.PartitionEpoch >= epoch })
+}
+
+func (v *view) partitionWhere(t testing.TB, key assignment.Key, done func(assignment.Partition) bool) (p assignment.Partition) {
+	t.Helper()
+	v.await(t, "a partition", func() (ok bool) { p, ok = v.partitions[key]; return ok && done(p) })
 	return p
 }
 

@@ -2,6 +2,7 @@ package kraft
 
 import (
 	"context"
+	"net"
 	"sync"
 	"time"
 
@@ -42,7 +43,7 @@ func (l *lane) conn(addr string) (*kgo.Client, error) {
 	versions.SetMaxKeyVersion(kmsg.Metadata.Int16(), -1)
 	opts := []kgo.Opt{
 		kgo.WithContext(l.client.open), kgo.SeedBrokers(addr), kgo.ClientID("logdirs"), kgo.MaxVersions(versions),
-		kgo.DisableClientMetrics(), kgo.DialTimeout(readTimeout), kgo.RequestTimeoutOverhead(l.timeout),
+		kgo.DisableClientMetrics(), kgo.DialTimeout(readTimeout), kgo.RequestTimeoutOverhead(l.timeout), kgo.WithHooks(l),
 	}
 	if cfg := l.client.cfg.TLS; cfg != nil {
 		opts = append(opts, kgo.DialTLSConfig(cfg))
@@ -56,6 +57,13 @@ func (l *lane) conn(addr string) (*kgo.Client, error) {
 	}
 	l.conns[addr] = conn
 	return conn, nil
+}
+
+// OnBrokerConnect counts a connection, which kgo may make without any request having failed.
+func (l *lane) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err == nil {
+		l.client.connections.Add(1)
+	}
 }
 
 func (l *lane) close() {

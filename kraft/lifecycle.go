@@ -3,6 +3,7 @@ package kraft
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/pkg/errors"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,102 +13,91 @@ import (
 	"github.com/logdirs/logdirs/heartbeat"
 )
 
-const (
-	metadataVersion = "metadata.version"
-	// oldestMetadata is 3.7-IV2, the first level with directories.
-	oldestMetadata = 17
-	// newestMetadata is the last level of Kafka 4.4, whose records are known.
-	newestMetadata = 33
-)
-
 // Register announces a broker and returns its epoch. It offers every feature
 // level that the controller supports, since features govern what the host
 // serves, and each metadata.version whose records this package can read.
 //
 // The broker stays among Kafka's eligible leader replicas if its last process
 // registered through this package too, unless reg.Unclean is set.
+//
+// It refuses with errcode.HistoryMismatch, and sends nothing, if the log lacks reg.Since.
 func (c *Client) Register(ctx context.Context, reg heartbeat.Registration) (epoch int64, err error) {
-	base := kmsg.NewBrokerRegistrationRequest()
-	base.BrokerID, base.ClusterID, base.IncarnationID = reg.BrokerID, reg.ClusterID, reg.Incarnation
-	base.LogDirs = wireIDs(reg.Dirs)
-	if reg.Rack != "" {
-		base.Rack = &reg.Rack
-	}
 	for _, l := range reg.Listeners {
 		// The controller would answer UNKNOWN_SERVER_ERROR, which a node retries for ever.
 		if l.Protocol < heartbeat.Plaintext || l.Protocol > heartbeat.SASLSSL {
 			return 0, errors.Wrapf(errcode.InvalidRegistration, "listener %s has unknown security protocol %d", l.Name, l.Protocol)
 		}
-		base.Listeners = append(base.Listeners, kmsg.BrokerRegistrationRequestListener{
-			Name: l.Name, Host: l.Host, Port: l.Port, SecurityProtocol: int16(l.Protocol),
-		})
 	}
-	err = c.repeatable(ctx, func(ctx context.Context, l *leader) error {
-		versions, err := c.versions(ctx, c.heartbeats, l.addr)
-		if err != nil {
-			return err
-		}
-		req := base
-		req.Features, err = offer(versions)
-		if err != nil {
-			return err
-		}
-		if err := c.describeRestart(ctx, &req, reg.Unclean, versions); err != nil {
-			return err
-		}
-		resp, err := send[*kmsg.BrokerRegistrationResponse](ctx, c.heartbeats, l.addr, &req)
-		if err != nil {
-			return err
-		}
-		epoch = resp.BrokerEpoch
-		return c.outcome(kmsg.BrokerRegistration, resp.ErrorCode)
+	c.sessionCalls.RLock()
+	defer c.sessionCalls.RUnlock()
+	err = c.repeatable(ctx, func(ctx context.Context, l *leader) (err error) {
+		epoch, err = c.registerAt(ctx, l, reg)
+		return err
 	})
+	return epoch, err
+}
+
+func (c *Client) registerAt(ctx context.Context, l *leader, reg heartbeat.Registration) (epoch int64, err error) {
+	versions, err := c.versions(ctx, c.heartbeats, l.addr)
 	if err != nil {
 		return 0, err
 	}
-	c.brokers.noteRegistered(reg, epoch)
-	return epoch, nil
+	if err := c.confirm(ctx, l, reg.Since); err != nil {
+		return 0, err
+	}
+	features, err := offer(versions)
+	if err != nil {
+		return 0, err
+	}
+	req := wireRegistration(reg, features)
+	if err := c.describeRestart(ctx, req, reg.Unclean, versions); err != nil {
+		return 0, err
+	}
+	resp, err := send[*kmsg.BrokerRegistrationResponse](ctx, c.heartbeats, l.addr, req)
+	if err != nil {
+		return 0, err
+	}
+	if err := c.outcome(kmsg.BrokerRegistration, resp.ErrorCode); err != nil {
+		return 0, err
+	}
+	c.brokers.noteRegistered(ownBroker{Registration: reg, epoch: resp.BrokerEpoch, features: features, offeredTo: l})
+	return resp.BrokerEpoch, nil
 }
 
-// offer returns the feature ranges to register with.
-func offer(versions *kmsg.ApiVersionsResponse) ([]kmsg.BrokerRegistrationRequestFeature, error) {
-	i := slices.IndexFunc(versions.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
-		return f.Name == metadataVersion
-	})
-	// Until it has read its log, a controller reports a placeholder or nothing.
-	if i < 0 || versions.FinalizedFeaturesEpoch < 0 {
-		return nil, errors.New("the controller does not know the cluster's metadata.version yet")
+func wireRegistration(reg heartbeat.Registration, features []feature) *kmsg.BrokerRegistrationRequest {
+	req := kmsg.NewPtrBrokerRegistrationRequest()
+	req.BrokerID, req.ClusterID, req.IncarnationID = reg.BrokerID, reg.ClusterID, reg.Incarnation
+	req.LogDirs, req.Features = wireIDs(reg.Dirs), slices.Clone(features)
+	if reg.Rack != "" {
+		req.Rack = &reg.Rack
 	}
-	level := versions.FinalizedFeatures[i].MaxVersionLevel
-	if level < oldestMetadata {
-		return nil, errors.Wrapf(errcode.UnsupportedVersion,
-			"the cluster's metadata.version (level %d) does not track directories: raise it to 3.7-IV2 or later with kafka-features", level)
+	for _, l := range reg.Listeners {
+		req.Listeners = append(req.Listeners, kmsg.BrokerRegistrationRequestListener{
+			Name: l.Name, Host: l.Host, Port: l.Port, SecurityProtocol: int16(l.Protocol),
+		})
 	}
-	// The upper end makes Kafka refuse an upgrade to records that this package may
-	// be unable to read. A cluster that is already past it is joined anyway: Watch
-	// fails with a clear error if it meets such a record.
-	features := []kmsg.BrokerRegistrationRequestFeature{
-		{Name: metadataVersion, MinSupportedVersion: oldestMetadata, MaxSupportedVersion: max(newestMetadata, level)},
-	}
-	for _, f := range versions.SupportedFeatures {
-		if f.Name != metadataVersion {
-			features = append(features, kmsg.BrokerRegistrationRequestFeature{
-				Name: f.Name, MinSupportedVersion: f.MinVersion, MaxSupportedVersion: f.MaxVersion,
-			})
-		}
-	}
-	return features, nil
+	return req
 }
 
 // Heartbeat renews a broker's session. Kafka learns of cordoned directories
 // from 4.3 on; an older controller is not told.
+//
+// It refuses with errcode.HistoryMismatch, and sends nothing, if the log lacks beat.Since.
+// That controller then fences the broker when its session times out.
 func (c *Client) Heartbeat(ctx context.Context, beat heartbeat.Request) (heartbeat.Response, error) {
 	var reply heartbeat.Response
+	c.brokers.noteHeartbeat(beat)
+	c.renewFeatures(ctx, beat)
+	c.sessionCalls.RLock()
+	defer c.sessionCalls.RUnlock()
 	beat, err := c.dropOfflineDirs(ctx, beat)
 	if err != nil {
 		return reply, err
 	}
 	err = c.repeatable(ctx, func(ctx context.Context, l *leader) error {
+		if err := c.confirm(ctx, l, beat.Since); err != nil {
+			return err
+		}
 		req := heartbeatRequest{&kmsg.BrokerHeartbeatRequest{
 			BrokerID: beat.BrokerID, BrokerEpoch: beat.BrokerEpoch, CurrentMetadataOffset: beat.MetadataOffset,
 			WantFence: beat.WantFence, WantShutdown: beat.WantShutDown,
@@ -121,6 +111,7 @@ func (c *Client) Heartbeat(ctx context.Context, beat heartbeat.Request) (heartbe
 			c.brokers.setFaulted(beat.BrokerID, beat.BrokerEpoch, true)
 		}
 		if resp.ErrorCode == 0 {
+			l.noteHeartbeat(time.Now())
 			reply = heartbeat.Response{CaughtUp: resp.IsCaughtUp, Fenced: resp.IsFenced, ShouldShutDown: resp.ShouldShutdown}
 		}
 		return c.outcome(kmsg.BrokerHeartbeat, resp.ErrorCode)

@@ -34,7 +34,7 @@ func (c *Client) dropOfflineDirs(ctx context.Context, beat heartbeat.Request) (h
 		beat.OfflineDirs = nil
 	case len(online) > 0:
 		c.cfg.Logger.Warn("the controller failed on a report of offline directories, so the node registers without them")
-		reg.Dirs = online
+		reg.Dirs, reg.Since = online, beat.Since
 		if _, err := c.Register(ctx, reg); err != nil {
 			return beat, errors.WithMessage(err, "register without the offline directories")
 		}

@@ -13,10 +13,13 @@ import (
 
 // AssignReplicasToDirs records where a broker keeps its replicas. Kafka's wire
 // has no field for req.Sequence, but requests share a connection, on which the
-// controller takes them in order.
+// controller takes them in order. IfSpare and Log are left out too.
 func (c *Client) AssignReplicasToDirs(ctx context.Context, req assignment.Request) (assignment.Response, error) {
 	var reply assignment.Response
 	err := c.repeatable(ctx, func(ctx context.Context, l *leader) error {
+		if err := c.confirm(ctx, l, c.brokers.since(req.BrokerID)); err != nil {
+			return err
+		}
 		resp, err := send[*kmsg.AssignReplicasToDirsResponse](ctx, c.changes, l.addr, nestAssignments(req))
 		if err != nil {
 			return err
@@ -68,6 +71,9 @@ func (c *Client) AlterPartition(ctx context.Context, req assignment.ISRRequest) 
 	}
 	// A second try could be refused as stale because the first one succeeded.
 	err = c.atLeader(ctx, func(ctx context.Context, l *leader) error {
+		if err := c.confirm(ctx, l, c.brokers.since(req.BrokerID)); err != nil {
+			return err
+		}
 		resp, err := send[*kmsg.AlterPartitionResponse](ctx, c.changes, l.addr, wire)
 		if err != nil {
 			return err

@@ -23,6 +23,9 @@ type Follower struct {
 	image   *image
 
 	committed Position
+	// term is that of the last committed batch, and appliedTerm that of the record at applied. They
+	// differ while a transaction is open that an earlier controller began.
+	term, appliedTerm Term
 	// uncommitted holds the batches fetched beyond the high watermark.
 	uncommitted []batch
 
@@ -54,6 +57,12 @@ func (f *Follower) Recovering() []assignment.ISRChange {
 	return slices.SortedFunc(maps.Values(f.image.recovering), func(a, b assignment.ISRChange) int { return a.Compare(b.Key) })
 }
 
+// Term returns the term of the last record in the update that is being delivered.
+func (f *Follower) Term() Term { return f.appliedTerm }
+
+// Committed returns the term and offset of the last committed record. The offset is -1 at first.
+func (f *Follower) Committed() (Term, int64) { return f.term, f.committed.Offset - 1 }
+
 // Next returns the position to fetch from.
 func (f *Follower) Next() Position {
 	if n := len(f.uncommitted); n > 0 {
@@ -72,9 +81,12 @@ func (f *Follower) Diverged() error {
 	if !f.Waiting() {
 		return errors.Errorf("the quorum has lost committed metadata below offset %d", f.committed.Offset)
 	}
-	f.uncommitted = nil
+	f.DropUncommitted()
 	return nil
 }
+
+// DropUncommitted has the records beyond the high watermark fetched again.
+func (f *Follower) DropUncommitted() { f.uncommitted = nil }
 
 // Aim notes a high watermark. The first update waits for the first one known.
 func (f *Follower) Aim(highWatermark int64) {
@@ -99,11 +111,12 @@ func (f *Follower) Append(data []byte, highWatermark int64) error {
 	f.Aim(highWatermark)
 	for f.Waiting() && f.uncommitted[0].end() <= highWatermark {
 		b := &f.uncommitted[0]
+		f.term = f.term.Then(b.term())
 		if err := b.each(f.apply); err != nil {
 			return err
 		}
 		if !f.inTransaction {
-			f.applied = b.end() - 1
+			f.reach(b.end() - 1)
 		}
 		f.committed, f.uncommitted = b.position(), f.uncommitted[1:]
 	}
@@ -117,7 +130,8 @@ func (f *Follower) Append(data []byte, highWatermark int64) error {
 func (f *Follower) apply(offset int64, rec record) error {
 	switch {
 	case rec.kind == beginTransaction && !f.inTransaction:
-		f.inTransaction, f.applied = true, offset-1
+		f.inTransaction = true
+		f.reach(offset - 1)
 		return nil
 	case rec.kind == abortTransaction && f.inTransaction:
 		f.inTransaction, f.transaction = false, nil
@@ -140,7 +154,7 @@ func (f *Follower) apply(offset int64, rec record) error {
 			return err
 		}
 	}
-	f.applied = offset
+	f.reach(offset)
 	// A broker must be able to tell the replicas given to it after it registered,
 	// which are new, from those that it should already hold.
 	if rec.kind == registerBroker && offset+1 >= f.goal {
@@ -148,6 +162,8 @@ func (f *Follower) apply(offset int64, rec record) error {
 	}
 	return nil
 }
+
+func (f *Follower) reach(offset int64) { f.applied, f.appliedTerm = offset, f.term }
 
 // flush delivers the image, unless it is still catching up.
 func (f *Follower) flush() {
@@ -205,7 +221,8 @@ func (f *Follower) Restore(s *Snapshot, end Position) error {
 	if end.Offset <= f.committed.Offset {
 		return errors.Errorf("the quorum offers a snapshot at offset %d, though %d was committed", end.Offset, f.committed.Offset)
 	}
-	f.image, f.committed, f.applied = s.image, end, end.Offset-1
+	f.image, f.committed, f.term = s.image, end, f.term.Then(Term{Epoch: end.Epoch})
+	f.reach(end.Offset - 1)
 	f.uncommitted, f.inTransaction, f.transaction = nil, false, nil
 	f.flush()
 	return nil
