@@ -2,7 +2,6 @@ package logdirs
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -218,6 +217,10 @@ func (s *story) recover() *recovery.Plan {
 	plan, err := s.plan(opts, surveyed...)
 	require.NoError(s.t, err)
 	s.t.Logf("with %d stores: %+v", len(opts.Stores), *plan)
+	for _, p := range plan.Partitions {
+		require.Greater(s.t, p.LeaderEpoch, s.partition(p.Index).LeaderEpoch)
+		require.Greater(s.t, p.PartitionEpoch, s.partition(p.Index).PartitionEpoch)
+	}
 	s.install(plan, s.running()...)
 	for i, h := range order {
 		s.replicate()
@@ -228,7 +231,7 @@ func (s *story) recover() *recovery.Plan {
 		s.replicate()
 		for _, p := range plan.Partitions {
 			if i+1 >= len(surveyed) && (p.Outlook == recovery.Ready || p.Outlook == recovery.AtRisk) {
-				require.NotNil(s.t, s.leader(p.Index), fmt.Sprint(s.partition(p.Index)))
+				require.NotNil(s.t, s.leader(p.Index), "%+v", s.partition(p.Index))
 			}
 		}
 	}
@@ -236,6 +239,10 @@ func (s *story) recover() *recovery.Plan {
 		require.Len(s.t, plan.Partitions, 2)
 		for _, p := range plan.Partitions {
 			require.Equal(s.t, recovery.Ready, p.Outlook, "every disk was read")
+			before := len(s.committed[p.Index])
+			s.write(p.Index)
+			s.replicate()
+			require.Greater(s.t, len(s.committed[p.Index]), before, "it commits again")
 		}
 	}
 	return plan

@@ -7,6 +7,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -72,3 +73,8 @@ func (c *Controller) rebuildPartition(slot int32, from *assignment.Partition) (p
 
 // ClusterID returns the ID of the cluster whose state this is.
 func (s *Snapshot) ClusterID() string { return s.clusterID }
+
+// CheckTopicName returns why no topic can have a name, or nil.
+func CheckTopicName(name string) error {
+	return new(table).checkNewTopic(dirid.ID{1}, name, nil)
+}

@@ -19,18 +19,20 @@ func TestDirectoryCommands(t *testing.T) {
 			"touch-later": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.Chtimes(ts.MkAbs(args[0]), time.Time{}, time.Now().Add(time.Minute)))
 			},
-			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
-				status := 0
-				var exit interface{ ExitCode() int }
-				if err := ts.Exec("logdirs", args[1:]...); errors.As(err, &exit) {
-					status = exit.ExitCode()
-				} else {
-					ts.Check(err)
-				}
-				if strconv.Itoa(status) != args[0] {
-					ts.Fatalf("exit status %d, want %s", status, args[0])
-				}
-			},
+			"exits": exits,
 		},
 	})
+}
+
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	status := 0
+	var exit interface{ ExitCode() int }
+	if err := ts.Exec("logdirs", args[1:]...); errors.As(err, &exit) {
+		status = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
 }

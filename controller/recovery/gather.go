@@ -246,6 +246,11 @@ func (pl *planner) findMissing(dirs []*source) error {
 			return errors.Errorf("broker %d is said to be gone, and no source knows of it", id)
 		}
 	}
+	for _, id := range pl.opts.GoneDirs {
+		if !pl.mentions(dirs, id) {
+			return errors.Errorf("directory %s is said to be gone, and no source knows of it", id)
+		}
+	}
 	asked := map[*broker]bool{}
 	for _, d := range dirs {
 		if b := d.broker; !asked[b] && d.hasHistory() {
@@ -269,4 +274,16 @@ func (pl *planner) findMissing(dirs []*source) error {
 		}
 	}
 	return nil
+}
+
+// mentions reports whether any source knows of a directory.
+func (pl *planner) mentions(dirs []*source, id dirid.ID) bool {
+	for _, e := range pl.partitions {
+		for _, s := range e.states {
+			if slices.ContainsFunc(s.what.Dirs, func(recorded dirid.ID) bool { return at(recorded, id) }) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(dirs, func(d *source) bool { return d.ID == id || slices.Contains(d.Journal.Dirs, id) })
 }

@@ -42,6 +42,10 @@ func (pl *planner) chooseTopics() ([]*topic, error) {
 	for _, id := range slices.SortedFunc(maps.Keys(pl.topics), dirid.ID.Compare) {
 		t := pl.topics[id]
 		t.describe()
+		if err := controller.CheckTopicName(t.Name); err != nil {
+			pl.notef("Topic %.300q (%s) is left out, and its copies will be set aside: %v.", t.Name, t.ID, err)
+			continue
+		}
 		if pl.deleted(t) {
 			continue
 		}
