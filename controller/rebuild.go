@@ -18,8 +18,12 @@ import (
 // replica, and each needs a last known one. The partitions come topic by topic in the order
 // of the topics, and by index.
 func Rebuild(u assignment.Update) (*Snapshot, error) {
-	if len(u.Partitions) > MaxPartitions {
-		return nil, errors.WithMessagef(errcode.PolicyViolation, "the cluster would exceed %d partitions", MaxPartitions)
+	replicas := 0
+	for i := range u.Partitions {
+		replicas += len(u.Partitions[i].Replicas) - len(u.Partitions[i].Adding)
+	}
+	if len(u.Topics) > MaxTopics || len(u.Partitions) > MaxPartitions || replicas > MaxClusterReplicas {
+		return nil, errors.WithMessagef(errcode.PolicyViolation, "%d topics, %d partitions and %d replicas are more than a cluster can have", len(u.Topics), len(u.Partitions), replicas)
 	}
 	c := New(Config{ClusterID: u.ClusterID}, time.Time{})
 	c.offset, c.format, c.history = u.Offset, LatestFormat, u.History

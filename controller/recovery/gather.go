@@ -248,7 +248,7 @@ func (pl *planner) findMissing(dirs []*source) error {
 	}
 	for _, id := range pl.opts.GoneDirs {
 		if !pl.mentions(dirs, id) {
-			return errors.Errorf("directory %s is said to be gone, and no source knows of it", id)
+			pl.notef("Directory %s is said to be gone, and no source knows of it. Check the ID.", id)
 		}
 	}
 	asked := map[*broker]bool{}

@@ -117,6 +117,7 @@ func TestPlans(t *testing.T) {
 			p := c.newer()
 			p.ISR, p.LastKnown, p.Dirs[1], c.dir(2, 0).Folders = []int32{1}, []int32{2}, dirid.Lost, nil
 		}},
+		{name: "an unknown disk is gone", prepare: func(c *cluster) { c.GoneDirs = []dirid.ID{dirOf(9, 9)} }, want: "ready [1 2 3] [1 2]", note: "Check the ID"},
 		{name: "a full disk", prepare: func(c *cluster) { c.newer().Dirs[1] = assignment.Shadow(dirOf(2, 0)) }, want: "ready [1 2 3] [1 2]"},
 		{name: "a copy has vanished", prepare: func(c *cluster) { c.dir(2, 0).Folders = nil }, want: "held [1 2 3] [1 2 3]", note: "may have been deleted"},
 		{name: "only a stray", prepare: func(c *cluster) { c.dir(2, 0).Folders[0].State = layout.Stray }, want: "held [1 2 3] [1 2 3]", note: "set aside earlier"},
@@ -212,7 +213,7 @@ func TestRefusals(t *testing.T) {
 		"a store belongs":     func(c *cluster) { c.store(history, 1).ClusterID = "other" },
 		"both have directory": func(c *cluster) { c.dir(2, 1).ID = dirOf(1, 1) },
 		"said to be gone":     func(c *cluster) { c.GoneDirs = []dirid.ID{dirOf(1, 1)} },
-		"no source knows":     func(c *cluster) { c.GoneDirs = []dirid.ID{dirOf(9, 9)} },
+		"no source knows":     func(c *cluster) { c.GoneBrokers = []int32{9} },
 		"leaves no room":      func(c *cluster) { c.newer().LeaderEpoch = math.MaxInt32 },
 		"would exceed":        func(c *cluster) { c.dir(1, 0).Folders[0].Index = math.MaxInt32 },
 		"different histories": func(c *cluster) { c.dir(1, 0).Journal.Mark.Origin = dirid.ID{'x'} },
