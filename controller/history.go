@@ -123,7 +123,7 @@ func codeMark(c *wire.Codec, m *heartbeat.Mark) {
 	wire.Int(c, &m.Offset)
 }
 
-func (p *past) code(c *wire.Codec) {
+func (p *past) codeHistory(c *wire.Codec) {
 	c.ID(&p.history.Origin)
 	for i := range wire.List(c, &p.history.Terms, len(dirid.ID{})+1) {
 		c.ID(&p.history.Terms[i].ID)

@@ -58,6 +58,20 @@ func TestAClusterTakesOnlySoManyTopics(t *testing.T) {
 	require.ErrorIs(t, c.CreateTopic(sized("b", 1, 1)).Result.Err, errcode.PolicyViolation)
 }
 
+func TestDeletedTopicsOfOtherFactorsDoNotAddUp(t *testing.T) {
+	c := newCluster(t, 8, 1)
+	var kept []assignment.Partition
+	for factor := 4; factor <= 8; factor++ {
+		c.must(c.CreateTopic(sized("deleted", minPacking/4, factor)))
+		if kept == nil {
+			kept = c.Update(everything, c.must(c.CreateTopic(sized("kept", 10, 3))).Changes).Partitions
+		}
+		c.must(c.DeleteTopic(dirid.ID{'d'}))
+		require.Less(t, len(c.replicas), minPacking)
+		require.Equal(t, kept, c.Full(everything).Partitions)
+	}
+}
+
 func TestARecordInFormat1ReplaysPastTheLimits(t *testing.T) {
 	c := &cluster{Controller: New(Config{ClusterID: "test", AwaitUpgrade: true}, epoch0), t: t, dirs: 1}
 	c.start(0, "")

@@ -98,7 +98,7 @@ func (s *Snapshot) codeHead(c *wire.Codec) {
 		wire.Int(c, &b.sequence)
 	}
 	if c.Format >= 2 {
-		s.past.code(c)
+		s.codeHistory(c)
 	}
 }
 

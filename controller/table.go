@@ -203,6 +203,27 @@ func (t *table) removeTopic(at int32) {
 	t.settingsSize -= sizeOf(old.settings)
 	t.topics[at] = topic{}
 	t.freeTopics = append(t.freeTopics, at)
+	t.packReplicas()
+}
+
+// minPacking is the fewest freed replicas whose memory is worth giving back.
+const minPacking = 1 << 16
+
+// packReplicas drops the freed runs once they outnumber the rest. A run is reused only
+// at its own length, so topics of other replication factors would add up without bound.
+func (t *table) packReplicas() {
+	live := t.replicaCount()
+	if len(t.replicas)-live < max(live, len(t.partitions), minPacking) {
+		return
+	}
+	packed := make([]replica, 0, live)
+	for slot := range t.partitions {
+		if p := &t.partitions[slot]; p.count > 0 {
+			packed = append(packed, t.replicasOf(p)...)
+			p.first = int32(len(packed)) - int32(p.count)
+		}
+	}
+	t.replicas, t.freeReplicas = packed, [MaxReplicas + 1][]int32{}
 }
 
 // setReplicas replaces a partition's replicas with a copy of next. Those that
