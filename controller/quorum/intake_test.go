@@ -74,7 +74,8 @@ func TestAScanSeesEveryPartitionInSmallPieces(t *testing.T) {
 }
 
 // FuzzRequests checks that any request gets an answer or a refusal with a code, and
-// leaves a state that can be stored.
+// leaves a state that can be stored. Requests build on each other, so an input cannot
+// be minimised: run it with -fuzzminimizetime 0.
 func FuzzRequests(f *testing.F) {
 	key := assignment.Key{TopicID: dirid.ID{'o'}}
 	q := &testQuorum{TB: f}

@@ -73,6 +73,7 @@ func TestALeaderThatIsDeposedDuringACallDoesNotDiverge(t *testing.T) {
 			q.found()
 			q.makeLeader(0)
 			time.Sleep(time.Second)
+			synctest.Wait()
 			deposed := q.members[0]
 			term := deposed.raft.CurrentTerm()
 			deposed.mount.wrap = func(record []byte) []byte {
