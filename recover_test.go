@@ -191,8 +191,8 @@ func TestATopicThatWasDeletedDoesNotComeBackByItself(t *testing.T) {
 			switch story {
 			case "one was down":
 				assert.Equal(t, recovery.Held, plan.Partitions[0].Outlook)
-				two.attach(0)
-				assert.Equal(t, assignment.NoLeader, c.partition(0).Leader)
+				two.attach(1)
+				assert.Equal(t, assignment.NoLeader, c.partition(1).Leader)
 				assert.Equal(t, []string{"t-0"}, two.folders(d1))
 			case "it was made again":
 				assert.Equal(t, "new", one.content(0))

@@ -41,7 +41,7 @@ func (pl *planner) planPartition(t *topic, key assignment.Key) Partition {
 		case r.finding == ambiguous:
 			compared = true
 			p.worsen(Held, "Broker %d has several copies, and nothing says which is right. Run logdirs repair set-aside on the others, and survey again.", r.broker)
-		case r.finding == vanished && !(anchored && f.reassigning(r)):
+		case r.finding == vanished && (!anchored || !f.reassigning(r)):
 			compared = true
 			p.worsen(Held, "Broker %d no longer has its copy. The topic may have been deleted, or the partition reassigned, while the others were down.", r.broker)
 		case !anyCopy || !anchored && f.listed(r):

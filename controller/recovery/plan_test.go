@@ -67,11 +67,11 @@ func (c *cluster) newer() *assignment.Partition {
 	return p
 }
 
-// duplicate gives a broker's second directory a copy too.
-func (c *cluster) duplicate(broker int, homes ...dirid.ID) {
-	f := c.dir(broker, 0).Folders[0]
+// duplicate gives broker 2's second directory a copy too.
+func (c *cluster) duplicate(homes ...dirid.ID) {
+	f := c.dir(2, 0).Folders[0]
 	f.Homes = homes
-	c.dir(broker, 1).Folders = []folder{f}
+	c.dir(2, 1).Folders = []folder{f}
 }
 
 func (c *cluster) dropJournals() {
@@ -123,12 +123,12 @@ func TestPlans(t *testing.T) {
 		{name: "only a stray", prepare: func(c *cluster) { c.dir(2, 0).Folders[0].State = layout.Stray }, want: "held [1 2 3] [1 2 3]", note: "set aside earlier"},
 		{name: "no topic ID", prepare: func(c *cluster) { c.dir(2, 0).Folders[0].TopicID = dirid.ID{} }, want: "held [1 2 3] [1 2 3]", note: "repair topic-id"},
 		{name: "a move under way", want: "ready [1 2 3] [1 2]", note: "unfinished moves", prepare: func(c *cluster) {
-			c.duplicate(2, dirOf(2, 1))
+			c.duplicate(dirOf(2, 1))
 			c.dir(2, 1).Folders[0].State = layout.Future
 		}},
-		{name: "a move that was not reported", prepare: func(c *cluster) { c.duplicate(2, dirOf(2, 1)) }, want: "ready [1 2 3] [1 2]"},
+		{name: "a move that was not reported", prepare: func(c *cluster) { c.duplicate(dirOf(2, 1)) }, want: "ready [1 2 3] [1 2]"},
 		{name: "moved by the tool from a disk that went", want: "ready [1 2 3] [1 2]", dir: dirOf(2, 1), prepare: func(c *cluster) {
-			c.duplicate(2, dirOf(2, 0), dirOf(2, 1))
+			c.duplicate(dirOf(2, 0), dirOf(2, 1))
 			c.surveys[1].dirs = c.surveys[1].dirs[1:]
 		}},
 		{name: "a leftover is not the original", want: "held [1 2 3] [1 2 3]", dir: dirOf(2, 1), prepare: func(c *cluster) { c.newer().Dirs[1] = dirOf(2, 1) }},
@@ -144,11 +144,11 @@ func TestPlans(t *testing.T) {
 		}},
 		{name: "no journals and two copies", want: "held [1 2 3] [1 2 3]", dir: dirid.Lost, note: "several copies", prepare: func(c *cluster) {
 			c.dropJournals()
-			c.duplicate(2, dirOf(2, 1))
+			c.duplicate(dirOf(2, 1))
 		}},
 		{name: "no journals and a later copy", want: "ready [1 2 3] [1 2 3]", dir: dirOf(2, 1), prepare: func(c *cluster) {
 			c.dropJournals()
-			c.duplicate(2, dirOf(2, 1))
+			c.duplicate(dirOf(2, 1))
 			c.dir(2, 1).Folders[0].LastEpoch = 1 << 28
 		}},
 		{name: "a newer store", want: "waiting [1 2 4] [1 2 4]", prepare: func(c *cluster) {
