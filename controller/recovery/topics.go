@@ -65,7 +65,7 @@ func (pl *planner) chooseTopics() ([]*topic, error) {
 			return nil, errors.Errorf("with the %d of topic %.300q, the cluster would exceed %d partitions", t.Partitions, t.Name, controller.MaxPartitions)
 		}
 		if t.newest == nil {
-			pl.notef("Topic %s is known only from its folders. Its settings are lost, so min.insync.replicas is 1, and it may have had more than %d partitions.", t.Name, t.Partitions)
+			pl.notef("Topic %s is known only from its folders. Its settings are lost, so min.insync.replicas is 1, and any partitions after %d are unknown.", t.Name, t.Partitions-1)
 		}
 	}
 	return chosen, nil
