@@ -143,19 +143,35 @@ func (r *Replica) WaitCommitted(ctx context.Context, end replication.Position) e
 // ServeFetch takes a follower's fetch on the leader, and says what to answer. If there are
 // records to send, it runs read as [Replica.Read] would, to get those from the fetch offset up to
 // at most until. Send them only if ServeFetch returns nil. If there are none, wait with
-// [Replica.Notify] and call it again. A consumer's fetch needs only [Replica.Leads] and
-// [Replica.Offsets].
+// [Replica.Notify] and call it again.
 func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) error) (replication.Answer, error) {
 	answer, err := r.copy.Log.ServeFetch(fetch)
-	until := answer.Until
-	if err != nil || until == fetch.From.Offset {
+	if err != nil {
 		return answer, err
+	}
+	return r.serve(answer, fetch.LeaderEpoch, fetch.From.Offset, read)
+}
+
+// ServeConsumer is like [Replica.ServeFetch] for a consumer, which gets only committed records.
+// leaderEpoch is the current leader epoch of its request, or [replication.NoEpoch].
+func (r *Replica) ServeConsumer(leaderEpoch int32, offset int64, read func(until int64) error) (replication.Answer, error) {
+	answer, err := r.copy.Log.ServeConsumer(leaderEpoch, offset)
+	if err != nil {
+		return answer, err
+	}
+	return r.serve(answer, leaderEpoch, offset, read)
+}
+
+func (r *Replica) serve(answer replication.Answer, leaderEpoch int32, from int64, read func(until int64) error) (replication.Answer, error) {
+	until := answer.Until
+	if until == from {
+		return answer, nil
 	}
 	if err := r.Read(func() error { return read(until) }); err != nil {
 		return replication.Answer{}, err
 	}
 	// A leader that was deposed meanwhile may have read another's records at those offsets.
-	return answer, r.copy.Log.Leads(fetch.LeaderEpoch)
+	return answer, r.copy.Log.Leads(leaderEpoch)
 }
 
 // NextFetch returns what this follower is to ask next, and of which broker. It fails while
@@ -202,7 +218,7 @@ func (r *Replica) truncate(offset int64) error {
 
 // Leads returns nil if this replica is recovered and leads, and otherwise the error with which
 // to answer a client. leaderEpoch is the current leader epoch of the client's request, or
-// [replication.NoEpoch] if it names none. Ask before serving a consumer.
+// [replication.NoEpoch] if it names none. Ask before answering ListOffsets.
 func (r *Replica) Leads(leaderEpoch int32) error {
 	return r.copy.Log.Leads(leaderEpoch)
 }

@@ -311,7 +311,35 @@ func TestTrimAndNotify(t *testing.T) {
 	})
 }
 
-func TestLeadsSaysWhetherToServeAConsumer(t *testing.T) {
+func TestAConsumerGetsOnlyWhatIsCommitted(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		one, two, three := c.trio(replication.Synced)
+		consume := func(l *records, offset int64) (until int64, outcome replication.Outcome, err error) {
+			answer, err := l.ServeConsumer(replication.NoEpoch, offset, func(limit int64) error { until = limit; return nil })
+			return until, answer.Outcome, err
+		}
+		one.produce("c")
+		one.level(two)
+		for offset, want := range map[int64][]any{
+			0: {int64(2), replication.Matched, nil}, 2: {int64(0), replication.Matched, nil}, 4: {int64(0), replication.OutOfRange, nil},
+		} {
+			until, outcome, err := consume(one, offset)
+			assert.Equal(t, want, []any{until, outcome, err}, "offset %d", offset)
+		}
+		_, _, err := consume(two, 0)
+		assert.ErrorIs(t, err, errcode.NotLeaderOrFollower)
+
+		one.host.stop()
+		_, _, err = consume(two, 2)
+		assert.ErrorIs(t, err, errcode.OffsetNotAvailable)
+		two.level(three)
+		until, _, err := consume(two, 2)
+		require.NoError(t, err)
+		assert.EqualValues(t, 3, until)
+	})
+}
+
+func TestLeadsSaysWhetherToAnswerAClient(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		one, two, _ := c.trio(replication.Synced)
 		require.NoError(t, c.Reassign(t.Context(), one.Partition().Key, []int32{1, 2}))

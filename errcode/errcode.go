@@ -30,6 +30,7 @@ const (
 	MessageTooLarge             Code = 10
 	InvalidTopic                Code = 17
 	NotEnoughReplicas           Code = 19
+	InvalidRequiredAcks         Code = 21
 	ClusterAuthorizationFailed  Code = 31
 	UnsupportedVersion          Code = 35
 	TopicAlreadyExists          Code = 36
@@ -39,11 +40,13 @@ const (
 	InvalidConfig               Code = 40
 	NotController               Code = 41
 	InvalidRequest              Code = 42
+	UnsupportedForMessageFormat Code = 43
 	PolicyViolation             Code = 44
 	KafkaStorageError           Code = 56
 	LogDirNotFound              Code = 57
 	SASLAuthenticationFailed    Code = 58
 	ReassignmentInProgress      Code = 60
+	FetchSessionIDNotFound      Code = 70
 	FencedLeaderEpoch           Code = 74
 	UnknownLeaderEpoch          Code = 75
 	StaleBrokerEpoch            Code = 77
@@ -52,6 +55,7 @@ const (
 	EligibleLeadersNotAvailable Code = 83
 	ElectionNotNeeded           Code = 84
 	NoReassignmentInProgress    Code = 85
+	InvalidRecord               Code = 87
 	InvalidUpdateVersion        Code = 95
 	UnknownTopicID              Code = 100
 	DuplicateBrokerRegistration Code = 101
@@ -80,6 +84,7 @@ var names = map[Code]string{
 	MessageTooLarge:             "MESSAGE_TOO_LARGE",
 	InvalidTopic:                "INVALID_TOPIC_EXCEPTION",
 	NotEnoughReplicas:           "NOT_ENOUGH_REPLICAS",
+	InvalidRequiredAcks:         "INVALID_REQUIRED_ACKS",
 	ClusterAuthorizationFailed:  "CLUSTER_AUTHORIZATION_FAILED",
 	UnsupportedVersion:          "UNSUPPORTED_VERSION",
 	TopicAlreadyExists:          "TOPIC_ALREADY_EXISTS",
@@ -89,11 +94,13 @@ var names = map[Code]string{
 	InvalidConfig:               "INVALID_CONFIG",
 	NotController:               "NOT_CONTROLLER",
 	InvalidRequest:              "INVALID_REQUEST",
+	UnsupportedForMessageFormat: "UNSUPPORTED_FOR_MESSAGE_FORMAT",
 	PolicyViolation:             "POLICY_VIOLATION",
 	KafkaStorageError:           "KAFKA_STORAGE_ERROR",
 	LogDirNotFound:              "LOG_DIR_NOT_FOUND",
 	SASLAuthenticationFailed:    "SASL_AUTHENTICATION_FAILED",
 	ReassignmentInProgress:      "REASSIGNMENT_IN_PROGRESS",
+	FetchSessionIDNotFound:      "FETCH_SESSION_ID_NOT_FOUND",
 	FencedLeaderEpoch:           "FENCED_LEADER_EPOCH",
 	UnknownLeaderEpoch:          "UNKNOWN_LEADER_EPOCH",
 	StaleBrokerEpoch:            "STALE_BROKER_EPOCH",
@@ -102,6 +109,7 @@ var names = map[Code]string{
 	EligibleLeadersNotAvailable: "ELIGIBLE_LEADERS_NOT_AVAILABLE",
 	ElectionNotNeeded:           "ELECTION_NOT_NEEDED",
 	NoReassignmentInProgress:    "NO_REASSIGNMENT_IN_PROGRESS",
+	InvalidRecord:               "INVALID_RECORD",
 	InvalidUpdateVersion:        "INVALID_UPDATE_VERSION",
 	UnknownTopicID:              "UNKNOWN_TOPIC_ID",
 	DuplicateBrokerRegistration: "DUPLICATE_BROKER_REGISTRATION",

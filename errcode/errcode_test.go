@@ -16,6 +16,10 @@ func TestNamesAndNumbersMatchAnotherClient(t *testing.T) {
 	// franz-go keeps the name that Kafka used before 2.6.
 	renamed := strings.NewReplacer("NOT_LEADER_FOR_PARTITION", "NOT_LEADER_OR_FOLLOWER")
 	for code, name := range names {
+		if code == HistoryMismatch {
+			assert.ErrorIs(t, kerr.ErrorForCode(int16(code)), kerr.UnknownServerError, "Kafka must have no such code")
+			continue
+		}
 		if code != None {
 			assert.Equal(t, renamed.Replace(kerr.TypedErrorForCode(int16(code)).Message), name)
 		}

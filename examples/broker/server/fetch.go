@@ -9,12 +9,8 @@ import (
 	"github.com/logdirs/logdirs/replication"
 )
 
-const (
-	// maxFetchBytes bounds the records in one answer.
-	maxFetchBytes = 16 << 20
-	// errNoSession is Kafka's FETCH_SESSION_ID_NOT_FOUND. This broker grants no sessions.
-	errNoSession errcode.Code = 70
-)
+// maxFetchBytes bounds the records in one answer.
+const maxFetchBytes = 16 << 20
 
 // fetching is a Fetch request, from a consumer or a follower, and what has been read for it.
 type fetching struct {
@@ -30,7 +26,7 @@ type fetching struct {
 func (b *Broker) fetch(ctx context.Context, req *kmsg.FetchRequest, records *[]byte) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.FetchResponse)
 	if req.SessionID != 0 {
-		resp.ErrorCode = int16(errNoSession)
+		resp.ErrorCode = int16(errcode.FetchSessionIDNotFound) // This broker grants no sessions.
 		return resp
 	}
 	f := fetching{follower: req.ReplicaID, brokerEpoch: -1, maxBytes: min(int(req.MaxBytes), maxFetchBytes)}
@@ -85,7 +81,7 @@ func (f *fetching) read(p *partition, asked *kmsg.FetchRequestTopicPartition, an
 	var got replication.Answer
 	var err error
 	if f.follower < 0 {
-		got, err = serveConsumer(p, asked, read)
+		got, err = p.ServeConsumer(asked.CurrentLeaderEpoch, asked.FetchOffset, read)
 	} else {
 		got, err = p.ServeFetch(replication.Fetch{
 			Follower: f.follower, BrokerEpoch: f.brokerEpoch, LeaderEpoch: asked.CurrentLeaderEpoch,
@@ -107,23 +103,4 @@ func (f *fetching) read(p *partition, asked *kmsg.FetchRequestTopicPartition, an
 		}
 	}
 	return nil
-}
-
-// serveConsumer is what Replica.ServeFetch is to a follower. It reads only committed records.
-func serveConsumer(p *partition, asked *kmsg.FetchRequestTopicPartition, read func(until int64) error) (replication.Answer, error) {
-	if err := p.Leads(asked.CurrentLeaderEpoch); err != nil {
-		return replication.Answer{}, err
-	}
-	offsets := p.Offsets()
-	answer := replication.Answer{Start: offsets.Start, Committed: offsets.Committed}
-	switch {
-	case asked.FetchOffset < offsets.Start || asked.FetchOffset > offsets.End:
-		answer.Outcome = replication.OutOfRange
-	case asked.FetchOffset < offsets.Committed:
-		return answer, p.Read(func() error { return read(offsets.Committed) })
-	case offsets.Committed < offsets.Inherited:
-		// The consumer must not take this for the end: an earlier leader may have committed more.
-		return answer, errcode.OffsetNotAvailable
-	}
-	return answer, nil
 }

@@ -32,7 +32,7 @@ func (b *Broker) onEvent(e logdirs.Event) {
 	p := b.partitionOf(e.Replica)
 	switch e.Kind {
 	case logdirs.Created, logdirs.Opened:
-		b.attach(e.Replica, e.Clean)
+		b.attach(e.Replica)
 	case logdirs.Leader:
 		b.stopFollowing(p)
 	case logdirs.Follower:
@@ -52,7 +52,7 @@ func (b *Broker) onEvent(e logdirs.Event) {
 	}
 }
 
-func (b *Broker) attach(r *logdirs.Replica, clean bool) {
+func (b *Broker) attach(r *logdirs.Replica) {
 	p := &partition{Replica: r, log: store.New(b.cfg.Node.FS, r.Path(), b.cfg.SegmentBytes)}
 	b.mu.Lock()
 	b.partitions[r] = p
@@ -65,7 +65,6 @@ func (b *Broker) attach(r *logdirs.Replica, clean bool) {
 	go func() {
 		turns <- struct{}{}
 		defer func() { <-turns }()
-		p.log.Scan(clean, r.Read)
 		if err := r.Attach(p.log); err != nil {
 			b.logger.Warn("a log could not be opened", "cause", err)
 		}

@@ -13,9 +13,6 @@ import (
 	"github.com/logdirs/logdirs/replication"
 )
 
-// errInvalidAcks is Kafka's INVALID_REQUIRED_ACKS.
-const errInvalidAcks errcode.Code = 21
-
 // pendingAppend is a produced batch on its way into a log.
 type pendingAppend struct {
 	partition *partition
@@ -39,7 +36,7 @@ func (b *Broker) produce(ctx context.Context, req *kmsg.ProduceRequest, respond 
 			var pending *pendingAppend
 			p, err := b.lookup(topic.Topic, topic.TopicID, asked.Partition)
 			if acks < -1 || acks > 1 {
-				err = fmt.Errorf("acks is %d, and must be -1, 0 or 1: %w", acks, errInvalidAcks)
+				err = fmt.Errorf("acks is %d, and must be -1, 0 or 1: %w", acks, errcode.InvalidRequiredAcks)
 			}
 			if err == nil {
 				pending, err = p.queue(ctx, asked.Records)

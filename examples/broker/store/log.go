@@ -18,14 +18,12 @@ import (
 	"github.com/logdirs/logdirs/disk"
 )
 
-// Log is the records in one replica's folder. Scan, Recover, Append and Truncate run one at a time,
+// Log is the records in one replica's folder. Recover, Append and Truncate run one at a time,
 // which the node sees to. Reads and Close may run alongside anything.
 type Log struct {
 	fs           disk.FS
 	path         string
 	segmentBytes int64
-	// found passes from Scan to Recover.
-	found findings
 
 	// mu is never held across I/O, so a hung disk holds up only the calls that use it.
 	mu       sync.Mutex

@@ -26,10 +26,6 @@ const (
 	// that gives every record the batch's timestamp. The others belong to transactions.
 	codecBits     = 0x07
 	logAppendTime = 0x08
-
-	// These are Kafka's UNSUPPORTED_FOR_MESSAGE_FORMAT and INVALID_RECORD.
-	errUnsupported   errcode.Code = 43
-	errInvalidRecord errcode.Code = 87
 )
 
 // Validate checks all of what a producer has sent for one partition, so that nothing is
@@ -45,9 +41,9 @@ func Validate(data []byte) (Batch, error) {
 	b := Batch(data)
 	switch {
 	case len(ends) != 1 || len(whole) != len(data):
-		return nil, fmt.Errorf("want exactly one whole batch: %w", errInvalidRecord)
+		return nil, fmt.Errorf("want exactly one whole batch: %w", errcode.InvalidRecord)
 	case b.int64At(atProducerID) >= 0 || b.attributes()&^codecBits != 0:
-		return nil, fmt.Errorf("this broker has no idempotence or transactions, so set enable.idempotence=false: %w", errUnsupported)
+		return nil, fmt.Errorf("this broker has no idempotence or transactions, so set enable.idempotence=false: %w", errcode.UnsupportedForMessageFormat)
 	}
 	next, inOrder := int64(0), true
 	err = b.eachRecord(func(offsetDelta, _ int64) {
@@ -55,7 +51,7 @@ func Validate(data []byte) (Batch, error) {
 		next++
 	})
 	if err == nil && (!inOrder || next != b.Offsets()) {
-		err = fmt.Errorf("the records do not number the batch's %d offsets: %w", b.Offsets(), errInvalidRecord)
+		err = fmt.Errorf("the records do not number the batch's %d offsets: %w", b.Offsets(), errcode.InvalidRecord)
 	}
 	return b, err
 }
@@ -88,7 +84,7 @@ func (b Batch) eachRecord(visit func(offsetDelta, timestamp int64)) error {
 		defer plainBuffers.Put(buffer)
 		plain, err := decompress(buffer[:0], records.Src, codec)
 		if err != nil {
-			return fmt.Errorf("decompress up to %d bytes of records: %w: %w", maxPlainBytes, err, errInvalidRecord)
+			return fmt.Errorf("decompress up to %d bytes of records: %w: %w", maxPlainBytes, err, errcode.InvalidRecord)
 		}
 		records.Src = plain
 	}
@@ -104,7 +100,7 @@ func (b Batch) eachRecord(visit func(offsetDelta, timestamp int64)) error {
 			r.VarintBytes()
 		}
 		if !r.Ok() || headers != 0 || len(r.Src) > 0 {
-			return fmt.Errorf("record %d of a batch is malformed: %w", count, errInvalidRecord)
+			return fmt.Errorf("record %d of a batch is malformed: %w", count, errcode.InvalidRecord)
 		}
 		if b.attributes()&logAppendTime != 0 {
 			timestamp = b.int64At(atMaxTimestamp)
@@ -112,7 +108,7 @@ func (b Batch) eachRecord(visit func(offsetDelta, timestamp int64)) error {
 		visit(int64(offsetDelta), timestamp)
 	}
 	if count != b.int32At(atCount) {
-		return fmt.Errorf("a batch claims %d records and has %d: %w", b.int32At(atCount), count, errInvalidRecord)
+		return fmt.Errorf("a batch claims %d records and has %d: %w", b.int32At(atCount), count, errcode.InvalidRecord)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 	"strconv"
@@ -19,59 +18,23 @@ var foreignFiles = map[string]string{
 	"leader-epoch-checkpoint": "a Kafka broker's indexes, which this broker would not keep up to date",
 }
 
-// Gate runs one piece of I/O, as Replica.Read does.
-type Gate func(io func() error) error
-
-// findings is what Scan has found. If the tail is torn, it begins at the size of the segment
-// torn, and takes in the segments that begin at the offsets later.
-type findings struct {
-	contents replication.Contents
-	// synced is the recovery point.
-	synced int64
-	torn   *segment
-	later  []int64
-	err    error
-}
-
-// Scan opens the segments and builds the index, and changes nothing. Call it before the node
-// calls Recover. A long log could not be read in there: the node would take one call that
-// long for a hung disk. Scan passes the gate anew for each batch.
-func (l *Log) Scan(clean bool, gate Gate) {
-	l.found.err = l.scan(clean, gate, &l.found)
-}
-
-// Recover reports what Scan has found, and cuts off a torn tail. Damage to records that had
-// been synced is errcode.CorruptMessage, and the files then stay as they are.
-func (l *Log) Recover(clean bool) (replication.Contents, error) {
-	found := l.found
-	l.found = findings{}
-	if found.err == nil && found.torn != nil {
-		found.err = l.cutTail(found.torn, found.later)
-	}
-	if ends := found.contents.Ends; found.err == nil && clean && len(ends) > 0 && ends[len(ends)-1].Offset > found.synced {
-		l.raiseRecoveryPoint(ends[len(ends)-1].Offset)
-	}
-	return found.contents, found.err
-}
-
-func (l *Log) scan(clean bool, gate Gate, found *findings) error {
-	var bases []int64
-	err := gate(func() (err error) {
-		bases, err = l.list()
-		if err == nil {
-			found.synced, err = l.recoveryPoint()
-		}
-		return err
-	})
+// Recover opens the segments, builds the index, and cuts off a torn tail. Damage to records that
+// had been synced is errcode.CorruptMessage, and the files then stay as they are.
+func (l *Log) Recover(clean bool) (contents replication.Contents, err error) {
+	bases, err := l.list()
 	if err != nil {
-		return err
+		return contents, err
 	}
-	s := scanner{log: l, gate: gate, checkFrom: found.synced}
+	synced, err := l.recoveryPoint()
+	if err != nil {
+		return contents, err
+	}
+	s := scanner{log: l, checkFrom: synced}
 	if clean {
 		s.checkFrom = math.MaxInt64
 	}
 	if len(bases) > 0 {
-		found.contents.Start, s.end.Offset = bases[0], bases[0]
+		contents.Start, s.end.Offset = bases[0], bases[0]
 	}
 	for len(bases) > 0 && err == nil {
 		if bases[0] != s.end.Offset {
@@ -81,18 +44,20 @@ func (l *Log) scan(clean bool, gate Gate, found *findings) error {
 		err, bases = s.scanSegment(bases[0]), bases[1:]
 	}
 	switch {
-	case err != nil && (clean || s.end.Offset < found.synced || !errors.Is(err, errcode.CorruptMessage)):
-		return err
-	case s.end.Offset < found.synced:
-		return corrupt("%s ends at offset %d, and was synced up to %d", l.path, s.end.Offset, found.synced)
+	case err != nil && (clean || s.end.Offset < synced || !errors.Is(err, errcode.CorruptMessage)):
+		return contents, err
+	case s.end.Offset < synced:
+		return contents, corrupt("%s ends at offset %d, and was synced up to %d", l.path, s.end.Offset, synced)
 	case err != nil:
-		found.torn, found.later = s.segment, bases
+		err = l.cutTail(s.segment, bases)
+	case clean && s.end.Offset > synced:
+		l.raiseRecoveryPoint(s.end.Offset)
 	}
 	for _, e := range s.index {
-		found.contents.Ends = append(found.contents.Ends, replication.Position{Epoch: e.epoch, Offset: e.end})
+		contents.Ends = append(contents.Ends, replication.Position{Epoch: e.epoch, Offset: e.end})
 	}
-	l.locked(func() { l.start, l.index = found.contents.Start, s.index })
-	return nil
+	l.locked(func() { l.start, l.index = contents.Start, s.index })
+	return contents, err
 }
 
 // list returns the offsets at which the segments begin, in order.
@@ -114,7 +79,6 @@ func (l *Log) list() (bases []int64, err error) {
 // The others are checked when they are fetched.
 type scanner struct {
 	log       *Log
-	gate      Gate
 	checkFrom int64
 
 	// The good batches so far are in index, and end at end, which is at the size of segment.
@@ -124,15 +88,12 @@ type scanner struct {
 	batch   Batch
 }
 
-func (s *scanner) scanSegment(base int64) error {
-	var info fs.FileInfo
-	err := s.gate(func() (err error) {
-		s.segment, err = s.log.open(base, 0)
-		if err == nil {
-			info, err = s.segment.Stat()
-		}
+func (s *scanner) scanSegment(base int64) (err error) {
+	s.segment, err = s.log.open(base, 0)
+	if err != nil {
 		return err
-	})
+	}
+	info, err := s.segment.Stat()
 	for err == nil && s.segment.size < info.Size() {
 		err = s.scanBatch(info.Size() - s.segment.size)
 	}
@@ -167,10 +128,8 @@ func (s *scanner) scanBatch(left int64) error {
 
 func (s *scanner) read(size int) error {
 	s.batch = slices.Grow(s.batch[:0], size)[:size]
-	return s.gate(func() error {
-		_, err := s.segment.ReadAt(s.batch, s.segment.size)
-		return err
-	})
+	_, err := s.segment.ReadAt(s.batch, s.segment.size)
+	return err
 }
 
 func (s *scanner) damaged() error {

@@ -64,20 +64,20 @@ func TestValidateRefusesWhatAConsumerCouldNotRead(t *testing.T) {
 		want  errcode.Code
 	}{
 		"good":             {good, errcode.None},
-		"empty":            {nil, errInvalidRecord},
-		"cut short":        {good[:len(good)-1], errInvalidRecord},
-		"two batches":      {slices.Concat(good, good), errInvalidRecord},
+		"empty":            {nil, errcode.InvalidRecord},
+		"cut short":        {good[:len(good)-1], errcode.InvalidRecord},
+		"two batches":      {slices.Concat(good, good), errcode.InvalidRecord},
 		"wrong CRC":        {flipped, errcode.CorruptMessage},
 		"too large":        {encode(nil, string(make([]byte, MaxBatchBytes))), errcode.MessageTooLarge},
 		"old format":       {with(func(b *kmsg.RecordBatch) { b.Magic = 1 }), errcode.CorruptMessage},
 		"no offsets":       {with(func(b *kmsg.RecordBatch) { b.LastOffsetDelta = -1 }), errcode.CorruptMessage},
-		"too many offsets": {with(func(b *kmsg.RecordBatch) { b.LastOffsetDelta = 2 }), errInvalidRecord},
-		"wrong count":      {with(func(b *kmsg.RecordBatch) { b.NumRecords = 3 }), errInvalidRecord},
-		"an offset twice":  {with(func(b *kmsg.RecordBatch) { b.Records = slices.Repeat(encodeRecords("a"), 2) }), errInvalidRecord},
-		"a torn record":    {with(func(b *kmsg.RecordBatch) { b.Records = b.Records[:len(b.Records)-1] }), errInvalidRecord},
-		"not compressed":   {with(func(b *kmsg.RecordBatch) { b.Attributes = 1 }), errInvalidRecord},
-		"idempotent":       {with(func(b *kmsg.RecordBatch) { b.ProducerID = 7 }), errUnsupported},
-		"a control batch":  {with(func(b *kmsg.RecordBatch) { b.Attributes = 0x20 }), errUnsupported},
+		"too many offsets": {with(func(b *kmsg.RecordBatch) { b.LastOffsetDelta = 2 }), errcode.InvalidRecord},
+		"wrong count":      {with(func(b *kmsg.RecordBatch) { b.NumRecords = 3 }), errcode.InvalidRecord},
+		"an offset twice":  {with(func(b *kmsg.RecordBatch) { b.Records = slices.Repeat(encodeRecords("a"), 2) }), errcode.InvalidRecord},
+		"a torn record":    {with(func(b *kmsg.RecordBatch) { b.Records = b.Records[:len(b.Records)-1] }), errcode.InvalidRecord},
+		"not compressed":   {with(func(b *kmsg.RecordBatch) { b.Attributes = 1 }), errcode.InvalidRecord},
+		"idempotent":       {with(func(b *kmsg.RecordBatch) { b.ProducerID = 7 }), errcode.UnsupportedForMessageFormat},
+		"a control batch":  {with(func(b *kmsg.RecordBatch) { b.Attributes = 0x20 }), errcode.UnsupportedForMessageFormat},
 	} {
 		_, err := Validate(c.batch)
 		assert.Equal(t, c.want, errcode.Of(err), "%s: %v", name, err)
@@ -97,7 +97,6 @@ func recoverLog(d *memdisk.Disk, clean bool) (*Log, replication.Contents, error)
 	machine := memdisk.New()
 	machine.Mount("/", d)
 	l := New(machine, "/", 200)
-	l.Scan(clean, func(io func() error) error { return io() })
 	contents, err := l.Recover(clean)
 	return l, contents, err
 }
