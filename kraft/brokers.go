@@ -28,7 +28,8 @@ type brokers struct {
 type ownBroker struct {
 	// The Dirs follow the metadata, which drops each directory that fails. Since follows the heartbeats.
 	heartbeat.Registration
-	epoch int64
+	epoch      int64
+	acceptedBy *leader
 	// faulted says that the controller has failed on a heartbeat with offline
 	// directories since this registration.
 	faulted bool
@@ -62,16 +63,10 @@ func (b *brokers) noteUpdate(u assignment.Update, log *metalog.Follower) {
 func (b *brokers) noteRegistered(own ownBroker) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if own.epoch >= b.nodeEpochs[own.BrokerID] {
+	// One leader's epochs only rise. The next may have another log, and give out lower ones.
+	if last := b.own[own.BrokerID]; last == nil || last.acceptedBy != own.acceptedBy || own.epoch >= last.epoch {
 		b.own[own.BrokerID], b.nodeEpochs[own.BrokerID] = &own, own.epoch
 	}
-}
-
-// forgetEpochs is for a log that has replaced another, and so may give out lower epochs.
-func (b *brokers) forgetEpochs() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	clear(b.nodeEpochs)
 }
 
 func (b *brokers) noteHeartbeat(beat heartbeat.Request) {

@@ -78,6 +78,8 @@ type quorum struct {
 	// process counts restarts, and share is the highest share.version that it supports.
 	process int
 	share   int16
+	// brokerEpoch answers every registration.
+	brokerEpoch int64
 	// spoil, if set, changes the reply to each fetch but a lookup.
 	spoil   func(*kmsg.FetchResponseTopicPartition)
 	lookups int
@@ -141,7 +143,7 @@ func (q *quorum) serve(req kmsg.Request, resp kmsg.Response) {
 		empty := logtest.ControlBatch(0, 1)
 		resp.Topics = []kmsg.FetchSnapshotResponseTopic{{Partitions: []kmsg.FetchSnapshotResponseTopicPartition{{Size: int64(len(empty)), Bytes: empty}}}}
 	case *kmsg.BrokerRegistrationResponse:
-		resp.BrokerEpoch, q.writes = 0, append(q.writes, req)
+		resp.BrokerEpoch, q.writes = q.brokerEpoch, append(q.writes, req)
 	default:
 		q.writes = append(q.writes, req)
 	}
@@ -154,12 +156,16 @@ func (q *quorum) connect() *kraft.Client {
 	return client
 }
 
-// reconnect uses up the connections from before a restart, each of which fails one call.
+// reconnect uses up the connections from before a restart, each of which fails one call. The
+// second heartbeat follows a new connection, so its mark is looked up.
 func (q *quorum) reconnect(client *kraft.Client) {
-	require.Eventually(q.t, func() bool {
-		_, err := client.Heartbeat(q.t.Context(), heartbeat.Request{BrokerID: 99})
-		return err == nil
-	}, 10*time.Second, time.Millisecond)
+	beat := heartbeat.Request{BrokerID: 99, Since: markOf(q.t, backup)}
+	for range 2 {
+		require.Eventually(q.t, func() bool {
+			_, err := client.Heartbeat(q.t.Context(), beat)
+			return err == nil
+		}, 10*time.Second, time.Millisecond)
+	}
 	q.takeWrites()
 }
 

@@ -94,7 +94,6 @@ func (h *chronicle) begin(reached int64, term metalog.Term) {
 	vouched := reached
 	if h.standing == lacksSeen {
 		vouched = h.acted.Offset
-		h.client.brokers.forgetEpochs()
 	}
 	// Another Watch may have anchored this epoch elsewhere. The reader stays in the term that it has.
 	term = metalog.TermOf(h.acted.Term).Then(term)

@@ -151,6 +151,7 @@ func TestALogIsSwappedUnderARunningNode(t *testing.T) {
 			q.restart(c.right)
 			require.Regexp(t, "lost committed metadata|has been replaced", (<-s.ended).Error())
 			require.True(t, has(follow(t, client, scope).next(), scope.Since))
+			q.reconnect(client)
 			_, err = client.Heartbeat(ctx, beat)
 			require.NoError(t, err)
 		})
@@ -219,4 +220,33 @@ func TestAWatchEndsIfOnlyHeartbeatsWork(t *testing.T) {
 			require.ErrorContains(t, <-s.ended, "accepts heartbeats but sends no metadata")
 		})
 	}
+}
+
+func TestUncommittedRecordsDoNotOutliveTheirController(t *testing.T) {
+	log := backup.then(1, 2, 'a')
+	log.entries[10].record = logtest.Register(assignment.Broker{ID: 1})
+	q := startQuorum(t, log)
+	q.do(func() { q.spoil = func(r *kmsg.FetchResponseTopicPartition) { r.HighWatermark = 10 } })
+	s := follow(t, q.connect(), assignment.Scope{})
+	require.EqualValues(t, 9, s.next().Offset)
+	q.do(func() { q.log, q.spoil, q.process = restored, nil, 1 })
+	require.Empty(t, s.next().Brokers)
+}
+
+func TestAnotherLogMayGiveALowerBrokerEpoch(t *testing.T) {
+	q := startQuorum(t, original)
+	client := q.connect()
+	register := func(epoch int64, log fakeLog) {
+		q.do(func() { q.brokerEpoch = epoch })
+		q.restart(log)
+		q.reconnect(client)
+		_, err := client.Register(t.Context(), heartbeat.Registration{})
+		require.NoError(t, err)
+	}
+	register(15, original)
+	register(12, backup.then(5, 3, 'b'))
+	_, err := client.Heartbeat(t.Context(), heartbeat.Request{BrokerEpoch: 12, Since: markOf(t, original)})
+	require.ErrorIs(t, err, errcode.HistoryMismatch)
+	_, err = client.AlterPartition(t.Context(), assignment.ISRRequest{})
+	require.ErrorIs(t, err, errcode.HistoryMismatch, "the client knows the heartbeat for that of its own registration")
 }

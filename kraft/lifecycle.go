@@ -60,7 +60,7 @@ func (c *Client) registerAt(ctx context.Context, l *leader, reg heartbeat.Regist
 	if err := c.outcome(kmsg.BrokerRegistration, resp.ErrorCode); err != nil {
 		return 0, err
 	}
-	c.brokers.noteRegistered(ownBroker{Registration: reg, epoch: resp.BrokerEpoch, features: features, offeredTo: l})
+	c.brokers.noteRegistered(ownBroker{Registration: reg, epoch: resp.BrokerEpoch, acceptedBy: l, features: features, offeredTo: l})
 	return resp.BrokerEpoch, nil
 }
 
