@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"time"
@@ -142,8 +143,8 @@ func (c *Core) investigate(d *Dir) {
 	var suspects []*Replica
 	var copies []*Copy
 	for _, r := range c.all {
-		if r.open != nil && r.open.DirID == d.id && r.open.takeDoubt() {
-			suspects, copies = append(suspects, r), append(copies, r.open)
+		if last := cmp.Or(r.open, r.doubtful); last != nil && last.DirID == d.id && last.takeDoubt() {
+			suspects, copies = append(suspects, r), append(copies, last)
 		}
 	}
 	gone := make([]bool, len(copies))
@@ -164,8 +165,13 @@ func (c *Core) investigate(d *Dir) {
 	}, func() {
 		d.running &^= investigating
 		for i, r := range suspects {
-			if gone[i] && r.open == copies[i] {
+			switch {
+			case !gone[i]:
+			case r.open == copies[i]:
 				c.copyGone(r)
+			case r.open == nil && r.log == copies[i].Log && r.copies.Dir() == d.id && r.work != changing && r.empty != d:
+				d.replicas -= len(c.takeCopies(r, only(d)))
+				c.touch(r)
 			}
 		}
 	})

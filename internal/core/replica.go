@@ -16,6 +16,8 @@ type Replica struct {
 	service service
 	// open is set exactly while service is open.
 	open *Copy
+	// doubtful is the copy that was open last, if an error ended it and its folder may be gone.
+	doubtful *Copy
 	// wait is why the replica is not open, if that is known. While it is open, it may
 	// hold the error of a failed change to a folder.
 	wait error

@@ -122,6 +122,7 @@ func (c *Core) openCopy(r *Replica) bool {
 		d.homeless = append(d.homeless, r)
 	}
 	r.service, r.open, r.wait, r.toldEpoch = open, d.open(held.Name), nil, -1
+	r.doubtful = nil
 	r.open.Clean = empty || r.log == nil && c.leftClean(d, r.partition.Key)
 	if r.log != nil {
 		r.open.mark(reopened)
@@ -138,6 +139,9 @@ func (c *Core) closeCopy(r *Replica, cause error) {
 		return
 	}
 	c.endCopy(r.open, r.name(), cause)
+	if r.open.has(doubted) {
+		r.doubtful = r.open
+	}
 	r.service, r.open, r.wait = offline, nil, cause
 	c.cfg.Host.Offline(r.partition, cause)
 	if r.move != nil && r.move.phase < reporting {
