@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"encoding/binary"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -12,6 +10,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Bytes leave a disk in three ways: a step destroys them, the broker's process
@@ -19,39 +18,58 @@ import (
 // checker of each. It reads the disks themselves, past their faults, and asks
 // neither the broker nor the host.
 
-// logFrom returns the records of a partition's current folder from an offset on,
-// and at most limit of them. A shorter log gives just its length.
-func (d *drive) logFrom(p *partitionTruth, offset, limit int64) logEnd {
-	f, err := d.mem.Root().OpenFile("/"+p.Name()+"/"+recordsFile, os.O_RDONLY, 0)
-	if err != nil {
-		return logEnd{}
-	}
-	defer f.Close()
-	c := d.owner.cluster
-	info, err := f.Stat()
-	if err != nil {
-		c.fail(err)
-		return logEnd{}
-	}
-	length := info.Size() / recordSize
-	log := logEnd{offset: min(offset, length)}
-	data := make([]byte, min(length-log.offset, limit)*recordSize)
-	_, err = f.ReadAt(data, log.offset*recordSize)
-	c.fail(err)
-	for record := range slices.Chunk(data, recordSize) {
-		log.records = append(log.records, binary.BigEndian.Uint64(record))
-	}
-	return log
-}
+// logOf returns the log in a partition's current folder, and whether there is such a folder.
+func (d *drive) logOf(p *partitionTruth) (logEnd, bool) { return logOn(d.mem, p) }
 
-// lastAcknowledged reads as much of a copy as shows whether it is complete.
-func (d *drive) lastAcknowledged(p *partitionTruth) logEnd { return d.logFrom(p, max(p.acked-1, 0), 1) }
+func logOn(mem *memdisk.Disk, p *partitionTruth) (logEnd, bool) {
+	records, _, err := readLog(mem.Root(), "/"+p.Name())
+	return logEnd{records: appendSums(nil, records)}, err == nil
+}
 
 // destroying tells the checker that a step is about to destroy the disk's copy of
 // a partition. Records that are not acknowledged yet may still be, so it lists them.
 func (d *drive) destroying(p *partitionTruth) {
-	if log := d.logFrom(p, max(p.acked-1, 0), maxNumber); log.length() > 0 {
-		d.owner.cluster.emit(&Event{Kind: Destroyed, Broker: d.owner.id, Disk: d.name, Key: p.Key, Offset: log.offset, Log: log.records})
+	if log, found := d.logOf(p); found {
+		d.owner.cluster.emit(&Event{Kind: Destroyed, Broker: d.owner.id, Disk: d.name, Key: p.Key, Log: log.records})
+	}
+}
+
+// cutPower has the disk keep a random part of what was not synced. Only where records are
+// committed without a sync is the checker told what went, since elsewhere that is no excuse.
+func (d *drive) cutPower() {
+	c := d.owner.cluster
+	var held []*partitionTruth
+	if c.commitsUnsynced() {
+		held = c.checker.broker(d.owner.id).held()
+	}
+	before := make([]logEnd, len(held))
+	for i, p := range held {
+		before[i], _ = d.logOf(p)
+	}
+	d.mem.Crash(func(n int) int {
+		kept := c.rand.IntN(n + 1)
+		if kept < n {
+			c.fired[faultLostData]++
+		}
+		return kept
+	})
+	for i, p := range held {
+		d.shortened(p, before[i], d.mem)
+	}
+}
+
+func (c *Cluster) commitsUnsynced() bool {
+	return c.library && c.shape.Durability == replication.Unsynced
+}
+
+// shortened tells the checker if a copy that held a log has less of it on after.
+func (d *drive) shortened(p *partitionTruth, before logEnd, after *memdisk.Disk) {
+	c := d.owner.cluster
+	if left, found := logOn(after, p); found && left.length() < before.length() {
+		if left.length() < p.acked && p.complete(before) {
+			c.fired[faultLostCommitted]++
+		}
+		c.emit(&Event{Kind: Shortened, Broker: d.owner.id, Disk: d.name, Key: p.Key, Log: before.records, Kept: left.length()})
 	}
 }
 
@@ -63,16 +81,16 @@ func (m *machine) drives() []*drive {
 // search tells the checker of the machine's best copy of a partition. The occasion
 // is a phrase such as "after a power cut".
 func (m *machine) search(p *partitionTruth, occasion string) {
-	if p.acked == 0 || p.deleted || !p.InSync(m.id) {
+	if p.acked == 0 || p.deleted || !p.vouchesFor(m.id) {
 		return
 	}
 	var best logEnd
 	for _, d := range m.drives() {
-		if log := d.lastAcknowledged(p); !p.complete(best) && log.length() >= best.length() {
+		if log, _ := d.logOf(p); !p.complete(best) && (p.complete(log) || log.length() >= best.length()) {
 			best = log
 		}
 	}
-	m.cluster.emit(&Event{Kind: Searched, Broker: m.id, Key: p.Key, Offset: best.offset, Log: best.records, Text: occasion})
+	m.cluster.emit(&Event{Kind: Searched, Broker: m.id, Key: p.Key, Log: best.records, Text: occasion})
 }
 
 func (m *machine) searchAll(occasion string) {
@@ -93,8 +111,8 @@ func (m *machine) driveWith(id dirid.ID) *drive {
 
 // inspect tells the checker what the disk's copy of a partition holds.
 func (d *drive) inspect(p *partitionTruth) {
-	log := d.lastAcknowledged(p)
-	d.owner.cluster.emit(&Event{Kind: Inspected, Broker: d.owner.id, Disk: d.name, Key: p.Key, Offset: log.offset, Log: log.records})
+	log, _ := d.logOf(p)
+	d.owner.cluster.emit(&Event{Kind: Inspected, Broker: d.owner.id, Disk: d.name, Key: p.Key, Log: log.records})
 }
 
 // auditReport looks at the copies that a broker reports. It skips a folder that is not

@@ -11,7 +11,6 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -19,19 +18,24 @@ import (
 )
 
 // NewBroker starts this library's broker: the core of logdirs.Node, with default
-// settings. It is also an [Operator] and a [DirAdder].
+// settings but for a lag time of 3 s. It is also an [Operator] and a [DirAdder]. It hands its
+// logs to the simulator's host through p, so it may be wrapped.
 func NewBroker(p *Process) Broker {
-	return &builtinBroker{p: p, moves: map[assignment.Key]*core.Move{}, core: core.New(core.Config{
+	p.core = core.New(core.Config{
 		Self:    heartbeat.Registration{BrokerID: p.ID, ClusterID: p.ClusterID, Incarnation: p.Incarnation},
 		LogDirs: p.LogDirs,
 		FS:      p.FS,
 		Random:  p.Random,
 		Notify:  p.Notify,
 		Host:    newsTaker{p: p},
+
+		LagTime:    lagTime,
+		Durability: p.cluster.shape.Durability,
 		// A real reserve would be megabytes of memory for each fake disk. This is one
 		// block, the least that is not rounded down to none.
 		Watermarks: space.Watermarks{ReserveBytes: 4096},
-	}, p.Now())}
+	}, p.Now())
+	return &builtinBroker{p: p, core: p.core, moves: map[assignment.Key]*core.Move{}}
 }
 
 type builtinBroker struct {
@@ -68,7 +72,10 @@ type newsTaker struct {
 
 func (n newsTaker) Opened(p *assignment.Partition, open *core.Copy, _ bool) {
 	n.p.Opened(p.Key, open.Path)
+	n.p.attach(p.Key, open.Path, open.Log, open)
 }
+
+func (n newsTaker) Removed(p *assignment.Partition) { delete(n.p.replicas, p.Key) }
 
 func (n newsTaker) Offline(_ *assignment.Partition, cause error) {
 	if errors.Is(cause, assignment.Ambiguous) {
@@ -94,7 +101,7 @@ func (b *builtinBroker) Begin(key assignment.Key) (string, func(error) error, er
 	if open == nil {
 		return "", nil, assignment.Unrecorded
 	}
-	op, err := open.Begin(core.Write)
+	op, err := open.Begin(core.Append)
 	if err != nil {
 		return "", nil, err
 	}
@@ -171,13 +178,13 @@ func (b *builtinBroker) countFailedMove(m *core.Move, err error) {
 func (b *builtinBroker) copy(m *core.Move) {
 	var records []uint64
 	var err error
-	b.p.IO(m.From.Dir, func() {
+	b.p.io(m.From.Dir, byHost, func() {
 		err = through(m.From, core.Read, func() (err error) {
 			records, err = b.p.ReadRecords(m.From.Path)
 			return err
 		})
 	}, func() {
-		b.p.IO(m.To.Dir, func() {
+		b.p.io(m.To.Dir, byHost, func() {
 			if err == nil {
 				err = through(m.To, core.Write, func() error { return b.p.WriteRecords(m.To.Path, records) })
 			}
@@ -201,53 +208,6 @@ func (b *builtinBroker) CancelMove(key assignment.Key) error {
 		return errors.New("the target has been reported already")
 	}
 	return nil
-}
-
-// NewController starts this library's controller, with default settings.
-func NewController(log *MetadataLog) Controller {
-	c := &builtinController{log: log, state: controller.New(controller.Config{ClusterID: log.ClusterID}, log.Now())}
-	for _, record := range log.Records {
-		c.apply(record)
-	}
-	c.state.Activate(log.Now())
-	return c
-}
-
-type builtinController struct {
-	log   *MetadataLog
-	state *controller.Controller
-}
-
-func (c *builtinController) Serve(req Request, reply func(Response)) {
-	c.commit(c.state.Decide(c.log.Now(), req), reply)
-}
-
-func (c *builtinController) commit(d controller.Decision, reply func(Response)) {
-	if d.Record == nil {
-		reply(d.Result)
-		return
-	}
-	c.log.Append(d.Record, func() {
-		result := c.apply(d.Record)
-		c.log.Publish(c.state.Update(assignment.Scope{All: true}, result.Changes))
-		reply(result)
-	})
-}
-
-func (c *builtinController) apply(record controller.Record) controller.Result {
-	result, err := c.state.Apply(record)
-	if err != nil {
-		c.log.cluster.fail(err)
-	}
-	return result
-}
-
-func (c *builtinController) Step() time.Time {
-	if wake := c.state.Wake(); wake.IsZero() || c.log.Now().Before(wake) {
-		return wake
-	}
-	c.commit(c.state.Tick(c.log.Now()), func(Response) {})
-	return c.state.Wake()
 }
 
 // through runs io as one operation on a copy.

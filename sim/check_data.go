@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -12,7 +11,8 @@ import (
 // acknowledged.
 func (c *Checker) checkCopy(e *Event) {
 	p := c.partitions[e.Key]
-	if p == nil || p.acked == 0 || !p.InSync(e.Broker) {
+	// Kafka lets a replica into the ISR from an offline directory, but does not elect it.
+	if p == nil || p.acked == 0 || !p.InSync(e.Broker) || c.EventualG1 && c.offline(p, e.Broker) {
 		return
 	}
 	switch length := logOf(e).length(); {
@@ -49,7 +49,7 @@ func (c *Checker) lossAccepted(e *Event) {
 		c.violate(G8, "b%d accepted the loss of %s, although it knows that another broker is in sync", e.Broker, c.partitions[e.Key].Name())
 	}
 	if p := c.partitions[e.Key]; p != nil {
-		p.acked, p.lossEpoch = 0, p.LeaderEpoch
+		p.acked, p.lossEpoch, p.redundant = 0, p.LeaderEpoch, false
 		for i := range p.seats {
 			p.seats[i].irreplaceable = false
 		}
@@ -58,7 +58,7 @@ func (c *Checker) lossAccepted(e *Event) {
 
 func (c *Checker) acknowledged(e *Event) {
 	p := c.partitions[e.Key]
-	if p == nil || len(e.Log) == 0 || e.LeaderEpoch < p.lossEpoch {
+	if p == nil || len(e.Log) == 0 || e.LeaderEpoch < max(p.lossEpoch, min(p.writtenOff, p.LeaderEpoch)) {
 		return
 	}
 	length := logOf(e).length()
@@ -70,6 +70,7 @@ func (c *Checker) acknowledged(e *Event) {
 	}
 	if length > p.acked {
 		p.acked, p.sum, p.ackEpoch = length, e.Log[len(e.Log)-1], e.LeaderEpoch
+		p.writeOff(p.minISR())
 	}
 }
 
@@ -118,7 +119,7 @@ func (c *Checker) Converged(copies []Copy) error {
 }
 
 func (c *Checker) unconverged(format string, args ...any) error {
-	return &Violation{Guarantee: G6, At: c.now, Detail: fmt.Sprintf(format, args...)}
+	return c.violation(G6, format, args...)
 }
 
 // dirName returns a recorded directory in a scenario's terms.

@@ -74,7 +74,8 @@ func (c *Checker) sent(e *Event) {
 	if e.Registration == nil {
 		return
 	}
-	c.broker(e.Broker).incarnation = e.Registration.Incarnation
+	b := c.broker(e.Broker)
+	b.incarnation, b.unclean = e.Registration.Incarnation, e.Registration.Unclean
 	for i, id := range e.Registration.Dirs {
 		switch d := c.byID[id]; {
 		case len(c.byID) == 0: // No events about disks are being observed.

@@ -15,6 +15,10 @@ func (c *Checker) committed(u *assignment.Update) {
 		b := c.broker(next.ID)
 		last := b.registration
 		b.registration = &next
+		// A process that has ended may register late, and was perhaps unclean.
+		if (last == nil || last.Incarnation != next.Incarnation) && (b.unclean || next.Incarnation != b.incarnation) {
+			b.doubt()
+		}
 		b.joined = b.joined || b.running && next.Incarnation == b.incarnation
 		if last == nil || !slices.Equal(last.Dirs, next.Dirs) {
 			redrawn = append(redrawn, b)
@@ -28,6 +32,7 @@ func (c *Checker) committed(u *assignment.Update) {
 	}
 	for _, id := range u.RemovedBrokers {
 		c.broker(id).registration = nil
+		c.broker(id).doubt()
 	}
 	for _, key := range u.RemovedPartitions {
 		c.deletePartition(key)
@@ -51,6 +56,13 @@ func (c *Checker) committed(u *assignment.Update) {
 		for _, p := range b.held() {
 			c.checkDirs(p)
 		}
+	}
+}
+
+// doubt notes that the controller no longer takes any of the broker's copies for complete.
+func (b *brokerTruth) doubt() {
+	for _, p := range b.held() {
+		p.seat(b.id).doubted = true
 	}
 }
 
@@ -96,12 +108,25 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		was, _ := last.Dir(id)
 		switch is, _ := next.Dir(id); {
 		case is == was:
+		case is == dirid.Lost && was.Reserved(): // Nothing says which disk the broker is missing.
+			seats[i].doubted = true
 		case is == dirid.Unknown:
 			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
 		case c.byID[is] != nil:
 			seats[i].home, seats[i].movedTo, seats[i].irreplaceable = c.byID[is], nil, false
 		}
 	}
+	if len(p.ISR) >= p.minISR() {
+		p.redundant = p.MinISR >= 2
+		for i, id := range p.Replicas {
+			seats[i].doubted = seats[i].taken && p.InSync(id)
+		}
+	}
+	tooMany := p.minISR()
+	if c.LastLeaderWins && len(last.ISR) == 0 && len(p.ISR) > 0 && !slices.Contains(last.Eligible, p.Leader) {
+		tooMany = 1
+	}
+	p.writeOff(tooMany)
 	return p
 }
 

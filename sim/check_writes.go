@@ -26,6 +26,7 @@ func (c *Checker) counted(e *Event) {
 		c.violate(G8, "b%d let a write to %s count after a sync had failed, without opening the copy again", e.Broker, c.partitions[e.Key].Name())
 	default:
 		s.irreplaceable = logOf(e).length() > 0
+		s.taken = s.taken && !c.partitions[e.Key].complete(logOf(e))
 		c.checkCopy(e)
 	}
 }

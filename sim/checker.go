@@ -27,6 +27,7 @@ const (
 	G6 Guarantee = "G6 (convergence)"
 	G7 Guarantee = "G7 (identity is durable)"
 	G8 Guarantee = "G8 (committed means kept)"
+	G9 Guarantee = "G9 (any one disk or machine may go)"
 )
 
 // Violation is a broken guarantee.
@@ -52,9 +53,12 @@ type Checker struct {
 	// EventualG1 is for a controller that, like Kafka's, may elect a replica on an
 	// offline directory. G3 still bounds how long that lasts.
 	EventualG1 bool
+	// LastLeaderWins is for a controller that, like Kafka's, cannot compare copies. When none
+	// is known to be complete it elects the last leader, and what that one lost is not owed.
+	LastLeaderWins bool
 
-	now       time.Duration
-	violation *Violation
+	now    time.Duration
+	broken *Violation
 
 	offset     int64
 	partitions map[assignment.Key]*partitionTruth
@@ -86,6 +90,12 @@ type partitionTruth struct {
 	// lossEpoch is the leader epoch in which a loss was last accepted. What earlier
 	// leaders still acknowledge is part of that loss.
 	lossEpoch int32
+	// shortened says that some copy has lost unsynced records. writtenOff is the first leader
+	// epoch after too many had: what a leader deposed before it acknowledges is not owed.
+	shortened  bool
+	writtenOff int32
+	// redundant says that the ISR has reached a minimum of two or more, with no loss accepted since.
+	redundant bool
 }
 
 // seat is what is known of one broker's replica.
@@ -94,11 +104,15 @@ type seat struct {
 	// since. using is the disk that the process last wrote to or reported.
 	home, movedTo, using *diskTruth
 	// knows means that the process's metadata shows it as the leader, in leadEpoch.
-	leadEpoch int32
-	knows     bool
-	// destroyed holds the complete copies that steps have taken away.
-	destroyed   []logEnd
-	destroyedAt time.Duration // when the last of them went
+	leadEpoch   int32
+	knows       bool
+	losses      []loss
+	destroyedAt time.Duration // when the last of them was
+	// taken lasts from a step's destroying the copy until a complete one is written.
+	taken bool
+	// doubted means that, since the ISR last had its minimum, the copy was lost or the
+	// controller had reason to think so.
+	doubted bool
 	// irreplaceable means that the recorded copy had records at its last write, and that
 	// the broker has not since seen itself outside the ISR under another leader, which
 	// is when it may make an empty one.
@@ -120,6 +134,7 @@ type brokerTruth struct {
 	running, stopping bool
 	joined            bool // this process's registration was committed
 	incarnation       dirid.ID
+	unclean           bool // its registration says so
 	started           time.Duration
 	unfencedAt        time.Duration // when this process was first unfenced, or zero
 	seen              int64         // the offset of its metadata
@@ -162,10 +177,10 @@ func (c *Checker) Observe(e Event) error {
 
 // Err returns the first *[Violation], or nil.
 func (c *Checker) Err() error {
-	if c.violation == nil {
+	if c.broken == nil {
 		return nil
 	}
-	return c.violation
+	return c.broken
 }
 
 func (c *Checker) observe(e *Event) error {
@@ -188,14 +203,14 @@ func (c *Checker) observe(e *Event) error {
 		delete(c.ops, e.Op)
 	case Acknowledged:
 		c.acknowledged(e)
-	case Destroyed:
+	case Destroyed, Shortened:
 		c.destroyed(e)
 	case Searched:
 		c.searched(e)
 	case Inspected:
 		c.inspected(e)
 	case Healed:
-		c.healed()
+		c.broken = cmp.Or(c.broken, c.leaderless(e.Broker))
 	case LossAccepted:
 		c.lossAccepted(e)
 	case MovedByHand:
@@ -241,8 +256,8 @@ func (c *Checker) init() {
 }
 
 func (c *Checker) violate(g Guarantee, format string, args ...any) {
-	if c.violation == nil {
-		c.violation = &Violation{Guarantee: g, At: c.now, Detail: fmt.Sprintf(format, args...)}
+	if c.broken == nil {
+		c.broken = c.violation(g, format, args...)
 	}
 }
 

@@ -81,7 +81,7 @@ func TestTheCheckerSeesEachFlawInARecording(t *testing.T) {
 		edit  func([]sim.Event) []sim.Event
 		want  string
 	}{
-		{"hang b1/d0 one; write a-0; run 12s; retire b1/d0; mend b1/d0; run 2s", dropLast(sim.Refused), "b1 unlocked b1/d0 while a write"},
+		{"hang b1/d0 one; write a-0; fail b1/d0; run 3s; retire b1/d0; mend b1/d0; run 2s", dropLast(sim.Refused), "b1 unlocked b1/d0 while a write"},
 		{"hang b1/d0 one; write a-0; unregister b1; run 5s; mend b1/d0; run 1s", dropLast(sim.Refused), "while an earlier write to it"},
 		{"error b1/d0 ENOSPC sync; run 50ms; write a-0; run 5s; write a-0", dropLast(sim.Opened), "after a sync had failed"},
 		{"move b1/a-0 d1; run 1s", emptyCopies(sim.Inspected), "its recorded disk b1/d1 lacks"},

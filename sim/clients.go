@@ -4,13 +4,13 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // clients write to partitions at random.
 type clients struct {
 	rate    int // writes a second
 	changes int // counts changes of the rate, each of which ends the writes at the old one
-	tended  []tended
 	// unproven holds the partitions that have yet to take a write, while healing.
 	unproven map[assignment.Key]bool
 }
@@ -46,14 +46,14 @@ func (c *Cluster) writeAtRandom() {
 	if c.chance(10) { // This client has old metadata, and may find a deposed leader.
 		to = p.Replicas[c.rand.IntN(len(p.Replicas))]
 	}
-	if r := c.replica(to, p.Key); r == nil || r.Leader != to {
+	if r := c.replica(to, p.Key); r == nil || r.log.Leads(replication.NoEpoch) != nil {
 		to = p.Leader
 	}
 	c.writeTo(to, p.Key)
 }
 
-func (c *Cluster) writeTo(broker int32, key assignment.Key) {
-	if r := c.replica(broker, key); r != nil {
-		r.lead(true)
-	}
+// writeTo reports false if the write is refused at once.
+func (c *Cluster) writeTo(broker int32, key assignment.Key) bool {
+	r := c.replica(broker, key)
+	return r != nil && r.produce()
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/replication"
 )
 
 const clusterID = "simulated"
@@ -32,11 +34,19 @@ type Shape struct {
 	Seed uint64
 	// NoIDs makes the disks date from before directories had IDs.
 	NoIDs bool
+	// Durability is when a replica counts as holding a record. A [Broker] that is not this
+	// library's always syncs.
+	Durability replication.Durability
+	// MinISR is every topic's min.insync.replicas. Zero leaves that to the controller.
+	MinISR int
 }
 
 func (s Shape) validate() error {
 	if s.Brokers < 1 || s.Brokers > maxBrokers || s.Dirs < 1 || s.Dirs > maxDirs {
 		return errors.Errorf("a cluster has 1 to %d brokers with 1 to %d dirs each, not %d with %d", maxBrokers, maxDirs, s.Brokers, s.Dirs)
+	}
+	if s.MinISR < 0 || s.MinISR > controller.MaxReplicas || s.Durability > replication.Unsynced {
+		return errors.Errorf("a cluster is synced or unsynced, and has a minimum ISR of at most %d", controller.MaxReplicas)
 	}
 	return nil
 }
@@ -56,10 +66,14 @@ type Cluster struct {
 
 	machines    []*machine // b1 is at index 0
 	woken       []*Process
+	stirred     []*replica
 	controllers controllers
 	topics      map[string]dirid.ID
 	clients     clients
 	ops         uint64
+	records     uint32
+	// library says that the brokers are this library's, or wrap it.
+	library bool
 }
 
 // New starts a cluster's controller and brokers, and runs until they are up.
@@ -78,7 +92,7 @@ func New(shape Shape, sys System) (*Cluster, error) {
 		sys: sys, shape: shape, rand: rand.New(rand.NewPCG(shape.Seed, 858)),
 		fired: map[string]int{}, topics: map[string]dirid.ID{},
 	}
-	c.checker.EventualG1 = sys.EventualG1
+	c.checker.EventualG1, c.checker.LastLeaderWins = sys.EventualG1, sys.LastLeaderWins
 	c.checker.init()
 	c.guarded(func() {
 		c.activateController()
@@ -158,6 +172,7 @@ func (c *Cluster) Partition(topic string, index int32) (assignment.Partition, bo
 	if p := c.partition(partitionName{topic, index}); p != nil {
 		own := *p.Partition
 		own.Replicas, own.Dirs, own.ISR = slices.Clone(own.Replicas), slices.Clone(own.Dirs), slices.Clone(own.ISR)
+		own.Eligible, own.LastKnown = slices.Clone(own.Eligible), slices.Clone(own.LastKnown)
 		return own, true
 	}
 	return assignment.Partition{Leader: assignment.NoLeader}, false
@@ -210,7 +225,7 @@ func (c *Cluster) emit(e *Event) {
 func (c *Cluster) run(d time.Duration) {
 	limit := c.now + d
 	c.settle()
-	for c.checker.violation == nil && c.err == nil {
+	for c.checker.broken == nil && c.err == nil {
 		due := c.next(limit)
 		if due == nil {
 			c.now = limit
@@ -225,17 +240,24 @@ func (c *Cluster) run(d time.Duration) {
 // maxStepsAtOnce is far more than the largest cluster needs at one instant.
 const maxStepsAtOnce = 100 * maxBrokers
 
-// settle steps every process that something has happened to.
+// settle steps every process, and tends every replica, that something has happened to.
 func (c *Cluster) settle() {
-	for i := 0; i < len(c.woken); i++ {
-		if i > maxStepsAtOnce {
-			c.fail(errors.Errorf("b%d never stops waking itself", c.woken[i].ID))
+	for steps, tended := 0, 0; steps < len(c.woken) || tended < len(c.stirred); {
+		if steps == len(c.woken) {
+			c.stirred[tended].tend()
+			tended++
+			continue
+		}
+		if steps > maxStepsAtOnce {
+			c.fail(errors.Errorf("b%d never stops waking itself", c.woken[steps].ID))
 			break
 		}
-		c.woken[i].step()
+		c.woken[steps].step()
+		steps++
 	}
 	clear(c.woken)
-	c.woken = c.woken[:0]
+	clear(c.stirred)
+	c.woken, c.stirred = c.woken[:0], c.stirred[:0]
 }
 
 // between draws a duration.

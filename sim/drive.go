@@ -195,7 +195,8 @@ func (d *drive) suspend() {
 	c.fired[faultHang]++
 	d.stuck = append(d.stuck, j)
 	waiting := true
-	if !c.sys.NoProbes {
+	// This library's broker probes when the host is late, and goes by that probe.
+	if !c.sys.NoProbes && (j.by == byBroker || !c.library) {
 		c.after(noticeStuck, func() {
 			if waiting && m.running() {
 				d.knownStuck = true

@@ -51,7 +51,7 @@ const (
 	// Interrupted: the active controller changed, or was paused until now.
 	Interrupted EventKind = "interrupted"
 
-	// Sent: Broker sent Registration, Heartbeat or Assign.
+	// Sent: Broker sent Registration, Heartbeat, Assign or Alter.
 	Sent EventKind = "sent"
 	// Committed: the controller applied a record. Update covers all partitions.
 	Committed EventKind = "committed"
@@ -65,7 +65,8 @@ const (
 	// Opened: Broker opened its copy of Key on Disk, so its host recovers the log.
 	Opened EventKind = "opened"
 
-	// Admitted: Broker let the write numbered Op begin, on its copy of Key on Disk.
+	// Admitted: Broker let the write numbered Op begin, on its copy of Key on Disk. A
+	// recovery, a truncation and a sync are writes too.
 	Admitted EventKind = "admitted"
 	// Unsynced: the sync of the write Op failed, so the kernel may have dropped pages
 	// that still read back well.
@@ -87,13 +88,17 @@ const (
 	// Destroyed: a fault or an operator took away Broker's copy of Key on Disk, which
 	// held Log. A power cut is not one of these: it must spare what was synced.
 	Destroyed EventKind = "destroyed"
+	// Shortened: Broker's copy of Key on Disk, which held Log, lost all but its first Kept
+	// records for want of a sync. It is only for records that are committed without one.
+	Shortened EventKind = "shortened"
 	// Searched: of the current copies of Key on all of Broker's disks, the best holds
 	// Log. Text is the occasion, such as "after a power cut".
 	Searched EventKind = "searched"
 	// Inspected: Broker's copy of Key on Disk, which it has just reported or which
 	// has just been recorded or become in sync, holds Log.
 	Inspected EventKind = "inspected"
-	// Healed: every fault has ended, and the cluster has converged.
+	// Healed: every fault has ended, and the cluster has converged. Broker, if set, is
+	// gone for good.
 	Healed EventKind = "healed"
 )
 
@@ -112,6 +117,7 @@ type Event struct {
 	// record and all before it, as a running checksum does.
 	Log         []uint64 `json:",omitzero"`
 	Offset      int64    `json:",omitzero"`
+	Kept        int64    `json:",omitzero"`
 	LeaderEpoch int32    `json:",omitzero"`
 	Text        string   `json:",omitzero"`
 
@@ -119,6 +125,7 @@ type Event struct {
 	Registration *heartbeat.Registration `json:",omitzero"`
 	Heartbeat    *heartbeat.Request      `json:",omitzero"`
 	Assign       *assignment.Request     `json:",omitzero"`
+	Alter        *assignment.ISRRequest  `json:",omitzero"`
 }
 
 // String returns the event as a line of a trace.
@@ -136,6 +143,7 @@ func (e Event) String() string {
 	add(e.Key != assignment.Key{}, "partition=%s-%d", e.Key.TopicID, e.Key.Index)
 	add(e.Op != 0, "op=%d", e.Op)
 	add(len(e.Log) > 0 || e.Offset > 0, "records=%d", e.Offset+int64(len(e.Log)))
+	add(e.Kind == Shortened, "kept=%d", e.Kept)
 	add(e.Text != "", "%q", e.Text)
 	if r := e.Registration; r != nil {
 		add(true, "register dirs=%v", r.Dirs)
@@ -149,6 +157,12 @@ func (e Event) String() string {
 			add(true, "%s-%d:%s", each.TopicID, each.Index, each.Dir)
 		}
 	}
+	if a := e.Alter; a != nil {
+		add(true, "alter")
+		for _, each := range a.Changes {
+			add(true, "%s-%d:%v", each.TopicID, each.Index, each.ISR)
+		}
+	}
 	if u := e.Update; u != nil {
 		add(true, "offset=%d", u.Offset)
 		if e.Kind == Committed {
@@ -157,6 +171,7 @@ func (e Event) String() string {
 			}
 			for _, p := range u.Partitions {
 				add(true, "[%s leader=%d isr=%v replicas=%v dirs=%v]", p.Name(), p.Leader, p.ISR, p.Replicas, p.Dirs)
+				add(len(p.Eligible)+len(p.LastKnown) > 0, "[eligible=%v last-known=%v]", p.Eligible, p.LastKnown)
 			}
 			add(len(u.RemovedPartitions) > 0, "removed=%d", len(u.RemovedPartitions))
 		}

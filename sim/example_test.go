@@ -51,7 +51,7 @@ func ExampleParse() {
 	// hang b1/orders-0
 	// run 12s
 	// show
-	// > orders-0 leader=b2 isr=b2 acked=1 on b1/d0(offline) b2/d0
+	// > orders-0 leader=b2 isr=b2 acked=1 on b1/d0(given-up) b2/d0
 }
 
 func ExampleGenerate() {

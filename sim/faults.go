@@ -56,6 +56,15 @@ const (
 	faultForeignDir     = "another broker's disk refused"
 	faultCancelReassign = "cancelled reassignment"
 	faultLossRefused    = "accepting a loss refused"
+
+	faultLostFetch     = "lost fetch"
+	faultLateFetch     = "late fetch"
+	faultRepeatedFetch = "repeated fetch"
+	faultRebuiltFetch  = "late fetch from a copy since rebuilt"
+	faultDiverged      = "truncated follower"
+	faultLostCommitted = "committed records lost by one copy"
+	faultShort         = "copy reopened with fewer records"
+	faultOutlive       = "machine gone"
 )
 
 // Faults returns the names under which [Cluster.Fired] counts.
@@ -71,5 +80,6 @@ func Faults() []string {
 		faultDeadSyncs, faultUnsynced, faultOvermount, faultLocked, faultAdd,
 		faultVanish, faultAmbiguous, faultSourceCheck, faultPromotion, faultOldWrite,
 		faultSuperseded, faultUnregister, faultImpostor, faultForeignDir, faultCancelReassign, faultLossRefused,
+		faultLostFetch, faultLateFetch, faultRepeatedFetch, faultRebuiltFetch, faultDiverged, faultLostCommitted, faultOutlive,
 	}
 }

@@ -12,9 +12,15 @@ import (
 // of a directory that has stalled again and again.
 const patience = 10 * time.Minute
 
-// heal ends every fault, does what an operator would, and checks G6 and G8. Disks
-// that were thrown away, and folders that were deleted, stay gone.
-func (c *Cluster) heal() {
+// heal ends every fault, does what an operator would, and checks G6, G8 and G9. Disks
+// that were thrown away, and folders that were deleted, stay gone. So does the machine absent,
+// if there is one.
+func (c *Cluster) heal(absent *machine) {
+	var gone int32
+	if absent != nil {
+		gone = absent.id
+		absent.kill(false)
+	}
 	c.setController("resume")
 	for _, m := range c.machines {
 		m.reconnect()
@@ -43,7 +49,9 @@ func (c *Cluster) heal() {
 	var err error
 	for wait, deadline := time.Second, c.now+patience; c.now < deadline && c.Err() == nil; wait = min(2*wait, 30*time.Second) {
 		for _, m := range c.machines {
-			c.nurse(m)
+			if m != absent {
+				c.nurse(m)
+			}
 		}
 		c.run(wait)
 		for _, p := range c.checker.live() {
@@ -52,7 +60,7 @@ func (c *Cluster) heal() {
 			}
 		}
 		c.run(100 * time.Millisecond)
-		err = c.converged()
+		err = c.converged(gone)
 		if err == nil {
 			break
 		}
@@ -64,7 +72,7 @@ func (c *Cluster) heal() {
 	}
 	c.fail(err)
 	if c.Err() == nil {
-		c.emit(&Event{Kind: Healed})
+		c.emit(&Event{Kind: Healed, Broker: gone})
 	}
 }
 
@@ -92,11 +100,19 @@ func (c *Cluster) inService(d *drive) bool {
 	return b.joined && b.registration != nil && slices.Contains(b.registration.Dirs, d.id)
 }
 
-func (c *Cluster) converged() error {
+func (c *Cluster) converged(absent int32) error {
 	var copies []Copy
 	for _, m := range c.machines {
 		m.identify()
-		if b := c.checker.broker(m.id); !b.joined || b.registration == nil || b.registration.Fenced {
+		b := c.checker.broker(m.id)
+		if m.id == absent {
+			if b.registration != nil && !b.registration.Fenced {
+				return c.checker.unconverged("b%d is gone, and still has a session", m.id)
+			}
+			continue
+		}
+		copies = append(copies, c.copies(m)...)
+		if !b.joined || b.registration == nil || b.registration.Fenced {
 			return c.checker.unconverged("b%d is %s", m.id, c.brokerState(m))
 		}
 		for _, s := range m.slots {
@@ -113,14 +129,17 @@ func (c *Cluster) converged() error {
 	for _, p := range c.checker.live() {
 		switch {
 		case p.Leader == assignment.NoLeader:
-		case c.clients.unproven[p.Key]:
+		case c.clients.unproven[p.Key] && (len(p.ISR) >= p.minISR() || absent == 0):
 			return c.checker.unconverged("%s has a leader, b%d, but takes no write", p.Name(), p.Leader)
-		case len(p.ISR) < len(p.Replicas):
+		case slices.ContainsFunc(p.Replicas, func(id int32) bool { return id != absent && !p.InSync(id) }):
 			return c.checker.unconverged("%s has the replicas %v, but only %v are in sync", p.Name(), p.Replicas, p.ISR)
 		}
 	}
-	for _, m := range c.machines {
-		copies = append(copies, c.copies(m)...)
+	if err := c.checker.Converged(copies); err != nil {
+		return err
 	}
-	return c.checker.Converged(copies)
+	if v := c.checker.leaderless(absent); v != nil {
+		return v
+	}
+	return nil
 }

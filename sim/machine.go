@@ -111,6 +111,10 @@ func (m *machine) start() {
 		}
 	}
 	p.broker = c.sys.Broker(p)
+	c.library = p.core != nil
+	if !c.library {
+		p.logs = newOwnLogs(p)
+	}
 	p.Notify()
 	p.connect()
 }
@@ -135,18 +139,17 @@ func (m *machine) bury(p *Process, powerLoss bool) {
 	m.releaseStuck()
 	for _, s := range m.slots {
 		if powerLoss {
-			s.disk.mem.Crash(func(n int) int {
-				kept := m.cluster.rand.IntN(n + 1)
-				if kept < n {
-					m.cluster.fired[faultLostData]++
-				}
-				return kept
-			})
+			s.disk.cutPower()
 		} else {
 			s.disk.mem.Release()
 		}
 		if s.covered {
 			s.mount()
+		}
+	}
+	for _, key := range sortedKeys(p.replicas) {
+		for _, f := range p.replicas[key].parked {
+			f.refuse()
 		}
 	}
 	m.process, p.broker, p.replicas = nil, nil, nil

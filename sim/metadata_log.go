@@ -31,8 +31,11 @@ type appended struct {
 
 // controllers is the state that outlasts a change of the active one.
 type controllers struct {
-	active     *MetadataLog
-	log        [][]byte
+	active *MetadataLog
+	log    [][]byte
+	// history and topics are as last published.
+	history    assignment.History
+	topics     []assignment.Topic
 	paused     bool
 	overloaded bool
 	slow       time.Duration // the time that a commit takes, if above zero
@@ -100,6 +103,7 @@ func (l *MetadataLog) Publish(u assignment.Update) {
 	if !l.current() {
 		return
 	}
+	c.controllers.describe(&u)
 	shares := make([]share, len(c.machines))
 	each := func(replicas []int32, add func(*share, int32)) {
 		for _, id := range replicas {
@@ -142,11 +146,25 @@ func (l *MetadataLog) Publish(u assignment.Update) {
 		p := c.checker.partitions[u.Partitions[i].Key].Partition
 		each(p.Replicas, func(s *share, _ int32) { s.partitions = append(s.partitions, p) })
 	}
+	common := u
+	common.Partitions, common.RemovedPartitions = nil, nil
 	for i, m := range c.machines {
 		if m.running() {
-			shares[i].offset, shares[i].brokers, shares[i].removedBrokers = u.Offset, u.Brokers, u.RemovedBrokers
+			shares[i].common = &common
 			m.process.push(shares[i])
 		}
+	}
+}
+
+// describe keeps what a full update needs, and the checker does not have.
+func (c *controllers) describe(u *assignment.Update) {
+	if len(u.History.Terms) > 0 {
+		c.history = u.History
+	}
+	if len(u.Topics)+len(u.RemovedTopics) > 0 {
+		c.topics = append(slices.DeleteFunc(c.topics, func(old assignment.Topic) bool {
+			return slices.Contains(u.RemovedTopics, old.ID) || slices.ContainsFunc(u.Topics, func(t assignment.Topic) bool { return t.ID == old.ID })
+		}), u.Topics...)
 	}
 }
 

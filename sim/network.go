@@ -24,7 +24,9 @@ const (
 	assignments
 	proposals
 	metadata
-	allTraffic = metadata<<1 - 1
+	// fetches go between brokers. allTraffic is all that goes to or from the controller.
+	fetches
+	allTraffic = fetches - 1
 )
 
 func trafficOf(r Request) traffic {
@@ -47,20 +49,24 @@ type linkFaults struct {
 	delay                time.Duration
 }
 
-// link is the network between one broker and the controller.
+// link is one broker's network.
 type link struct {
 	linkFaults
 
 	sent, arrived uint64 // serial numbers of requests
 
 	waiting  []*exchange // held back
+	fetches  []*fetch    // held back too
 	late     int         // messages on their way that were delayed
 	impaired bool        // as the checker was last told
 }
 
-// update tells the checker whether the link can be relied on.
+func (l *link) holding() int { return len(l.waiting) + len(l.fetches) }
+
+// update tells the checker whether the link to the controller can be relied on.
 func (l *link) update(m *machine) {
-	impaired := l.linkFaults != (linkFaults{}) || l.waiting != nil || l.late > 0 || m.cluster.controllers.impaired()
+	impaired := (l.dropped|l.muted|l.held)&allTraffic != 0 || l.loss+l.repeat > 0 || l.delay > 0 ||
+		l.waiting != nil || l.late > 0 || m.cluster.controllers.impaired()
 	if impaired == l.impaired {
 		return
 	}
@@ -105,9 +111,8 @@ type exchange struct {
 	answered bool
 }
 
-// Call sends a registration, heartbeat or assignment to the controller. It calls
-// reply once, with an error if no answer has come in 4.5 s. The request may
-// still arrive after that, or twice.
+// Call sends a request to the controller. It calls reply once, with an error if no answer
+// has come in 4.5 s. The request may still arrive after that, or twice.
 func (p *Process) Call(req Request, reply func(Response)) {
 	if p.dead {
 		return
@@ -117,12 +122,17 @@ func (p *Process) Call(req Request, reply func(Response)) {
 	if req.Register != nil || req.Assign != nil && p.machine.blanks > 0 {
 		p.machine.identify()
 	}
-	p.cluster.emit(&Event{Kind: Sent, Broker: p.ID, Registration: req.Register, Heartbeat: req.Heartbeat, Assign: req.Assign})
+	if req.Assign != nil && p.logs != nil {
+		req.Assign = p.logs.withReports(*req.Assign)
+	}
+	p.cluster.emit(&Event{Kind: Sent, Broker: p.ID, Registration: req.Register, Heartbeat: req.Heartbeat, Assign: req.Assign, Alter: req.AlterPartition})
 	if req.Assign != nil {
 		p.machine.auditReport(req.Assign)
 	}
 	x := p.send(req, reply)
-	p.cluster.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
+	if req.AlterPartition == nil || !p.cluster.sys.EventualG1 {
+		p.cluster.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
+	}
 }
 
 func (p *Process) send(req Request, reply func(Response)) *exchange {
@@ -132,7 +142,7 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 	switch l := &m.link; {
 	case l.dropped&kind != 0:
 		c.fired[faultLost]++
-		if l.dropped != allTraffic {
+		if l.dropped&allTraffic != allTraffic {
 			c.fired[faultLostKind]++
 		}
 		x.lost()
@@ -141,9 +151,6 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 		x.lost()
 	case l.held&kind != 0:
 		l.waiting = append(l.waiting, x)
-		if kind == proposals && !c.sys.EventualG1 {
-			c.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
-		}
 	default:
 		m.travel(m.latency(), x.arrive)
 		if kind != proposals && c.chance(l.repeat) {
@@ -154,9 +161,9 @@ func (p *Process) send(req Request, reply func(Response)) *exchange {
 	return x
 }
 
-// lost ends the wait for an ISR proposal that will never be answered. Otherwise a
-// proposal times out only while it is held, and never under a controller like
-// Kafka's, which cannot keep the original from landing after its repeat.
+// lost ends the wait for an ISR proposal that will never be answered. Under a controller
+// like Kafka's, which cannot keep the original from landing after its repeat, no other
+// proposal times out.
 func (x *exchange) lost() {
 	if x.req.AlterPartition != nil {
 		x.from.cluster.after(time.Second, func() { x.answer(Response{Err: errTimeout}) })
@@ -215,15 +222,21 @@ func (x *exchange) arrive() {
 
 // release lets the held messages go, in their order or at random.
 func (m *machine) release(shuffle bool) {
-	waiting := m.link.waiting
-	m.link.waiting = nil
-	for i, x := range waiting {
-		m.cluster.fired[faultLate]++
-		latency := 2*time.Millisecond + time.Duration(i)*time.Microsecond
+	c := m.cluster
+	latency := func(i int) time.Duration {
 		if shuffle {
-			latency = m.cluster.between(2*time.Millisecond, 50*time.Millisecond)
+			return c.between(2*time.Millisecond, 50*time.Millisecond)
 		}
-		m.travel(latency, x.arrive)
+		return 2*time.Millisecond + time.Duration(i)*time.Microsecond
+	}
+	requests, held := m.link.waiting, m.link.fetches
+	m.link.waiting, m.link.fetches = nil, nil
+	for i, x := range requests {
+		c.fired[faultLate]++
+		m.travel(latency(i), x.arrive)
+	}
+	for i, f := range held {
+		c.schedule(latency(i), f)
 	}
 }
 

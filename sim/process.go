@@ -11,6 +11,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/core"
 )
 
 var errDead = errors.New("the process has ended")
@@ -38,7 +39,10 @@ type Process struct {
 	stream   stream
 	epoch    int64
 	replicas map[assignment.Key]*replica
-	nudged   []*replica
+	// The replicas' logs belong to core if the broker is this library's or wraps it, and
+	// otherwise to logs.
+	core *core.Core
+	logs *ownLogs
 }
 
 // Now returns the fake time.
@@ -56,8 +60,11 @@ func (p *Process) step() {
 	if p.dead {
 		return
 	}
-	p.alarm.reset(&p.cluster.clock, p.broker.Step())
-	p.replicate()
+	wake := p.broker.Step()
+	if p.logs != nil {
+		wake = p.logs.step(wake)
+	}
+	p.alarm.reset(&p.cluster.clock, wake)
 }
 
 // Opened tells the checker that the broker has opened its copy of a partition in
@@ -95,9 +102,19 @@ func (p *Process) end(e *Event, powerLoss bool) {
 // IO runs work, which does I/O in the log directory dir, after the disk's
 // latency, and then done. If the disk hangs, work stops in the middle of an
 // operation while all else goes on. I/O outside of work never hangs.
-func (p *Process) IO(dir string, work, done func()) {
+func (p *Process) IO(dir string, work, done func()) { p.io(dir, byBroker, work, done) }
+
+// doer is whose I/O a piece of work is. Only the broker's own is evidence about a disk.
+type doer uint8
+
+const (
+	byBroker doer = iota
+	byHost
+)
+
+func (p *Process) io(dir string, by doer, work, done func()) {
 	t := &brokerIO{doWork: work, whenDone: done}
-	t.start(p, p.machine.slotAt(dir), t)
+	t.start(p, p.machine.slotAt(dir), t, by)
 }
 
 type brokerIO struct {
@@ -117,6 +134,7 @@ type diskWork struct {
 	process *Process
 	slot    *slot
 	task    diskTask
+	by      doer
 }
 
 type diskTask interface {
@@ -124,8 +142,8 @@ type diskTask interface {
 	done()
 }
 
-func (w *diskWork) start(p *Process, s *slot, task diskTask) {
-	*w = diskWork{p, s, task}
+func (w *diskWork) start(p *Process, s *slot, task diskTask, by doer) {
+	*w = diskWork{p, s, task, by}
 	latency := p.cluster.between(100*time.Microsecond, 2*time.Millisecond)
 	if s != nil && s.disk.slow > 0 {
 		latency = p.cluster.between(s.disk.slow/2, s.disk.slow)
@@ -139,7 +157,7 @@ func (w *diskWork) run() {
 	switch p := w.process; {
 	case p.dead:
 	case w.slot != nil && w.slot.disk.hang != hangNone:
-		p.suspendable(w.task.work, w.task.done)
+		p.suspendable(w.by, w.task.work, w.task.done)
 	default:
 		w.task.work()
 		if !p.dead {
@@ -152,13 +170,14 @@ func (w *diskWork) run() {
 // nothing runs beside it.
 type job struct {
 	machine *machine
+	by      doer
 	next    func() (struct{}, bool)
 	yield   func(struct{}) bool
 	done    func()
 }
 
-func (p *Process) suspendable(work, done func()) {
-	j := &job{machine: p.machine, done: func() {
+func (p *Process) suspendable(by doer, work, done func()) {
+	j := &job{machine: p.machine, by: by, done: func() {
 		if !p.dead {
 			done()
 		}

@@ -10,7 +10,9 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/internal/textfile"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // MaxScenarioSize is the longest text that [Parse] reads, in bytes.
@@ -88,7 +90,7 @@ func Parse(text string) (*Scenario, error) {
 	return s, nil
 }
 
-var errNoCluster = errors.New("a scenario starts with: cluster brokers=N dirs=N [seed=N] [no-ids]")
+var errNoCluster = errors.New("a scenario starts with: cluster brokers=N dirs=N [seed=N] [min-isr=N] [unsynced] [no-ids]")
 
 func parseShape(line string) (Shape, error) {
 	words := strings.Fields(line)
@@ -105,6 +107,10 @@ func parseShape(line string) (Shape, error) {
 			shape.Dirs, err = parseNumber(value, maxDirs)
 		case key == "seed":
 			shape.Seed, err = strconv.ParseUint(value, 10, 64)
+		case key == "min-isr":
+			shape.MinISR, err = parseNumber(value, controller.MaxReplicas)
+		case word == "unsynced":
+			shape.Durability = replication.Unsynced
 		case word == "no-ids":
 			shape.NoIDs = true
 		default:
@@ -122,6 +128,12 @@ func (s *Scenario) String() string {
 	cluster := fmt.Sprintf("cluster brokers=%d dirs=%d", s.shape.Brokers, s.shape.Dirs)
 	if s.shape.Seed != 0 {
 		cluster += fmt.Sprintf(" seed=%d", s.shape.Seed)
+	}
+	if s.shape.MinISR != 0 {
+		cluster += fmt.Sprintf(" min-isr=%d", s.shape.MinISR)
+	}
+	if s.shape.Durability == replication.Unsynced {
+		cluster += " unsynced"
 	}
 	if s.shape.NoIDs {
 		cluster += " no-ids"

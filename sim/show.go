@@ -47,7 +47,15 @@ func (c *Cluster) showPartition(p *partitionTruth) {
 			dirs[i] += "(offline)"
 		}
 	}
-	c.print("%s leader=%s isr=%s acked=%d on %s", p.Name(), leader, brokerList(slices.Sorted(slices.Values(p.ISR))), p.acked, strings.Join(dirs, " "))
+	sorted := func(ids []int32) string { return brokerList(slices.Sorted(slices.Values(ids))) }
+	lists := "isr=" + cmp.Or(sorted(p.ISR), "none")
+	if len(p.Eligible) > 0 {
+		lists += " eligible=" + sorted(p.Eligible)
+	}
+	if len(p.LastKnown) > 0 {
+		lists += " last-known=" + sorted(p.LastKnown)
+	}
+	c.print("%s leader=%s %s acked=%d on %s", p.Name(), leader, lists, p.acked, strings.Join(dirs, " "))
 }
 
 func brokerList(ids []int32) string {

@@ -176,7 +176,7 @@ func (a *args) parseWord(word, want string, shape Shape) (err error) {
 		_, err = choice(word, strings.Join(plot.Operations(), "|"))
 	case "TRAFFIC":
 		var i int
-		i, err = choice(word, "register|heartbeat|assign|isr|metadata")
+		i, err = choice(word, "register|heartbeat|assign|isr|metadata|fetch")
 		a.traffic = 1 << i
 	default:
 		a.word = word

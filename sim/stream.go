@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -9,12 +10,10 @@ import (
 // share is one broker's part of an update. It points to partitions, which never
 // change, so that their replicas need not each have a copy.
 type share struct {
-	offset         int64
-	full           bool
-	brokers        []assignment.Broker
-	removedBrokers []int32
-	partitions     []*assignment.Partition
-	removed        []assignment.Key
+	// common has all but the partitions, which every broker gets.
+	common     *assignment.Update
+	partitions []*assignment.Partition
+	removed    []assignment.Key
 }
 
 // stream carries metadata to a process, in order. A broken one starts again with
@@ -33,10 +32,12 @@ func (p *Process) connect() {
 		p.stream.open = false
 	case !p.stream.open && !c.controllers.paused:
 		p.stream.open = true
-		all := share{offset: c.checker.offset, full: true}
+		all := share{common: &assignment.Update{
+			Offset: c.checker.offset, Full: true, ClusterID: clusterID, History: c.controllers.history, Topics: slices.Clone(c.controllers.topics),
+		}}
 		for _, m := range c.machines {
 			if b := c.checker.broker(m.id).registration; b != nil {
-				all.brokers = append(all.brokers, *b)
+				all.common.Brokers = append(all.common.Brokers, *b)
 			}
 		}
 		seen := map[*partitionTruth]bool{}
@@ -85,15 +86,20 @@ func (p *Process) pump() {
 }
 
 func (p *Process) deliver(s share) {
-	u := assignment.Update{
-		Offset: s.offset, Full: s.full, Brokers: s.brokers, RemovedBrokers: s.removedBrokers,
-		Partitions: make([]assignment.Partition, len(s.partitions)), RemovedPartitions: s.removed,
-	}
+	u := *s.common
+	u.Partitions, u.RemovedPartitions = make([]assignment.Partition, len(s.partitions)), s.removed
 	for i, each := range s.partitions {
 		u.Partitions[i] = *each
 	}
 	p.cluster.emit(&Event{Kind: Delivered, Broker: p.ID, Update: &u})
-	p.follow(s)
+	for _, b := range u.Brokers {
+		if b.ID == p.ID && b.Incarnation == p.Incarnation {
+			p.epoch = b.Epoch
+		}
+	}
+	if p.logs != nil {
+		p.logs.metadata(u)
+	}
 	p.broker.Metadata(u)
 	p.Notify()
 }

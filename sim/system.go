@@ -21,12 +21,14 @@ type System struct {
 	// repeated proposal from overtaking the original, which a controller like Kafka's
 	// cannot defend itself against.
 	EventualG1 bool
+	// LastLeaderWins is the [Checker]'s field of that name.
+	LastLeaderWins bool
 	// Trace, if set, gets every event. It must not change what the event points to.
 	Trace func(Event)
 }
 
 // Broker is the directory logic of one process. The simulator adds the rest of a
-// broker: it writes and replicates records, and manages ISRs.
+// broker: it writes and fetches records, as package replication decides.
 //
 // It keeps replicas in Kafka's layout, and meets the world only through its
 // [Process]. For runs to repeat, it starts no goroutine and lets no map's order

@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/logdirs/logdirs/controller"
@@ -24,7 +25,15 @@ func verbs() []verb {
 		{"writes NUMBER", func(c *Cluster, a *args) reason { return c.setWriteRate(a.number) }},
 		{"write PARTITION", onPartition((*Cluster).writeOnce)},
 		{"show [partitions|brokers|disks]", always((*Cluster).show)},
-		{"heal", always(func(c *Cluster, _ *args) { c.heal() })},
+		{"heal", always(func(c *Cluster, _ *args) { c.heal(nil) })},
+		{"outlive BROKER", func(c *Cluster, a *args) reason {
+			if a.broker == 0 {
+				return "no broker would be left"
+			}
+			c.fired[faultOutlive]++
+			c.heal(c.machine(a.broker))
+			return applied
+		}},
 
 		{"create TOPIC [REPLICAS...] [partitions=N] [rf=N]", (*Cluster).create},
 		{"delete TOPIC", func(c *Cluster, a *args) reason {
@@ -132,10 +141,14 @@ func verbs() []verb {
 		{"mute BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) { m.link.muted |= a.traffic })},
 		{"hold BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) { m.link.held |= a.traffic })},
 		{"pass BROKER [TRAFFIC]", onLinks(func(m *machine, a *args) {
-			m.link.dropped, m.link.muted, m.link.held = m.link.dropped&^a.traffic, m.link.muted&^a.traffic, m.link.held&^a.traffic
+			passed := a.traffic
+			if passed == allTraffic {
+				passed |= fetches
+			}
+			m.link.dropped, m.link.muted, m.link.held = m.link.dropped&^passed, m.link.muted&^passed, m.link.held&^passed
 		})},
 		{"release BROKER [shuffled]", onMachines(func(m *machine, a *args) reason {
-			held := m.link.waiting != nil
+			held := m.link.holding() > 0
 			m.release(a.word != "")
 			m.relink()
 			return unless(held, "no request is held")
@@ -187,7 +200,7 @@ func onLinks(act func(*machine, *args)) action {
 	return onMachines(func(m *machine, a *args) reason {
 		before := m.link
 		act(m, a)
-		changed := m.link.linkFaults != before.linkFaults || len(m.link.waiting) != len(before.waiting)
+		changed := m.link.linkFaults != before.linkFaults || m.link.holding() != before.holding()
 		m.relink()
 		return unless(changed, alreadySo)
 	})
@@ -250,15 +263,16 @@ func (c *Cluster) ask(req Request, agreed func()) reason {
 }
 
 func (c *Cluster) writeOnce(p *partitionTruth, _ *args) reason {
-	before := c.ops
-	c.writeTo(p.Leader, p.Key)
-	admitted := c.ops != before
+	admitted := c.writeTo(p.Leader, p.Key)
 	c.run(100 * time.Millisecond)
 	return unless(admitted, "no leader admitted the write")
 }
 
 func (c *Cluster) create(a *args) reason {
 	topic := controller.Topic{ID: c.newID(), Name: a.name, Replicas: a.replicas}
+	if c.shape.MinISR > 0 {
+		topic.Settings = map[string]string{controller.MinInSyncReplicas: strconv.Itoa(c.shape.MinISR)}
+	}
 	if a.replicas == nil {
 		topic.Partitions = cmp.Or(a.options["partitions"], 1)
 		topic.ReplicationFactor = cmp.Or(a.options["rf"], min(3, len(c.machines)))

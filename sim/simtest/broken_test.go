@@ -39,8 +39,10 @@ func TestBrokenControllersAreCaught(t *testing.T) {
 		{"replies before it commits", repliesBeforeCommit, []sim.Guarantee{sim.G5, sim.G6}, underModel},
 		{"accepts a late assignment", ignoresSequence, []sim.Guarantee{sim.G5}, underModel},
 		{"elects outside the ISR", electsOutsideISR, []sim.Guarantee{sim.G5}, underModel},
-		{"leaves a partition leaderless", leavesLeaderless, []sim.Guarantee{sim.G6}, underModel},
+		{"leaves a partition leaderless", leavesLeaderless, []sim.Guarantee{sim.G6, sim.G8, sim.G9}, underModel},
 		{"accepts another broker's directory", acceptsForeignDirs, []sim.Guarantee{sim.G7}, underModel},
+		{"trusts a broker that stopped uncleanly", trustsUncleanBrokers, []sim.Guarantee{sim.G8}, underModel},
+		{"keeps no replica eligible", forgetsEligible, []sim.Guarantee{sim.G9}, underModel},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -64,10 +66,10 @@ func TestModelWithoutFlawsPasses(t *testing.T) {
 // The broker's own rules make up for every gap in Kafka's controller.
 func TestBrokerIsSafeUnderKafkasController(t *testing.T) {
 	t.Parallel()
-	require.NoError(t, simtest.Search(sim.System{Controller: modelWith(kafka), EventualG1: true}, 1, *seeds))
+	require.NoError(t, simtest.Search(sim.System{Controller: modelWith(kafka), EventualG1: true, LastLeaderWins: true}, 1, *seeds))
 }
 
-func underModel(f flaw) sim.System { return sim.System{Controller: modelWith(f)} }
+func underModel(f flaw) sim.System { return sim.System{Controller: modelWith(f), LastLeaderWins: true} }
 
 // eager makes heartbeats look like those of Kafka's broker, which, once it has
 // asked to be unfenced, goes on asking while it reports a failure. The library's
@@ -78,7 +80,7 @@ type eager struct {
 }
 
 func withEagerBrokers(f flaw) sim.System {
-	return sim.System{Controller: func(q *sim.MetadataLog) sim.Controller { return eager{modelWith(f)(q), map[int64]bool{}} }}
+	return sim.System{LastLeaderWins: true, Controller: func(q *sim.MetadataLog) sim.Controller { return eager{modelWith(f)(q), map[int64]bool{}} }}
 }
 
 func (e eager) Serve(req sim.Request, reply func(sim.Response)) {
@@ -101,7 +103,7 @@ type reregistering struct {
 }
 
 func withReregisteringBrokers(f flaw) sim.System {
-	return sim.System{Controller: modelWith(f), Broker: func(p *sim.Process) sim.Broker {
+	return sim.System{LastLeaderWins: true, Controller: modelWith(f), Broker: func(p *sim.Process) sim.Broker {
 		return &reregistering{Broker: sim.NewBroker(p), p: p}
 	}}
 }
@@ -124,4 +126,14 @@ func (b *reregistering) Begin(key assignment.Key) (string, func(error) error, er
 		}
 		return end(err)
 	}, err
+}
+
+// Kafka's controller loses records that this library's keeps, by comparing the copies.
+func TestElectingTheLastLeaderIsCaught(t *testing.T) {
+	t.Parallel()
+	s, err := sim.Parse("cluster brokers=3 dirs=1 unsynced\ncreate a b1,b2,b3\nwrites 50\nrun 1s\nwrites 0\nkill b2\nkill b3\nrun 12s\ncrash b1\nstart b2\nstart b3\nrun 1s\nheal")
+	require.NoError(t, err)
+	require.NoError(t, s.Run(sim.System{}).Err)
+	require.NoError(t, s.Run(underModel(0)).Err)
+	assert.ErrorContains(t, s.Run(sim.System{Controller: modelWith(0)}).Err, "fewer than 2 replicas have lost any")
 }

@@ -3,6 +3,7 @@ package simtest_test
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
@@ -18,9 +19,11 @@ func (m *model) all() []assignment.Partition {
 
 // put stores a partition, with its epochs raised, if it has changed.
 func (m *model) put(p assignment.Partition) {
+	p.MinISR = int32(min(m.minimums[p.TopicID], len(p.Replicas)-len(p.Adding)))
 	if old, ok := m.partitions[p.Key]; ok {
 		if p.Leader == old.Leader && slices.Equal(p.ISR, old.ISR) && slices.Equal(p.Dirs, old.Dirs) &&
-			slices.Equal(p.Replicas, old.Replicas) && slices.Equal(p.Removing, old.Removing) && slices.Equal(p.Adding, old.Adding) {
+			slices.Equal(p.Replicas, old.Replicas) && slices.Equal(p.Removing, old.Removing) && slices.Equal(p.Adding, old.Adding) &&
+			slices.Equal(p.Eligible, old.Eligible) && slices.Equal(p.LastKnown, old.LastKnown) {
 			return
 		}
 		p.PartitionEpoch++
@@ -41,24 +44,61 @@ func (m *model) acceptable(p assignment.Partition, id int32) bool {
 	return m.active(id) && m.online(p, id)
 }
 
+// withISR replaces the ISR. Whoever leaves one that is then below the minimum stays eligible.
+// The minimum goes by the replicas before the change, so a removed one can stay listed.
+func (m *model) withISR(p assignment.Partition, isr []int32) assignment.Partition {
+	eligible := without(slices.Concat(p.Eligible, p.ISR), isr...)
+	if len(isr) >= min(m.minimums[p.TopicID], len(m.partitions[p.Key].Replicas)) || len(isr) > 0 && m.has(forgetsEligible) {
+		eligible = nil
+	}
+	p.ISR, p.Eligible = isr, slices.DeleteFunc(eligible, func(id int32) bool {
+		dir, _ := p.Dir(id)
+		return dir == dirid.Lost && !m.has(keepsLostEligible)
+	})
+	return p
+}
+
 // elect takes a broker, or nobody, out of the ISR and holds an election.
 func (m *model) elect(p assignment.Partition, evicted int32, unclean bool) assignment.Partition {
-	if isr := without(p.ISR, evicted); len(isr) > 0 {
-		p.ISR = isr
-	}
+	p = m.withISR(p, without(p.ISR, evicted))
 	candidates := slices.DeleteFunc(append([]int32{p.Leader}, p.Replicas...), func(id int32) bool {
 		return id == evicted || !slices.Contains(p.Replicas, id) || !m.acceptable(p, id)
 	})
-	switch i := slices.IndexFunc(candidates, p.InSync); {
+	among := func(ids []int32) int {
+		return slices.IndexFunc(candidates, func(id int32) bool { return slices.Contains(ids, id) })
+	}
+	outgoing := p.Leader
+	switch member, eligible := among(p.ISR), among(p.Eligible); {
 	case p.Leader == nobody && m.has(leavesLeaderless):
-	case i >= 0:
-		p.Leader = candidates[i]
+	case member >= 0:
+		p.Leader = candidates[member]
+	case len(p.ISR) == 0 && eligible >= 0:
+		p.Leader = candidates[eligible]
+		p = m.withISR(p, []int32{p.Leader})
+	case len(p.ISR)+len(p.Eligible) == 0 && among(p.LastKnown) >= 0:
+		p.Leader, p.ISR = p.LastKnown[0], p.LastKnown
 	case len(candidates) > 0 && (unclean || m.has(electsOutsideISR)):
-		p.Leader, p.ISR = candidates[0], candidates[:1]
+		p.Leader, p.ISR, p.Eligible = candidates[0], candidates[:1], nil
 	default:
 		p.Leader = nobody
 	}
+	// Kafka remembers one broker: the last leader.
+	if p.Leader != nobody {
+		p.LastKnown = nil
+	} else if outgoing != nobody {
+		p.LastKnown = []int32{outgoing}
+	}
 	return p
+}
+
+// distrust ends the eligibility of a broker that has stopped uncleanly.
+func (m *model) distrust(id int32) {
+	for _, p := range m.all() {
+		if slices.Contains(p.Eligible, id) {
+			p.Eligible = without(p.Eligible, id)
+			m.put(m.elect(p, id, false))
+		}
+	}
 }
 
 func (m *model) evict(id int32, from func(assignment.Partition) bool) {
@@ -115,7 +155,12 @@ func (m *model) assign(req *assignment.Request) ([]errcode.Code, error) {
 			codes[i] = errcode.NotLeaderOrFollower
 			continue
 		}
-		p = m.elect(p, nobody, false)
+		if a.IfSpare && !m.has(ignoresIfSpare) && (p.Leader == nobody || len(without(p.ISR, req.BrokerID)) < int(p.MinISR)) {
+			continue
+		}
+		if m.has(electsOnOldDirectory) {
+			p = m.elect(p, nobody, false)
+		}
 		p.Dirs = slices.Clone(p.Dirs)
 		p.Dirs[at] = a.Dir
 		switch {
@@ -160,8 +205,7 @@ func (m *model) changeISR(leader int32, c assignment.ISRChange) errcode.Code {
 			return errcode.IneligibleReplica
 		}
 	}
-	p.ISR = c.ISR
-	m.put(m.finishReassignment(p))
+	m.put(m.finishReassignment(m.withISR(p, c.ISR)))
 	return errcode.None
 }
 
@@ -204,6 +248,11 @@ func (m *model) create(t controller.Topic) error {
 		p.Leader = p.ISR[0]
 		made = append(made, p)
 	}
+	minimum, err := strconv.Atoi(t.Settings[controller.MinInSyncReplicas])
+	if err != nil {
+		minimum = min(2, (len(t.Replicas[0])+1)/2)
+	}
+	m.minimums[t.ID], m.change.Minimums = minimum, map[dirid.ID]int{t.ID: minimum}
 	for _, p := range made {
 		m.put(p)
 	}
@@ -225,6 +274,8 @@ func (m *model) reassign(key assignment.Key, target []int32) error {
 		return errcode.InvalidReplicaAssignment
 	}
 	p.Adding, p.Removing = without(target, p.Replicas...), without(p.Replicas, target...)
+	// Kafka leaves a returning broker eligible, and no broker can make up for that in time.
+	p.Eligible = without(p.Eligible, p.Adding...)
 	m.put(m.finishReassignment(m.withReplicas(p, slices.Concat(target, p.Removing))))
 	return nil
 }
@@ -234,7 +285,10 @@ func (m *model) finishReassignment(p assignment.Partition) assignment.Partition 
 	if len(p.Adding)+len(p.Removing) == 0 || len(isr) == 0 || len(without(p.Adding, isr...)) > 0 {
 		return p
 	}
-	p = m.withReplicas(p, without(p.Replicas, p.Removing...))
-	p.ISR, p.Adding, p.Removing = isr, nil, nil
+	if len(p.Removing) > len(p.Adding) && len(isr) < len(p.Replicas)-len(p.Removing) {
+		return p
+	}
+	p = m.withReplicas(m.withISR(p, isr), without(p.Replicas, p.Removing...))
+	p.Adding, p.Removing = nil, nil
 	return m.elect(p, nobody, false)
 }

@@ -24,6 +24,8 @@ const (
 	admitsOfflineToISR
 	electsOnOldDirectory
 	assumesOnlyDirectory
+	keepsLostEligible
+	ignoresIfSpare
 	ignoresSequence
 
 	// What no controller should.
@@ -33,6 +35,8 @@ const (
 	ignoresOfflineDirs
 	leavesLeaderless
 	acceptsForeignDirs
+	trustsUncleanBrokers
+	forgetsEligible
 
 	// kafka leaves out the one flaw that no broker can make up for.
 	kafka = ignoresSequence - 1
@@ -40,7 +44,7 @@ const (
 
 const sessionTimeout = 9 * time.Second
 
-// model is a naive controller, built as Kafka's is without eligible leader
+// model is a naive controller, built as Kafka's is with eligible leader
 // replicas: it changes its maps at once, and replies when the log has caught up.
 // It shares no code with package controller.
 type model struct {
@@ -49,6 +53,7 @@ type model struct {
 	offset     int64
 	brokers    map[int32]member
 	partitions map[assignment.Key]assignment.Partition
+	minimums   map[dirid.ID]int // each topic's min.insync.replicas
 	heard      map[int32]time.Time
 
 	change  record     // of the request in hand
@@ -64,13 +69,14 @@ type record struct {
 	Brokers    []member
 	Partitions []assignment.Partition
 	Removed    []assignment.Key
+	Minimums   map[dirid.ID]int
 }
 
 func modelWith(flaws flaw) func(*sim.MetadataLog) sim.Controller {
 	return func(q *sim.MetadataLog) sim.Controller {
 		m := &model{
 			q: q, flaws: flaws, offset: int64(len(q.Records)), brokers: map[int32]member{},
-			partitions: map[assignment.Key]assignment.Partition{}, heard: map[int32]time.Time{},
+			partitions: map[assignment.Key]assignment.Partition{}, heard: map[int32]time.Time{}, minimums: map[dirid.ID]int{},
 		}
 		for _, data := range q.Records {
 			var r record
@@ -81,6 +87,7 @@ func modelWith(flaws flaw) func(*sim.MetadataLog) sim.Controller {
 			for _, p := range r.Partitions {
 				m.partitions[p.Key] = p
 			}
+			maps.Copy(m.minimums, r.Minimums)
 			for _, key := range r.Removed {
 				delete(m.partitions, key)
 			}
@@ -104,6 +111,7 @@ func (m *model) Serve(req sim.Request, reply func(sim.Response)) {
 		resp.Epoch, resp.Err = m.register(req.Register)
 	case req.Heartbeat != nil:
 		resp.Heartbeat, resp.Err = m.heartbeat(req.Heartbeat)
+		resp.Heartbeat.Offset = m.offset
 	case req.Assign != nil:
 		resp.Codes, resp.Err = m.assign(req.Assign)
 	case req.AlterPartition != nil:
@@ -192,6 +200,9 @@ func (m *model) register(req *heartbeat.Registration) (int64, error) {
 			return 0, errcode.DuplicateBrokerRegistration
 		}
 		m.evict(req.BrokerID, func(assignment.Partition) bool { return true })
+		if req.Unclean && !m.has(trustsUncleanBrokers) {
+			m.distrust(req.BrokerID)
+		}
 		b = member{Broker: assignment.Broker{ID: req.BrokerID, Epoch: m.offset + 1, Incarnation: req.Incarnation, Fenced: true}}
 	}
 	b.Dirs, b.RegisteredAt = slices.SortedFunc(slices.Values(req.Dirs), dirid.ID.Compare), m.offset+1

@@ -71,7 +71,9 @@ func Check(t rapid.TB, sys sim.System) {
 	}()
 	rapid.Check(t, func(t *rapid.T) {
 		g := plot.New(chooser(t))
-		c, err := sim.New(sim.Shape{Brokers: g.Brokers, Dirs: g.Dirs, NoIDs: g.NoIDs, Seed: uint64(chooser(t)(1 << 16))}, sys)
+		c, err := sim.New(sim.Shape{
+			Brokers: g.Brokers, Dirs: g.Dirs, NoIDs: g.NoIDs, Durability: g.Durability, MinISR: g.MinISR, Seed: uint64(chooser(t)(1 << 16)),
+		}, sys)
 		if err != nil {
 			t.Fatal(err)
 		}

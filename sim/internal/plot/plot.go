@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Generator makes up steps from a source of choices, which is how seeds and
@@ -17,6 +18,8 @@ type Generator struct {
 	// The cluster that the steps are for.
 	Brokers, Dirs int
 	NoIDs         bool
+	Durability    replication.Durability
+	MinISR        int
 
 	// dense runs have one partition, busy clients, and milliseconds between faults.
 	// They find races, and the others find what needs timeouts or many replicas.
@@ -134,6 +137,21 @@ func plots() []string {
 		"reassign $part $broker; run 1s; $lose; run 1s; accept-loss $held; run 1s; $lose; $wait",
 		"reassign $part $broker; run 1s; stop $broker; rm $held; start $broker; $wait; elect empty $part",
 		"elect unclean $part; elect empty $part; accept-loss $held",
+
+		"drop $broker fetch; $wait; connect $broker",
+		"mute $broker fetch; $wait; crash $other; connect $broker; start all",
+		"drop $broker; drop $broker fetch; run 12s; $wait; connect $broker",
+		"hold $broker fetch; $blink; kill $other; $wait; start all; release $broker shuffled; connect $broker",
+		"hold $broker fetch; $blink; $lose; $wait; release $broker; $blink; kill $other; $wait; connect $broker; start all",
+		"hold $broker fetch; $blink; crash $broker; start $broker; run 12s; release $broker; $wait; connect $broker",
+		"stop all; blank $held; start all; $wait; heal",
+		"crash all; blank $held; start all; $wait; heal",
+		"stop all; outlive $broker",
+		"crash all; outlive $broker",
+		"crash $broker; kill all; start all; $wait",
+		"crash $broker; kill all; start $broker; $wait; start all",
+		"stop $other; $wait; crash $broker; start $broker; $wait; start all",
+		"stop $broker; start $broker; $blink; crash $broker; $wait; start $broker",
 	}
 }
 
@@ -148,6 +166,7 @@ const (
 func New(choose func(n int) int) *Generator {
 	g := &Generator{choose: choose}
 	g.Brokers, g.Dirs, g.NoIDs = []int{3, 2, 3, 1, 4, 5}[choose(6)], []int{2, 3, 2, 1, 4}[choose(5)], choose(10) == 9
+	g.Durability, g.MinISR = replication.Durability(choose(3)/2), []int{0, 0, 1, 2, 2, 3}[choose(6)]
 	// A run with few kinds of fault goes deep, and one with many goes wide.
 	all := plots()
 	for range []int{3, 5, 8, 15, len(all)}[choose(5)] {
@@ -209,7 +228,7 @@ func (g *Generator) paced(steps []string) []string {
 	var paced []string
 	for _, step := range steps {
 		wait, err := time.ParseDuration(strings.TrimPrefix(step, "run "))
-		if step == "heal" || err == nil && wait >= time.Second {
+		if step == "heal" || strings.HasPrefix(step, "outlive") || err == nil && wait >= time.Second {
 			paced = append(paced, "run 20ms", fmt.Sprint("writes ", restRate), step, fmt.Sprint("writes ", denseRate))
 		} else {
 			paced = append(paced, step)
@@ -313,7 +332,7 @@ func (g *Generator) value(name string) string {
 	case "slow":
 		return g.pick("50ms", "900ms", "4s")
 	case "traffic":
-		return g.pick("assign", "heartbeat", "register", "isr", "metadata")
+		return g.pick("assign", "heartbeat", "register", "isr", "metadata", "fetch")
 	case "delay":
 		return g.pick("20ms", "3s", "20s", "50s")
 	case "percent":

@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/replication"
+)
+
+// The simulator plays the host around every broker. Like a host of logdirs.Node, it owns
+// the bytes and the wire, and leaves every decision about them to a [replication.Log].
+
+const (
+	// lagTime is replica.lag.time.max.ms, shortened to fit more into a run.
+	lagTime = 3 * time.Second
+	// maxWaiting is how many clients may wait for a leader's turn to append.
+	maxWaiting = 8
+)
+
+// replica is one open copy of a partition. A copy that is opened again gets another.
+type replica struct {
+	process *Process
+	key     assignment.Key
+	log     *replication.Log
+	// open is the copy as the library's core handed it over. It is nil under any other broker.
+	open *core.Copy
+
+	folder, file string
+	// records is what the file holds, and sums their running checksum. Events and answers
+	// share both, so an element is never overwritten.
+	records, sums []uint64
+	// named says that the file's name is durable.
+	named bool
+
+	// attached says that recovery has begun, and busy counts the operations under way.
+	attached bool
+	busy     int
+	stirred  bool
+
+	// waiting counts the clients whose records go into the leader's next append.
+	waiting int
+	// parked holds the fetches that wait for records, at most one from each follower.
+	parked []*fetch
+	following
+}
+
+// attach gives the host a copy that has been opened.
+func (p *Process) attach(key assignment.Key, folder string, log *replication.Log, open *core.Copy) *replica {
+	r := &replica{process: p, key: key, log: log, open: open, folder: folder, file: folder + "/" + recordsFile}
+	p.replicas[key] = r
+	log.Watch(r.stir)
+	r.stir()
+	return r
+}
+
+// replica returns a running broker's latest copy of a partition, or nil.
+func (c *Cluster) replica(broker int32, key assignment.Key) *replica {
+	if m := c.machine(broker); m != nil && m.running() {
+		return m.process.replicas[key]
+	}
+	return nil
+}
+
+// stir has the replica tended before time moves on. It may run under the log's lock.
+func (r *replica) stir() {
+	if c := r.process.cluster; !r.stirred {
+		r.stirred, c.stirred = true, append(c.stirred, r)
+	}
+}
+
+// tend does whatever the log now allows.
+func (r *replica) tend() {
+	r.stirred = false
+	switch {
+	case r.process.dead:
+	case !r.attached:
+		r.attached = true
+		r.start(&operation{use: core.Recover})
+	default:
+		r.serveParked()
+		if r.waiting > 0 {
+			r.appendWaiting()
+		}
+		r.follow()
+	}
+}
+
+// produce takes a client's record, and reports false if it is refused at once.
+func (r *replica) produce() bool {
+	r.waiting = min(r.waiting+1, maxWaiting)
+	return r.appendWaiting()
+}
+
+func (r *replica) appendWaiting() bool {
+	change, err := r.log.BeginAppend()
+	if errors.Is(err, replication.ErrBusy) {
+		return true
+	}
+	clients := r.waiting
+	r.waiting = 0
+	if err != nil {
+		return false
+	}
+	op := &operation{use: core.Append, change: change}
+	op.records = op.room[:0]
+	for range clients {
+		op.records = append(op.records, r.process.cluster.newRecord(change.At.Epoch))
+	}
+	return r.start(op)
+}
+
+// acknowledgeAt tells the clients of the records that end at a position, once the log
+// calls them committed.
+func (r *replica) acknowledgeAt(end replication.Position) {
+	p, sums := r.process, r.sums
+	r.log.OnCommit(end, func(err error) {
+		if err == nil && !p.dead {
+			p.cluster.emit(&Event{Kind: Acknowledged, Broker: p.ID, Key: r.key, Log: sums, LeaderEpoch: end.Epoch})
+			p.cluster.clients.acknowledged(r.key)
+		}
+	})
+}
+
+// syncIfDue starts the sync that the log asks for, if any.
+func (r *replica) syncIfDue() {
+	if r.process.durability() == replication.Synced && r.log.BeginSync() {
+		r.start(&operation{use: core.Sync})
+	}
+}
+
+// durability is the cluster's, except that a broker which is not this library's cannot
+// tell the controller of an unclean stop, and so always syncs.
+func (p *Process) durability() replication.Durability {
+	if p.core == nil {
+		return replication.Synced
+	}
+	return p.cluster.shape.Durability
+}
