@@ -32,7 +32,7 @@ import (
 func TestRealFaults(t *testing.T) {
 	// The cases mostly wait, and t.Parallel would run only one per core.
 	var running sync.WaitGroup
-	for _, c := range slices.Concat(fullDiskCases, deadDiskCases, hungDiskCases, nfsCases) {
+	for _, c := range slices.Concat(fullDiskCases, deadDiskCases, repairCases, hungDiskCases, nfsCases) {
 		running.Go(func() { t.Run(c.name, c.run) })
 	}
 	running.Wait()
@@ -61,7 +61,7 @@ const (
 //	sole     on the faulty directory only
 //	spared   on the healthy directory, and on node 2
 type trial struct {
-	*testing.T
+	testing.TB
 	controller           *local.Controller
 	config               logdirs.Config // of node 1
 	node, peer           *logdirs.Node
@@ -77,7 +77,7 @@ type trial struct {
 // healthy disk slow, and it would hand over before its fault.
 var settingUp = make(chan struct{}, 3)
 
-func newTrial(t *testing.T, m *faulttest.Mount) *trial {
+func newTrial(t testing.TB, m *faulttest.Mount) *trial {
 	settingUp <- struct{}{}
 	setUp := sync.OnceFunc(func() { <-settingUp })
 	defer setUp()
@@ -86,7 +86,7 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 
-	x := &trial{T: t, controller: c, faulty: m.Dir, healthy: filepath.Join(root, "healthy")}
+	x := &trial{TB: t, controller: c, faulty: m.Dir, healthy: filepath.Join(root, "healthy")}
 	x.config = logdirs.Config{ClusterID: "faults", NodeID: 2, LogDirs: []string{filepath.Join(root, "peer")}, Controller: c, Logger: quiet}
 	x.peer = x.open()
 	x.config.NodeID, x.config.LogDirs = 1, []string{x.faulty, x.healthy}
@@ -105,7 +105,7 @@ func newTrial(t *testing.T, m *faulttest.Mount) *trial {
 		return err == nil && info.Size() >= space.Watermarks{}.ReserveSize(x.dirStatus().Usage)
 	})
 	setUp()
-	// Two probes later, the writes above no longer spare the directory a write probe.
+	// The node needs a few probes to learn how fast the disk usually is.
 	x.stays(failure.Online, 2*time.Second)
 	return x
 }

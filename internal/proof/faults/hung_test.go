@@ -106,6 +106,34 @@ var hungDiskCases = []faultCase{
 		m.Heal()
 		x.requireAvailable()
 	}},
+	{"frozen for a moment", func(t *testing.T) {
+		m := faulttest.Thin(t, mountSize) // It lies in memory, so it is fast on a busy machine too.
+		x := newTrial(t, m.Mount)
+		x.keepWriting(x.sole)
+		m.Freeze()
+		x.did("freezing")
+		x.leader(x.peer, "shared")
+		x.note("node 2 led")
+		status := x.dirStatus()
+		m.Thaw()
+		require.Equal(t, failure.Online, status.State, "leadership must not wait for the stall")
+		require.True(t, status.Slow)
+		require.NoError(t, x.appendRecord(x.sole, "nobody else can take it\n"))
+		x.await("the disk is quick again", stallLimit, func() bool { return !x.dirStatus().Slow })
+		require.Same(t, x.shared, x.takeBack("shared"), "the replica has stayed open")
+	}},
+	{"a long operation on a healthy disk", func(t *testing.T) {
+		x := newTrial(t, faulttest.Tmpfs(t, mountSize, 0))
+		compaction, err := x.shared.Begin(failure.Write)
+		require.NoError(t, err)
+		x.did("beginning")
+		x.await("its replica hands over", stallLimit, func() bool { return x.partition("shared").Leader == 2 })
+		x.note("node 2 led")
+		x.stays(failure.Online, 4*time.Second)
+		require.NoError(t, x.appendRecord(x.sole, "its neighbour goes on\n"))
+		require.NoError(t, compaction.End(nil))
+		x.servesAgain(reactionLimit)
+	}},
 	{"slow while idle", func(t *testing.T) {
 		m := faulttest.FUSE(t)
 		newTrial(t, m.Mount).bearsWith(m)

@@ -10,7 +10,8 @@
 //	out of bytes or inodes   Tmpfs, then Fill or FillInodes
 //	read-only                Mount.ReadOnly, or Ext4Mount.Abort with files open
 //	unmounted                Mount.Unmount
-//	dead disk                Ext4Mount.Shutdown
+//	dead disk                Ext4Mount.Shutdown, until Repair
+//	a failed sync            Thin, then Exhaust
 //	power cut                Ext4Mount.AfterPowerCut
 //	hung disk                Ext4Mount.Freeze
 //	EIO, ESTALE, EDQUOT      FUSEMount.Fail and FailOnce

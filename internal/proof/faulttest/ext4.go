@@ -30,11 +30,16 @@ func Ext4(t T, bytes int64) Ext4Mount {
 	image := m.site.store()
 	require.NoError(t, os.WriteFile(image, nil, 0o600))
 	require.NoError(t, os.Truncate(image, bytes))
-	out, err := exec.Command("mkfs.ext4", "-q", "-F", "-m", "0", image).CombinedOutput()
-	require.NoError(t, err, "mkfs.ext4: %s", out)
-	m.mountImage()
-	require.NoError(t, os.Remove(filepath.Join(m.Dir, "lost+found")))
+	m.format()
 	return m
+}
+
+func (m Ext4Mount) format(options ...string) {
+	m.t.Helper()
+	out, err := exec.Command("mkfs.ext4", append(options, "-q", "-F", "-m", "0", m.site.store())...).CombinedOutput()
+	require.NoError(m.t, err, "mkfs.ext4: %s", out)
+	m.mountImage()
+	require.NoError(m.t, os.Remove(filepath.Join(m.Dir, "lost+found")))
 }
 
 func (m Ext4Mount) mountImage() {
