@@ -41,7 +41,7 @@ func (h *host) busy(r *Replica) {
 func (c *rig) leaves(broker int32) time.Duration {
 	began := time.Now()
 	for c.partition(0).InSync(broker) {
-		require.Less(c.t, time.Since(began), time.Minute)
+		require.Less(c.t, time.Since(began), time.Minute, "broker %d stays in sync", broker)
 		pass(10 * time.Millisecond)
 	}
 	return time.Since(began)
@@ -174,4 +174,40 @@ func TestManyLongOperationsCostNoOtherReplicaItsSeat(t *testing.T) {
 		assert.True(t, c.partition(0).InSync(1))
 		assert.False(t, c.partition(1).InSync(1))
 	})
+}
+
+func TestNeitherOutliersNorAMomentWithoutCPUHideASlowDisk(t *testing.T) {
+	for name, noise := range map[string]func(*host){
+		"one sync in five was slow before": func(h *host) {
+			for range 10 {
+				h.drives[d1].syncsTake(20 * time.Millisecond)
+				pass(time.Second)
+				h.drives[d1].syncsTake(time.Millisecond)
+				pass(4 * time.Second)
+			}
+		},
+		"the node is woken late as it begins": func(h *host) {
+			go func() {
+				for range 60 {
+					_ = h.do(func() error { time.Sleep(17 * time.Millisecond); return nil })
+					time.Sleep(time.Millisecond)
+				}
+			}()
+		},
+	} {
+		inFakeTime(t, func(t *testing.T, c *rig) {
+			h := c.host(1, 1)
+			h.drives[d1].syncsTake(time.Millisecond)
+			h.start()
+			c.host(2, 1).start()
+			c.create("t", 1, 1, 2)
+			h.busy(h.replica(0))
+			pass(10 * time.Second)
+			noise(h)
+			require.Zero(t, h.dir(d1).HandOvers, name)
+			h.drives[d1].syncsTake(100 * time.Millisecond)
+			assert.Less(t, c.leaves(1), 7*time.Second, name)
+			h.drives[d1].heal()
+		})
+	}
 }

@@ -14,9 +14,11 @@ const (
 	// watchPeriod is how often the host's operations are looked at while there are any. One that
 	// spans a whole period is late, which is a reason to probe and no verdict on the disk.
 	watchPeriod = 80 * time.Millisecond
-	// A probe is slow if it takes slowFactor times the disk's usual time, and minSlow at least.
-	slowFactor = 25
-	minSlow    = 25 * time.Millisecond
+	// A probe is slow if it takes slowFactor times the disk's median, outlierFactor times its usual
+	// time, and minSlow. One that is still out must pass slowFactor times the usual time.
+	slowFactor    = 25
+	outlierFactor = 3
+	minSlow       = 25 * time.Millisecond
 	// A disk is slow once its probes have been for slowSpell, or one is still out after
 	// idlePatience. While an operation of the host's is late too, latePatience is enough.
 	slowSpell    = 2500 * time.Millisecond
@@ -24,6 +26,8 @@ const (
 	latePatience = 250 * time.Millisecond
 	// lagFactor is how many of the core's own delays a probe is forgiven, for want of a CPU.
 	lagFactor = 4
+	// memory is over how many probes a disk's past fades.
+	memory = 256
 )
 
 // pace judges a disk by its probes, against its own past. A disk that is slow hands over what
@@ -33,9 +37,16 @@ type pace struct {
 	// learns nothing from a slow probe.
 	usual   time.Duration
 	samples int
-	// probeBegan is that of the probe under way, and slowSince that of the first in an unbroken
-	// run of slow ones, or zero.
+	// recent is a ring of the times that it has last learnt, and median is theirs. A few outliers
+	// raise usual for minutes, and must not hide a disk that has turned slow in every probe.
+	recent [31]time.Duration
+	median time.Duration
+	// tolerated is a time that no longer counts as slow, because a spell has ended. It fades.
+	tolerated time.Duration
+	// probeBegan is that of the probe under way, and slowSince that of the first in a run of slow
+	// ones, or zero. evidence counts that run's probes, less those that a want of CPU may explain.
 	probeBegan, slowSince time.Time
+	evidence              int
 
 	slow bool
 	// trial keeps a disk that is slow again and again from flapping.
@@ -110,32 +121,58 @@ func (c *Core) checkOverdue(d *Dir) {
 // timeProbe takes the time of a probe that has passed.
 func (c *Core) timeProbe(d *Dir) {
 	took, allowance := c.now.Sub(d.probeBegan), c.lag.allowance()
-	if d.samples == 0 || took < max(minSlow, slowFactor*d.usual)+allowance {
+	limit := d.slowLimit()
+	switch {
+	case d.samples == 0 || took < limit:
 		if allowance < max(took, minSlow) {
 			d.learn(took)
 		}
-		d.slowSince = time.Time{}
-		if d.slow && d.trial.Passed(c.now) {
-			// If it was only busy, it will be so again. So each spell makes the next less likely.
-			d.usual *= 2
-			c.setSlow(d, nil)
-		}
-		return
+		c.probeWasQuick(d)
+	case took >= limit+allowance:
+		c.probeWasSlow(d, took)
+	case d.evidence > 1 && !d.slow:
+		d.evidence-- // The CPU may be to blame. Learning this time could teach that slow is usual.
+	default:
+		c.probeWasQuick(d)
 	}
+}
+
+func (c *Core) probeWasQuick(d *Dir) {
+	d.slowSince, d.evidence = time.Time{}, 0
+	if d.slow && d.trial.Passed(c.now) {
+		// If it was only busy, it will be so again. So each spell makes the next less likely.
+		d.tolerated, d.usual = 2*d.slowLimit(), 2*d.usual
+		c.setSlow(d, nil)
+	}
+}
+
+func (c *Core) probeWasSlow(d *Dir, took time.Duration) {
 	if d.slowSince.IsZero() {
-		d.slowSince = d.probeBegan
+		d.slowSince, d.evidence = d.probeBegan, 0
 		if d.slow {
 			d.trial.Stalled(c.now)
 		}
 	}
-	if !d.slow && d.probeBegan.Sub(d.slowSince) > 0 && c.now.Sub(d.slowSince) >= slowSpell {
-		c.setSlow(d, errors.Errorf("a probe took %s, and one usually takes %s", took, d.usual))
+	d.evidence++
+	if !d.slow && d.evidence > 1 && c.now.Sub(d.slowSince) >= slowSpell {
+		c.setSlow(d, errors.Errorf("a probe took %s, and half of them take %s at most", took, d.median))
 	}
 }
 
+func (p *pace) slowLimit() time.Duration {
+	return max(minSlow, slowFactor*p.median, outlierFactor*p.usual, p.tolerated)
+}
+
 func (p *pace) learn(took time.Duration) {
-	p.samples = min(p.samples+1, 256)
-	weight := p.samples
+	p.tolerated -= p.tolerated / memory
+	p.recent[p.samples%len(p.recent)] = took
+	p.samples++
+	ring := p.recent
+	sorted := ring[:min(p.samples, len(ring))]
+	slices.Sort(sorted)
+	p.median = sorted[len(sorted)/2]
+
+	weight := min(p.samples, memory)
 	if took > p.usual {
 		weight = min(weight, 4)
 	}
