@@ -132,8 +132,8 @@ func (c *Copy) Done() <-chan struct{} { return c.done }
 // Use is what an operation does to a copy.
 type Use uint8
 
+// Read, Reclaim and Write are the host's own operations, as in [failure.Access].
 const (
-	// Read, Reclaim and Write are the host's own operations, as in [failure.Access].
 	Read Use = iota
 	Reclaim
 	Write
