@@ -61,10 +61,13 @@ func (n *Node) deliver(events []Event) {
 	}
 	n.hostMail.post(func() {
 		for _, e := range events {
-			n.delivering.Store(e.Replica)
+			ends := e.Kind == Offline || e.Kind == Removed
+			if !ends {
+				n.delivering.Store(e.Replica)
+			}
 			n.cfg.OnEvent(e)
 			n.delivering.Store(nil)
-			if e.Replica != nil && (e.Kind == Offline || e.Kind == Removed) {
+			if e.Replica != nil && ends {
 				e.Replica.told()
 			}
 		}

@@ -166,3 +166,30 @@ func TestAnEngineMakesNoStoreOnABareMountPoint(t *testing.T) {
 		})
 	}
 }
+
+func TestADiscardBesideOnEventWaitsUntilTheHostHasClosedItsFiles(t *testing.T) {
+	for _, during := range []EventKind{Leader, Offline} {
+		inFakeTime(t, func(t *testing.T, c *rig) {
+			h := c.host(1, 1)
+			closed := make(chan error, 1)
+			h.cfg.OnEvent = func(e Event) {
+				if e.Kind == during {
+					go func() { _ = e.Replica.Discard(t.Context(), nil) }()
+					time.Sleep(time.Millisecond)
+				}
+				if e.Kind == Offline && len(closed) == 0 {
+					time.Sleep(500 * time.Millisecond)
+					_, err := h.fs.Stat(e.Replica.Path())
+					closed <- err
+				}
+			}
+			h.start()
+			c.create("t", 1, 1)
+			if during == Offline {
+				require.NoError(t, h.replica(0).Discard(t.Context(), nil))
+			}
+			pass(2 * time.Second)
+			assert.NoError(t, outcome(t, closed), during)
+		})
+	}
+}

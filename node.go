@@ -39,7 +39,7 @@ type Node struct {
 	woken   chan struct{}
 
 	hostMail, logMail mailbox
-	// delivering is the replica of the event that OnEvent has now.
+	// delivering is the replica of the event that OnEvent has now, unless that event ends it.
 	delivering atomic.Pointer[Replica]
 
 	// mu guards what lookups read: the core's view and the fields below.

@@ -79,7 +79,13 @@ func (r *Replica) Recover(io func() error) error {
 // that had ended already is left as it is, and gives its error.
 func (r *Replica) Discard(ctx context.Context, cause error) error {
 	if r.node.delivering.Load() == r {
-		r.told() // OnEvent is about this replica, and cannot hear of its end before this returns.
+		// If OnEvent is the caller, it cannot hear of the end before this returns. Only that it
+		// stays where it is tells it from a caller on another goroutine.
+		defer time.AfterFunc(callerPatience, func() {
+			if r.node.delivering.Load() == r {
+				r.told()
+			}
+		}).Stop()
 	}
 	cause = cmp.Or(cause, errNoCause)
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -92,6 +98,9 @@ func (r *Replica) Discard(ctx context.Context, cause error) error {
 	err := r.node.await(ctx, func(done func(error)) { r.discard(cause, done) })
 	return errors.WithMessagef(err, "discard %s", r.Partition().Name())
 }
+
+// callerPatience is how long Discard lets OnEvent go on with an event about the same replica.
+const callerPatience = 100 * time.Millisecond
 
 func (r *Replica) discard(cause error, done func(error)) {
 	r.node.core.Discard(r.Partition().Key, r.copy, cause, done)

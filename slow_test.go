@@ -188,8 +188,8 @@ func TestNeitherOutliersNorAMomentWithoutCPUHideASlowDisk(t *testing.T) {
 		},
 		"the node is woken late as it begins": func(h *host) {
 			go func() {
-				for range 60 {
-					_ = h.do(func() error { time.Sleep(17 * time.Millisecond); return nil })
+				for range 120 {
+					_ = h.do(func() error { time.Sleep(20 * time.Millisecond); return nil })
 					time.Sleep(time.Millisecond)
 				}
 			}()
@@ -206,7 +206,7 @@ func TestNeitherOutliersNorAMomentWithoutCPUHideASlowDisk(t *testing.T) {
 			noise(h)
 			require.Zero(t, h.dir(d1).HandOvers, name)
 			h.drives[d1].syncsTake(100 * time.Millisecond)
-			assert.Less(t, c.leaves(1), 7*time.Second, name)
+			assert.Less(t, c.leaves(1), 9*time.Second, name)
 			h.drives[d1].heal()
 		})
 	}
