@@ -31,14 +31,15 @@ const patience = time.Minute
 type cluster struct {
 	testing.TB
 	stores     Stores
+	timeout    time.Duration // of a request
 	controller *local.Controller
 	dirs       [3][]string
 	brokers    [4]atomic.Pointer[Broker] // by ID
 }
 
 // newCluster takes the log directories of brokers 1 to 3, each of which prefers its first.
-func newCluster(t testing.TB, stores Stores, dirs [3][]string) *cluster {
-	c := &cluster{TB: t, stores: stores, dirs: dirs}
+func newCluster(t testing.TB, stores Stores, timeout time.Duration, dirs [3][]string) *cluster {
+	c := &cluster{TB: t, stores: stores, timeout: timeout, dirs: dirs}
 	var err error
 	c.controller, err = local.Open(t.TempDir(), local.Config{ClusterID: "engines", Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
@@ -68,12 +69,12 @@ func (c *cluster) start(id int32) {
 	c.await("every disk is registered", func() bool { self, _ := b.Broker(id); return len(self.Dirs) == len(dirs) })
 }
 
-// call is the network: it gives a broker two seconds to answer.
+// call is the network: it gives a broker only so long to answer.
 func call[T any](c *cluster, id int32, request func(context.Context, *Broker) (T, error)) (none T, err error) {
 	if id == assignment.NoLeader || c.brokers[id].Load() == nil {
 		return none, errcode.NotLeaderOrFollower
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	var answer T
 	done := make(chan error, 1)
@@ -164,11 +165,13 @@ func (c *cluster) await(what string, done func() bool) {
 }
 
 // progress waits until enough more records are acknowledged to fill Pebble's memory table.
-func (c *cluster) progress(producers ...*producer) {
+func (c *cluster) progress(producers ...*producer) { c.Helper(); c.progressBy(40, producers) }
+
+func (c *cluster) progressBy(records int, producers []*producer) {
 	c.Helper()
 	var goals []int
 	for _, p := range producers {
-		goals = append(goals, p.count()+40)
+		goals = append(goals, p.count()+records)
 	}
 	for i, p := range producers {
 		c.await(p.Topic+" takes records", func() bool { return p.count() >= goals[i] })

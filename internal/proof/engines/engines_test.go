@@ -131,7 +131,7 @@ type trial struct {
 
 func newTrial(t *testing.T, stores Stores, disk string) *trial {
 	c := &trial{disk: disk, spare: t.TempDir()}
-	c.cluster = newCluster(t, stores, [3][]string{{disk, c.spare}, {t.TempDir()}, {t.TempDir()}})
+	c.cluster = newCluster(t, stores, 2*time.Second, [3][]string{{disk, c.spare}, {t.TempDir()}, {t.TempDir()}})
 	// A busy machine can make the disk slow, and then new replicas would avoid it.
 	require.NoError(t, c.one().CordonDir(c.spare))
 	c.sole, c.shared = c.create("sole", pause, 1), c.create("shared", pause, 1, 2, 3)

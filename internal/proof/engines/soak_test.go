@@ -38,12 +38,12 @@ func BenchmarkSoak(b *testing.B) {
 		disks[i].Delay(faulttest.Sync, seek())
 		dirs[i] = []string{disks[i].Dir}
 	}
-	c := newCluster(b, PerDisk, dirs)
+	c := newCluster(b, PerDisk, 30*time.Second, dirs) // As Kafka's request.timeout.ms.
 	var producers []*producer
 	for i := range int32(6) {
 		producers = append(producers, c.create(fmt.Sprint("t", i), 0, i%3+1, (i+1)%3+1, (i+2)%3+1))
 	}
-	c.progress(producers...)
+	c.progressBy(1, producers)
 
 	ctx, cancel := context.WithTimeout(b.Context(), *soakTime)
 	defer cancel()
@@ -65,8 +65,11 @@ func BenchmarkSoak(b *testing.B) {
 		latest = max(latest, time.Since(due))
 	}
 	running.Wait()
+	for _, p := range producers {
+		b.Logf("%s took %d records", p.Topic, p.count())
+	}
 
-	c.progress(producers...)
+	c.progressBy(1, producers)
 	var records, handOvers float64
 	var longestWait time.Duration
 	for _, p := range producers {
