@@ -44,6 +44,10 @@ func (l fakeLog) compacted(end int64) fakeLog    { l.snapshot, l.start = end, en
 // fetch follows the rules of Kafka's leader.
 func (l fakeLog) fetch(asked kmsg.FetchRequestTopicPartition, reply *kmsg.FetchResponseTopicPartition) {
 	offset, epoch := asked.FetchOffset, asked.LastFetchedEpoch
+	if epoch > asked.CurrentLeaderEpoch {
+		reply.ErrorCode = kerr.InvalidRequest.Code
+		return
+	}
 	reply.HighWatermark = int64(len(l.entries))
 	if l.snapshot > 0 {
 		last := l.entries[l.snapshot-1].epoch

@@ -143,6 +143,12 @@ func (w *watch) checkLog(ctx context.Context, l *leader) error {
 
 // step makes one fetch, and loads a snapshot if the reply calls for one.
 func (w *watch) step(ctx context.Context, l *leader) error {
+	// A leader of an earlier epoch than the log has reached would only refuse the fetch as invalid.
+	if l.epoch < w.log.Next().Epoch {
+		if err := w.checkLog(ctx, l); err != nil {
+			return err
+		}
+	}
 	req := w.client.newFetch(l.epoch, w.log.Next())
 	req.MaxWaitMillis = int32(w.wait.Milliseconds())
 	req.log().HighWatermark = w.highWatermark
