@@ -74,7 +74,7 @@ func (h *chronicle) annotate(u *assignment.Update, term metalog.Term) {
 	if before == 0 {
 		h.begin(u.Offset, term)
 	} else if id := metalog.TermOf(h.last.Term).Then(term).ID(); id != h.last.Term {
-		h.terms = append(h.terms, assignment.Term{ID: id, Start: h.last.Offset + 1})
+		h.terms = append(h.terms, assignment.Term{ID: id, Start: max(h.last.Offset+1, h.terms[before-1].Start)})
 	}
 	history := assignment.History{Origin: h.client.origin, Terms: slices.Clip(h.terms)}
 	if u.Full || len(h.terms) > before {
@@ -88,7 +88,9 @@ func (h *chronicle) annotate(u *assignment.Update, term metalog.Term) {
 
 func (h *chronicle) begin(reached int64, term metalog.Term) {
 	if h.standing == lacksActed {
-		h.terms = []assignment.Term{{ID: term.ID()}}
+		// A node names the first of its directories' marks that a history lacks. An earlier one
+		// may well be in the log, so only the mark that was looked up is left out.
+		h.terms = []assignment.Term{{}, {ID: term.ID(), Start: h.acted.Offset}}
 		return
 	}
 	vouched := reached

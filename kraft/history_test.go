@@ -137,7 +137,9 @@ func TestALogIsSwappedUnderARunningNode(t *testing.T) {
 			require.ErrorContains(t, <-s.ended, "lost committed metadata")
 			require.Empty(t, s.updates)
 			s = follow(t, client, scope)
-			require.False(t, has(s.next(), scope.Since))
+			u := s.next()
+			require.False(t, has(u, scope.Since))
+			require.True(t, has(u, markOf(t, backup)), "the node must go on naming its furthest mark, not an idle directory's")
 			// Each connection from before the restart may fail one call.
 			require.Eventually(t, func() bool {
 				_, beatErr := client.Heartbeat(ctx, beat)
