@@ -49,8 +49,9 @@ func (r *Replica) Attach(log Log) error {
 		if err != nil {
 			return err
 		}
+		contents.Committed = max(contents.Committed, r.copy.Committed)
 		err = r.copy.Log.Recovered(contents)
-		if !errors.Is(err, errcode.CorruptMessage) {
+		if !errors.Is(err, errcode.InvalidRequest) {
 			short, err = err, nil // The core hears of it from the log.
 		}
 		return err
@@ -74,7 +75,7 @@ func (r *Replica) Append(write func(at replication.Position) (records int64, err
 		change, err = log.BeginAppend()
 	}
 	if err != nil {
-		return replication.Position{}, err
+		return replication.Position{Epoch: replication.NoEpoch}, err
 	}
 	var records int64
 	err = r.change(core.Append, func() (err error) {
@@ -85,7 +86,7 @@ func (r *Replica) Append(write func(at replication.Position) (records int64, err
 		return err
 	})
 	if err != nil {
-		return replication.Position{}, err
+		return replication.Position{Epoch: replication.NoEpoch}, err
 	}
 	end := log.End(records)
 	if r.node.cfg.Durability == replication.Synced && log.BeginSync() {
@@ -181,7 +182,7 @@ func (r *Replica) NextFetch() (fetch replication.Fetch, leader int32, err error)
 }
 
 // Follow takes the leader's answer to a fetch. Call it for every answer, also one without
-// records. batches has the leader epoch and end offset of each batch that came, and write
+// records, but not for an error other than OFFSET_OUT_OF_RANGE. batches has the leader epoch and end offset of each batch that came, and write
 // appends those batches as they are, without syncing.
 //
 // It truncates the log, or calls write and syncs, or does neither. An answer that has been

@@ -1,6 +1,7 @@
 package failure
 
 import (
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -51,6 +52,7 @@ func (m *Monitor) Serve(dir assignment.Dir, gate *Gate) {
 	state, _ := gate.State()
 	dir.Full = state == Full
 	if i := m.indexOf(dir.Path); i >= 0 {
+		dir.Slow = dir.Slow || m.dirs[i].Slow && m.dirs[i].gate == gate
 		m.dirs[i] = monitored{dir, gate}
 	} else {
 		m.dirs = append(m.dirs, monitored{dir, gate})
@@ -90,7 +92,7 @@ func (m *Monitor) SetSlow(id dirid.ID, slow bool) {
 }
 
 func (m *Monitor) indexOf(path string) int {
-	return slices.IndexFunc(m.dirs, func(d monitored) bool { return d.Path == path })
+	return slices.IndexFunc(m.dirs, func(d monitored) bool { return filepath.Clean(d.Path) == filepath.Clean(path) })
 }
 
 // Join starts passing news on to a session, beginning with the directories in service.
@@ -102,13 +104,15 @@ func (m *Monitor) Join(session *heartbeat.Lifecycle) {
 }
 
 // Observe passes what the metadata says of the broker on to the session and the disks.
-// Call it after each update, once there is a session. It reports whether the disks have
+// Call it after each update, and after [Monitor.Join]. It reports whether the disks have
 // changed, in which case every replica needs reconciling.
 func (m *Monitor) Observe(view *assignment.View) (changed bool) {
 	self, _ := view.Broker(m.disks.Broker)
-	m.session.Observe(view.Offset(), heartbeat.Recorded{
-		Epoch: self.Epoch, Incarnation: self.Incarnation, Fenced: self.Fenced, Dirs: self.Dirs,
-	})
+	if m.session != nil {
+		m.session.Observe(view.Offset(), heartbeat.Recorded{
+			Epoch: self.Epoch, Incarnation: self.Incarnation, Fenced: self.Fenced, Dirs: self.Dirs,
+		})
+	}
 	changed = self.Fenced != m.disks.Fenced || !slices.Equal(self.Dirs, m.disks.Registered)
 	m.disks.Fenced, m.disks.Registered = self.Fenced, self.Dirs
 	return changed

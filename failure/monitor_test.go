@@ -53,3 +53,18 @@ func TestMonitorPassesEachChangeOnOnce(t *testing.T) {
 	assert.Empty(t, disks.Retired)
 	assert.Zero(t, m.Watchdog.Deadline(a.ID))
 }
+
+func TestMonitorForgivesTheOrderAndSpellingOfItsCalls(t *testing.T) {
+	m, dir := failure.NewMonitor(1, []string{"/a/"}), assignment.Dir{ID: dirid.ID{1}, Path: "/a"}
+	assert.False(t, m.Observe(new(assignment.View)))
+	var gate failure.Gate
+	m.Serve(dir, &gate)
+	assert.False(t, m.Disks().AnyOffline)
+
+	m.SetSlow(dir.ID, true)
+	dir.Cordoned = true
+	m.Serve(dir, &gate)
+	assert.True(t, m.Disks().Usable[0].Slow)
+	m.Serve(dir, new(failure.Gate))
+	assert.False(t, m.Disks().Usable[0].Slow, "a new gate is a fresh start")
+}

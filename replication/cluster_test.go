@@ -37,6 +37,8 @@ type cluster struct {
 	key        assignment.Key
 	brokers    []*broker
 	serial     int // It numbers records and incarnations.
+	// kafkaWire leaves out of requests what Kafka's wire cannot carry.
+	kafkaWire bool
 }
 
 type record struct {
@@ -186,6 +188,9 @@ func (b *broker) hear() {
 func (b *broker) poll() {
 	if req, due := b.set.Poll(b.now, &b.view, b.epoch); due {
 		require.Nil(b.t, b.request, "one request is out at a time")
+		for i := range req.Changes {
+			req.Changes[i].Supersedes = req.Changes[i].Supersedes && !b.kafkaWire
+		}
 		b.request = &req
 	}
 }

@@ -9,7 +9,7 @@ func (l *Log) ServeConsumer(leaderEpoch int32, offset int64) (Answer, error) {
 		return Answer{}, err
 	}
 	reach := l.Offsets()
-	answer := Answer{Start: reach.Start, Committed: reach.Committed, Until: offset}
+	answer := Answer{Start: reach.Start, Committed: reach.Committed, Until: offset, Outcome: Matched}
 	switch {
 	case offset < reach.Start || offset > reach.End:
 		answer.Outcome = OutOfRange

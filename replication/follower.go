@@ -104,7 +104,7 @@ func (l *Log) BeginFollow(fetch Fetch, answer Answer, batches []Position) (Chang
 	default:
 		return Change{}, errors.Wrapf(errcode.InvalidRequest, "the answer has the unknown outcome %d", answer.Outcome)
 	}
-	if err := l.check(batches, l.leaderEpoch); err != nil {
+	if err := l.check(batches, l.leaderEpoch, errcode.CorruptMessage); err != nil {
 		return Change{}, err
 	}
 	l.own.matched, l.leaderCommitted = true, answer.Committed

@@ -14,14 +14,15 @@ func TestWhatAFollowerMakesOfAnAnswer(t *testing.T) {
 	diverged := func(p replication.Position) replication.Answer {
 		return replication.Answer{Outcome: replication.Diverged, Diverging: p}
 	}
+	matched := replication.Answer{Outcome: replication.Matched}
 	for name, tc := range map[string]struct {
 		answer  replication.Answer
 		batches []replication.Position
 		next    replication.Position // It fetches from there afterwards.
 		refusal errcode.Code
 	}{
-		"nothing":                   {next: at(5, 30)},
-		"records":                   {batches: []replication.Position{at(5, 32), at(9, 35)}, next: at(9, 35)},
+		"nothing":                   {answer: matched, next: at(5, 30)},
+		"records":                   {answer: matched, batches: []replication.Position{at(5, 32), at(9, 35)}, next: at(9, 35)},
 		"its last epoch is shorter": {answer: diverged(at(5, 25)), next: at(5, 25)},
 		"its last epoch is unknown": {answer: diverged(at(3, 28)), next: at(3, 20)},
 		"an epoch that it lacks":    {answer: diverged(at(4, 28)), next: at(3, 20)},
@@ -31,10 +32,10 @@ func TestWhatAFollowerMakesOfAnAnswer(t *testing.T) {
 
 		"out of range within the log": {answer: replication.Answer{Outcome: replication.OutOfRange, Start: 30}, refusal: errcode.InvalidRequest},
 		"Kafka's undefined epoch":     {answer: diverged(at(-1, -1)), refusal: errcode.InvalidRequest},
-		"an unknown outcome":          {answer: replication.Answer{Outcome: 3}, refusal: errcode.InvalidRequest},
-		"records of an earlier epoch": {batches: []replication.Position{at(4, 31)}, refusal: errcode.CorruptMessage},
-		"records of a future epoch":   {batches: []replication.Position{at(10, 31)}, refusal: errcode.CorruptMessage},
-		"records that it has":         {batches: []replication.Position{at(5, 30)}, refusal: errcode.CorruptMessage},
+		"an unknown outcome":          {answer: replication.Answer{}, refusal: errcode.InvalidRequest},
+		"records of an earlier epoch": {answer: matched, batches: []replication.Position{at(4, 31)}, refusal: errcode.CorruptMessage},
+		"records of a future epoch":   {answer: matched, batches: []replication.Position{at(10, 31)}, refusal: errcode.CorruptMessage},
+		"records that it has":         {answer: matched, batches: []replication.Position{at(5, 30)}, refusal: errcode.CorruptMessage},
 	} {
 		l := lone(t, 2, replication.Contents{Start: 10, Ends: []replication.Position{at(3, 20), at(5, 30)}})
 		fetch, _, err := l.NextFetch()
@@ -93,7 +94,7 @@ func TestAnAnswerWithoutRecordsDoesNotVoidAPromiseOfThisEpoch(t *testing.T) {
 	three.nextFetch()
 	three.rebuild()
 	three.recover()
-	require.NoError(t, three.beginFollow(three.nextFetch(), replication.Answer{}, nil))
+	require.NoError(t, three.beginFollow(three.nextFetch(), replication.Answer{Outcome: replication.Matched}, nil))
 	assert.True(t, three.behind())
 }
 
@@ -113,8 +114,17 @@ func TestRecovered(t *testing.T) {
 			state:    replication.Ready, offsets: replication.Offsets{Start: 1, Committed: 3, Held: 3, End: 3},
 		},
 		"less than it held": {contents: replication.Contents{Start: 1}, state: replication.Short, refusal: errcode.KafkaStorageError},
-		"a negative start":  {contents: replication.Contents{Start: -1}, refusal: errcode.CorruptMessage},
-		"falling epochs":    {contents: replication.Contents{Start: 1, Ends: []replication.Position{at(1, 2), at(0, 3)}}, refusal: errcode.CorruptMessage},
+		"a negative start":  {contents: replication.Contents{Start: -1}, refusal: errcode.InvalidRequest},
+		"falling epochs":    {contents: replication.Contents{Start: 1, Ends: []replication.Position{at(1, 2), at(0, 3)}}, refusal: errcode.InvalidRequest},
+
+		"batches below the start": {
+			contents: replication.Contents{Start: 2, Ends: []replication.Position{at(0, 1), at(0, 2), at(0, 3)}},
+			state:    replication.Ready, offsets: replication.Offsets{Start: 2, Committed: 2, Held: 3, End: 3},
+		},
+		"only batches below the start": {
+			contents: replication.Contents{Start: 5, Ends: []replication.Position{at(0, 3)}},
+			state:    replication.Ready, offsets: replication.Offsets{Start: 5, Committed: 5, Held: 5, End: 5},
+		},
 	} {
 		_, two, _ := trio(t)
 		two.log.Close(errIO)
@@ -132,6 +142,8 @@ func TestALogThatIsAllTrimmedReportsItsLastEpoch(t *testing.T) {
 	assert.ErrorIs(t, two.trim(3), errcode.OffsetOutOfRange)
 	require.NoError(t, two.trim(2))
 	assert.Equal(t, at(0, 2), two.log.Report(1).End)
+	recovered := lone(t, 2, replication.Contents{Start: 2, Ends: []replication.Position{at(0, 2)}})
+	assert.Equal(t, at(0, 2), recovered.Report(1).End)
 }
 
 func TestAnAnswerThatHasBeenOvertakenIsRefused(t *testing.T) {

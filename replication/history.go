@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -17,6 +18,26 @@ type history struct {
 	ends []Position
 }
 
+// historyOf refuses impossible contents as the broker's mistake. Only the broker can tell that a
+// copy is corrupt, and one mistake of its own must not condemn every copy.
+func historyOf(c Contents) (history, error) {
+	var h history
+	if c.Start < 0 {
+		return h, errors.Wrapf(errcode.InvalidRequest, "the log is said to start at offset %d", c.Start)
+	}
+	if err := h.check(c.Ends, math.MaxInt32, errcode.InvalidRequest); err != nil {
+		return h, err
+	}
+	for _, end := range c.Ends {
+		h.extend(end)
+	}
+	if h.end().Offset < c.Start {
+		h.ends = nil
+	}
+	h.trim(c.Start)
+	return h, nil
+}
+
 func (h *history) end() Position {
 	if len(h.ends) == 0 {
 		return Position{Epoch: NoEpoch, Offset: h.start}
@@ -24,12 +45,12 @@ func (h *history) end() Position {
 	return h.ends[len(h.ends)-1]
 }
 
-// check returns an error unless ends could follow the log, under no later epoch than latest.
-func (h *history) check(ends []Position, latest int32) error {
+// check returns a refusal unless ends could follow the log, under no later epoch than latest.
+func (h *history) check(ends []Position, latest int32, refusal errcode.Code) error {
 	last := h.end()
 	for _, next := range ends {
 		if next.Epoch < max(last.Epoch, 0) || next.Epoch > latest || next.Offset <= last.Offset {
-			return errors.Wrapf(errcode.CorruptMessage, "records of epoch %d that end at offset %d cannot follow those of epoch %d that end at %d",
+			return errors.Wrapf(refusal, "records of epoch %d that end at offset %d cannot follow those of epoch %d that end at %d",
 				next.Epoch, next.Offset, last.Epoch, last.Offset)
 		}
 		last = next

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"math"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -26,6 +27,8 @@ type follower struct {
 	eligible bool
 	// offset and brokerEpoch are those of its last fetch. offset is -1 before the first.
 	offset, brokerEpoch int64
+	// offered is how far it was allowed to read when it first fetched from that offset.
+	offered int64
 	// target is where the leader's log ended at a tick, and late counts the ticks since then
 	// at which the follower had not reached it.
 	target int64
@@ -33,29 +36,33 @@ type follower struct {
 }
 
 func newFollower(id int32, brokerEpoch int64) follower {
-	return follower{id: id, offset: -1, brokerEpoch: brokerEpoch, target: -1}
+	return follower{id: id, offset: -1, brokerEpoch: brokerEpoch, offered: math.MaxInt64, target: -1}
 }
 
 // standing is where a follower stands with the ISR:
 //
-//	from      to        when
-//	outside   joining   a fetch shows that it has caught up
-//	joining   proposed  the metadata allows it in the ISR
-//	joining   barred    the metadata does not
-//	proposed  barred    the controller refuses it
-//	barred    joining   the metadata changes or a tick passes, and it is still caught up
-//	barred    outside   the same, but it has fallen behind; or its broker has restarted
-//	proposed  joining   the partition changes without it
-//	any       member    the metadata has it in the ISR
-//	member    outside   the metadata no longer does
+//	from        to          when
+//	outside     joining     a fetch shows that it has caught up
+//	outside     catchingUp  a fetch shows that it got all that the last one offered
+//	catchingUp  joining     the next fetch shows that it has caught up
+//	catchingUp  outside     it does not, or a tick passes first
+//	joining     proposed    the metadata allows it in the ISR
+//	joining     barred      the metadata does not, or another proposal is out; so too for catchingUp
+//	proposed    barred      the controller refuses it
+//	barred      joining     the metadata changes or a tick passes, and it is still caught up
+//	barred      outside     the same, but it has fallen behind; or its broker has restarted
+//	proposed    joining     the partition changes without it
+//	any         member      the metadata has it in the ISR
+//	member      outside     the metadata no longer does
 //
-// Commits wait for a follower from joining on, so that it cannot fall behind before the
-// controller has decided.
+// Commits wait for a follower from catchingUp on. Under steady writes it would otherwise stay a
+// round trip behind, or fall behind before the controller has decided.
 type standing uint8
 
 const (
 	outside standing = iota
 	barred
+	catchingUp
 	joining
 	proposed
 	member
@@ -90,7 +97,7 @@ func (l *Log) lead(p *assignment.Partition) {
 		case f.standing == member:
 			// Whatever made it leave may have cost it records, so only a new fetch counts.
 			*f = newFollower(f.id, f.brokerEpoch)
-		case l.proposal != nil && slices.Contains(l.proposal.ISR, f.id):
+		case l.proposal != nil && slices.Contains(l.proposal.to, f.id):
 			f.standing = proposed
 		case f.standing != outside:
 			l.reconsider(f)
@@ -146,7 +153,7 @@ func (l *Log) advance() {
 		everywhere = min(everywhere, ld.inherited)
 	}
 	for i := range ld.followers {
-		if f := &ld.followers[i]; f.standing >= joining {
+		if f := &ld.followers[i]; f.standing >= catchingUp {
 			everywhere = min(everywhere, f.offset)
 		}
 	}
@@ -245,8 +252,8 @@ func (l *Log) ServeFetch(fetch Fetch) (Answer, error) {
 	answer.Outcome, answer.Diverging = l.compare(fetch.From)
 	if l.predates(fetch.From) && f.standing < joining && !f.eligible {
 		// Its records before the start cannot be checked, and are not known to be the committed
-		// ones. Cutting it short of the start has it drop them all after its next fetch.
-		answer.Outcome, answer.Diverging = Diverged, Position{Epoch: fetch.From.Epoch, Offset: l.start - 1}
+		// ones. It drops them all, and its next fetch has it start again where this log does.
+		answer.Outcome, answer.Diverging = Diverged, Position{Epoch: fetch.From.Epoch}
 	}
 	if answer.Outcome == Matched {
 		answer.Until = max(answer.Until, l.held)
@@ -264,10 +271,21 @@ func (l *Log) count(f *follower, fetch Fetch) {
 	if f.standing == barred && fetch.BrokerEpoch > f.brokerEpoch {
 		f.standing = outside // It was another process that was barred.
 	}
+	moved, keptUp := fetch.From.Offset != f.offset, fetch.From.Offset >= f.offered
 	f.offset, f.brokerEpoch = fetch.From.Offset, fetch.BrokerEpoch
-	if f.standing == outside && l.caughtUp(f) {
+	if moved {
+		f.offered = l.held
+	}
+	switch {
+	case f.standing != outside && f.standing != catchingUp:
+	case l.caughtUp(f):
 		f.standing = joining
 		l.set.review(l)
+	case moved && keptUp:
+		f.standing = catchingUp
+		l.set.review(l)
+	case moved:
+		f.standing = outside
 	}
 	l.advance()
 }

@@ -75,16 +75,16 @@ func TestTheLeaderComparesLogsByEpoch(t *testing.T) {
 		outcome   replication.Outcome
 		diverging replication.Position
 	}{
-		"level":                         {from: at(5, 30)},
-		"within an epoch":               {from: at(3, 15)},
-		"at the end of an epoch":        {from: at(3, 20)},
-		"empty at the start":            {from: at(-1, 10)},
+		"level":                         {from: at(5, 30), outcome: replication.Matched},
+		"within an epoch":               {from: at(3, 15), outcome: replication.Matched},
+		"at the end of an epoch":        {from: at(3, 20), outcome: replication.Matched},
+		"empty at the start":            {from: at(-1, 10), outcome: replication.Matched},
 		"past the end of an epoch":      {at(3, 21), replication.Diverged, at(3, 20)},
 		"past the end":                  {at(5, 31), replication.Diverged, at(5, 30)},
 		"in an epoch that it lacks":     {at(4, 18), replication.Diverged, at(3, 20)},
 		"in a later epoch":              {at(7, 25), replication.Diverged, at(5, 30)},
-		"a trimmed epoch, at the start": {at(2, 10), replication.Diverged, at(2, 9)},
-		"a trimmed epoch, further":      {at(2, 12), replication.Diverged, at(2, 9)},
+		"a trimmed epoch, at the start": {at(2, 10), replication.Diverged, at(2, 0)},
+		"a trimmed epoch, further":      {at(2, 12), replication.Diverged, at(2, 0)},
 		"before the start":              {from: at(3, 9), outcome: replication.OutOfRange},
 		"empty before the start":        {from: at(-1, 0), outcome: replication.OutOfRange},
 		"empty past the end":            {from: at(-1, 31), outcome: replication.OutOfRange},

@@ -2,7 +2,6 @@ package replication
 
 import (
 	"cmp"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -117,9 +116,9 @@ func (l *Log) Pause(refusal error) {
 	l.wakeTurns(len(l.turns))
 }
 
-// Wanted reports whether a pause is holding up an append or a commit. [Set.Changed] lists the log
+// HoldsUp reports whether a pause is holding up an append or a commit. [Set.Changed] lists the log
 // when an append begins to wait.
-func (l *Log) Wanted() bool {
+func (l *Log) HoldsUp() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.heldUp || l.leader != nil && l.end().Offset > max(l.committed, l.leader.inherited) && l.leader.inherited >= 0
@@ -143,8 +142,8 @@ func (l *Log) endRole(cause error) {
 	l.failCommits(cause)
 }
 
-// Recovered tells the log what the copy holds, all of which must be synced. It fails if
-// that is impossible, or less than the copy held before.
+// Recovered tells the log what the copy holds, all of which must be synced. It fails with
+// INVALID_REQUEST if no log could hold that, and turns [Short] if the copy held more before.
 func (l *Log) Recovered(c Contents) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -153,15 +152,10 @@ func (l *Log) Recovered(c Contents) error {
 		return errors.Wrap(errcode.InvalidRequest, "the log has been recovered already")
 	case l.state != Recovering:
 		return l.err
-	case c.Start < 0:
-		return errors.Wrapf(errcode.CorruptMessage, "the log starts at offset %d", c.Start)
 	}
-	found := history{start: c.Start}
-	if err := found.check(c.Ends, math.MaxInt32); err != nil {
+	found, err := historyOf(c)
+	if err != nil {
 		return err
-	}
-	for _, end := range c.Ends {
-		found.extend(end)
 	}
 	l.set.report(l)
 	end := found.end().Offset

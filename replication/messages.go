@@ -29,10 +29,12 @@ type Contents struct {
 	// Start is the log start offset. A log without records ends there too.
 	Start int64
 	// Ends has the end of each leader epoch's records, in order. It may have several for
-	// one epoch, such as the end of every batch.
+	// one epoch, such as the end of every batch, and some at or below Start. Keep the last
+	// one even if all the records have been trimmed: an election compares copies by it.
 	Ends []Position
 	// Committed is a high watermark that the broker has saved, or zero. Without one,
-	// consumers see nothing until the ISR has reached its minimum and fetched.
+	// consumers wait until the ISR has reached its minimum and fetched. A node saves its own
+	// at a clean stop.
 	Committed int64
 }
 
@@ -77,12 +79,13 @@ type Answer struct {
 	Diverging Position
 }
 
-// Outcome is how a follower's log compares with its leader's.
+// Outcome is how a follower's log compares with its leader's. Zero is none, so that a response
+// with an error cannot pass for an answer.
 type Outcome uint8
 
 const (
 	// Matched means that the follower's records are a prefix of the leader's.
-	Matched Outcome = iota
+	Matched Outcome = iota + 1
 	// Diverged means that the follower has records which the leader lacks.
 	Diverged
 	// OutOfRange means that the follower has to start again at the leader's log start

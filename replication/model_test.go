@@ -86,6 +86,8 @@ func TestCommittedRecordsAreKeptAndTheISRFillsAgain(t *testing.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		length := 6000 - rapid.IntRange(0, 6000).Draw(t, "steps left out")
 		m := &model{cluster: newCluster(t, brokers, minISR, durability), rand: random, committed: map[int64]record{}}
+		// On Kafka's wire a leader that commits alone cannot void a proposal, however late that is.
+		m.kafkaWire = minISR > 1 && rapid.Bool().Draw(t, "Kafka's wire")
 
 		var urn []int
 		for i, step := range steps {

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/errcode"
 )
 
 // waiters is what waits on a log. Its callbacks run under the log's lock.
@@ -28,6 +30,8 @@ func (l *Log) OnCommit(end Position, done func(error)) (cancel func()) {
 	defer l.mu.Unlock()
 	leads := l.leader != nil && l.leaderEpoch == end.Epoch
 	switch {
+	case end.Epoch < 0 || leads && l.state == Ready && end.Offset > l.end().Offset:
+		done(errors.Wrapf(errcode.InvalidRequest, "no append has ended at offset %d in leader epoch %d", end.Offset, end.Epoch))
 	case l.state == Recovering || l.state == Short:
 		done(l.err)
 	case end.Offset <= l.committed && (leads || l.at(end.Offset) == end):

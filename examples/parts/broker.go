@@ -120,7 +120,7 @@ func (b *broker) reconcile(now time.Time, p assignment.Partition) error {
 	if plan.Report == (dirid.ID{}) {
 		b.reports.Drop(p.Key)
 	} else {
-		b.reports.Set(now, assignment.Assignment{Key: p.Key, Dir: plan.Report}, plan.GiveUp)
+		b.reports.Set(now, assignment.Assignment{Key: p.Key, Dir: plan.Report, IfSpare: plan.IfSpare}, plan.GiveUp)
 	}
 	if plan.Write && r.handle == nil {
 		r.handle = b.dirs[r.Dir()].gate.Open()

@@ -23,6 +23,8 @@ type Copy struct {
 	DirID dirid.ID
 	// Clean says that the copy needs no recovery: it is empty, or was left so by a clean stop.
 	Clean bool
+	// Committed is the high watermark that a clean stop saved for the copy, or zero.
+	Committed int64
 	// Log is closed from the start for the target of a move, and nil for a whole directory.
 	Log *replication.Log
 
@@ -122,6 +124,14 @@ func (c *Copy) InHand() bool { return c.holds.Load() > 0 || !c.handle.Idle() }
 
 // drop ends a hold, and reports whether it was the last.
 func (c *Copy) drop() bool { return c.holds.Add(-1) == 0 }
+
+// watermark returns the high watermark to save for the copy.
+func (c *Copy) watermark() int64 {
+	if reach := c.Log.Offsets(); reach != (replication.Offsets{}) || c.has(changed) {
+		return reach.Committed
+	}
+	return c.Committed // The host never attached its log.
+}
 
 // Err returns why the copy has ended, or nil.
 func (c *Copy) Err() error { return c.handle.Err() }

@@ -1,12 +1,16 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/internal/backoff"
@@ -36,6 +40,9 @@ type dirJournal struct {
 	room    int
 	writing bool
 	retry   backoff.Timer
+	// err is set while the last write has failed, as all have from failingSince on.
+	err          error
+	failingSince time.Time
 }
 
 // journalled is how much of a replica's metadata its directory has.
@@ -45,6 +52,8 @@ type journalled struct {
 	// queued and durable are partition epochs, plus one so that zero means none.
 	queued, durable int32
 }
+
+func (j journalled) behind() bool { return j.durable != j.queued }
 
 // journalling reports whether the controller keeps a history, without which a journal proves nothing.
 func (c *Core) journalling() bool { return len(c.view.History().Terms) > 0 }
@@ -120,9 +129,10 @@ func (c *Core) tendJournal(d *Dir) {
 		if errs[0] != nil {
 			j.due, j.wanted, j.room = append(due, j.due...), true, 0
 			j.retry.Failed(c.now, firstJournalRetry, c.cfg.ProbeInterval)
+			c.journalFailed(d, errs[0])
 			return
 		}
-		j.mark, j.retry = entry.Mark, backoff.Timer{}
+		j.mark, j.retry, j.err = entry.Mark, backoff.Timer{}, nil
 		if j.room > 0 {
 			j.room -= size
 		} else {
@@ -137,6 +147,23 @@ func (c *Core) tendJournal(d *Dir) {
 			}
 		}
 	})
+}
+
+// journalFailed has the appends that wait for a directory's journal fail instead.
+func (c *Core) journalFailed(d *Dir, cause error) {
+	j := &d.journal
+	if j.err != nil || d.phase != serving {
+		return
+	}
+	j.err, j.failingSince = marked{errors.WithMessage(cause, "the metadata cannot be stored"), errcode.KafkaStorageError}, c.now
+	if state, _ := d.gate.State(); state == failure.Online {
+		c.cfg.Host.Warn(fmt.Sprintf("log directory %s takes no appends under new metadata", d.path), j.err)
+	}
+	for _, r := range j.due {
+		if r.service == open {
+			c.touch(r)
+		}
+	}
 }
 
 // awaitsJournal reports whether a stop should wait for a journal, which it does only for as long

@@ -38,14 +38,26 @@ type stopNote struct {
 	Doubtful bool `json:"doubtful,omitzero"`
 	// Clean lists, by topic ID, the partitions whose copy in this directory needs no recovery.
 	Clean map[dirid.ID][]int32 `json:"clean"`
+	// Committed has the high watermarks of those copies, unless they are zero.
+	Committed map[dirid.ID]map[int32]int64 `json:"committed,omitempty"`
 }
 
 func newStopNote(incarnation dirid.ID, complete bool) *stopNote {
-	return &stopNote{Version: stopVersion, Incarnation: incarnation, Complete: complete, Clean: map[dirid.ID][]int32{}}
+	return &stopNote{
+		Version: stopVersion, Incarnation: incarnation, Complete: complete,
+		Clean: map[dirid.ID][]int32{}, Committed: map[dirid.ID]map[int32]int64{},
+	}
 }
 
-func (n *stopNote) add(key assignment.Key) {
+func (n *stopNote) add(key assignment.Key, committed int64) {
 	n.Clean[key.TopicID] = append(n.Clean[key.TopicID], key.Index)
+	if committed == 0 {
+		return
+	}
+	if n.Committed[key.TopicID] == nil {
+		n.Committed[key.TopicID] = map[int32]int64{}
+	}
+	n.Committed[key.TopicID][key.Index] = committed
 }
 
 func (n *stopNote) write(d layout.Dir) error {
@@ -124,14 +136,15 @@ func (c *Core) noteOf(d *Dir) *stopNote {
 	return nil
 }
 
-// leftClean reports whether the last process left a partition's copy in d clean.
-func (c *Core) leftClean(d *Dir, key assignment.Key) bool {
+// leftClean reports whether the last process left a partition's copy in d clean, and with
+// what high watermark.
+func (c *Core) leftClean(d *Dir, key assignment.Key) (clean bool, committed int64) {
 	note := c.noteOf(d)
 	if note == nil {
-		return false
+		return false, 0
 	}
-	_, found := slices.BinarySearch(note.Clean[key.TopicID], key.Index)
-	return found
+	_, clean = slices.BinarySearch(note.Clean[key.TopicID], key.Index)
+	return clean, note.Committed[key.TopicID][key.Index]
 }
 
 // removeLastRun removes the files that tell of an earlier process, once the controller has heard

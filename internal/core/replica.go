@@ -31,6 +31,9 @@ type Replica struct {
 	// logKnows is the metadata that log has. It is zero if log is paused or may have news.
 	logKnows logVersion
 
+	// failures counts the copies that a failed change has ended, until calmTicks runs out.
+	failures, calmTicks uint8
+
 	work work
 	// empty is the directory of a copy that this process has made and not opened yet.
 	empty *Dir

@@ -27,7 +27,7 @@ type replicaSet struct {
 	resting []*Replica
 	// pausing lists the moves that wait for the host's writes to return.
 	pausing []*Move
-	// stuck counts those with an operation that has lasted a stall timeout, as of the last tick.
+	// stuck is above zero if [Core.findStuck] has replicas to look at again.
 	stuck int
 	// givingUp holds the replicas that are to be given up, until the metadata shows it.
 	// The broker does not ask to be unfenced while there are any.

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/replication"
@@ -47,21 +49,21 @@ func (c *Core) tellLog(r *Replica) {
 	state := r.copies.State()
 	switch {
 	case r.service == open:
-		paused := r.partition.Leader == c.cfg.Self.BrokerID && r.journalled.durable != r.journalled.queued
+		paused := r.partition.Leader == c.cfg.Self.BrokerID && r.journalled.behind()
 		if !paused && r.logIsCurrent() {
 			return
 		}
 		r.logKnows = logVersion{}
 		if paused {
-			// Appends wait for the journal, unless the directory is too full for that to end soon.
+			// Appends wait for the journal, unless it has failed or the directory is full.
 			_, refusal := r.open.signs.gate.State()
-			r.log.Pause(refusal)
+			r.log.Pause(cmp.Or(refusal, c.dirOf(r.open.DirID).journal.err))
 		}
 		r.log.Update(r.partition)
 		if !paused {
 			r.log.Resume()
 			r.logKnows = versionOf(r.partition)
-		} else if r.log.Wanted() {
+		} else if r.log.HoldsUp() {
 			c.act()
 		}
 	case state != assignment.Original && state != assignment.Missing, c.recorded(r) == dirid.Unknown:

@@ -24,8 +24,11 @@ var errDirOffline error = marked{failure.ErrOffline, assignment.DirOffline}
 // serve opens or closes a replica's copy as its plan says.
 func (c *Core) serve(r *Replica, plan assignment.Plan) {
 	if r.service == open && r.open.Err() != nil {
-		if r.open.has(unrepaired) && r.work == idle && c.servingDir(r.open.DirID) != nil {
-			c.rest(r) // Opened at once, it would most likely fail again.
+		if c.servingDir(r.open.DirID) != nil && r.open.has(interrupted) {
+			c.countFailure(r)
+			if r.open.has(unrepaired) && r.work == idle {
+				c.rest(r) // Opened at once, it would most likely fail again.
+			}
 		}
 		c.closeCopy(r, r.open.Err())
 	}
@@ -123,7 +126,10 @@ func (c *Core) openCopy(r *Replica) bool {
 	}
 	r.service, r.open, r.wait, r.toldEpoch = open, d.open(held.Name), nil, -1
 	r.doubtful = nil
-	r.open.Clean = empty || r.log == nil && c.leftClean(d, r.partition.Key)
+	r.open.Clean = empty
+	if !empty && r.log == nil {
+		r.open.Clean, r.open.Committed = c.leftClean(d, r.partition.Key)
+	}
 	if r.log != nil {
 		r.open.mark(reopened)
 	}

@@ -190,28 +190,3 @@ func (c *Core) setSlow(d *Dir, cause error) {
 	c.monitor.SetSlow(d.id, d.slow)
 	c.touchAll()
 }
-
-// findStuck has each replica hand over on which one operation has lasted a stall timeout. If the
-// disk passes its probes meanwhile, the host is at fault, and the other replicas stay as they are.
-func (c *Core) findStuck() {
-	limit := int(c.cfg.StallTimeout / c.watchPeriod())
-	if c.stuck == 0 && !slices.ContainsFunc(c.dirs, func(d *Dir) bool { return d.phase == serving && d.late >= limit }) {
-		return
-	}
-	c.stuck = 0
-	for _, r := range c.all {
-		stuck := r.service == open && r.open.handle.Age() >= limit
-		if stuck {
-			c.stuck++
-		}
-		if stuck == r.copies.Stuck() {
-			continue
-		}
-		r.copies.SetStuck(stuck)
-		c.touch(r)
-		if stuck {
-			c.cfg.Host.Warn(fmt.Sprintf("%s hands over if another broker can take it", r.partition.Name()),
-				errors.Errorf("an operation has not returned for %s", c.cfg.StallTimeout))
-		}
-	}
-}

@@ -171,7 +171,7 @@ func (c *Core) writeNote(f *flush) {
 			note.Doubtful = true
 		}
 		if (each.Clean || each.has(recovered)) && !each.has(interrupted) {
-			note.add(each.key)
+			note.add(each.key, each.watermark())
 		}
 	}
 	c.flushTask(f, note.write)

@@ -269,7 +269,7 @@ func (f *fetcher) settle(m *member, err error) {
 }
 
 func (m *member) take(got *kmsg.FetchResponseTopicPartition) error {
-	answer := replication.Answer{Start: got.LogStartOffset, Committed: got.HighWatermark}
+	answer := replication.Answer{Start: got.LogStartOffset, Committed: got.HighWatermark, Outcome: replication.Matched}
 	switch code := errcode.Code(got.ErrorCode); {
 	case code == errcode.OffsetOutOfRange:
 		answer.Outcome = replication.OutOfRange
