@@ -99,6 +99,9 @@ func (c *Core) spreadMarks() {
 // tendJournal starts a write to a serving directory's journal, if one is due.
 func (c *Core) tendJournal(d *Dir) {
 	j := &d.journal
+	if j.err != nil && !c.bound() {
+		j.err = nil // Nothing is tried for now, so nothing says that it would still fail.
+	}
 	if j.writing || len(j.due) == 0 && !j.wanted || !d.is(holdsReplicas) || !c.tracking() || !c.bound() {
 		return
 	}
