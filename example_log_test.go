@@ -36,7 +36,8 @@ func endsOf(records []byte, offset int64) (ends []replication.Position) {
 }
 
 func (l *fileLog) Recover(bool) (contents replication.Contents, err error) {
-	if l.file, err = os.OpenFile(filepath.Join(l.Path(), "log"), os.O_RDWR|os.O_CREATE, 0o644); err != nil {
+	l.file, err = os.OpenFile(filepath.Join(l.Path(), "log"), os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
 		return contents, err
 	}
 	records, err := io.ReadAll(l.file)

@@ -58,7 +58,8 @@ func TestBalancedSpreadsEveryThirdReplica(t *testing.T) {
 	dirs, leaders := make([]assignment.Dir, 6), make([]int, 6)
 	for n := range 600 {
 		i := assignment.Balanced(assignment.Partition{}, dirs)
-		if dirs[i].Replicas++; n%3 == 0 {
+		dirs[i].Replicas++
+		if n%3 == 0 {
 			leaders[i]++
 		}
 	}

@@ -101,7 +101,8 @@ func TestGateFollowsItsModel(t *testing.T) {
 				state = max(state, to)
 			},
 			"resume": func(*rapid.T) {
-				if gate.Resume(); state == failure.Full {
+				gate.Resume()
+				if state == failure.Full {
 					state = failure.Online
 				}
 			},

@@ -23,7 +23,8 @@ func TestWatchdogFiresExactlyForAnOverdueDirectoryThatLeads(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"arm": func(t *rapid.T) {
 				id := dir.Draw(t, "dir")
-				if w.Arm(id, now); deadlines[id].IsZero() {
+				w.Arm(id, now)
+				if deadlines[id].IsZero() {
 					deadlines[id] = now.Add(30 * time.Second)
 				}
 			},

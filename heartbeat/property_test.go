@@ -89,7 +89,8 @@ func (w *world) reply(i int, lost bool) {
 }
 
 func (w *world) catchUp(to int) {
-	if w.seen = to; to > 0 {
+	w.seen = to
+	if to > 0 {
 		w.Observe(int64(to), w.log[to-1])
 	}
 }

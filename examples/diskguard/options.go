@@ -73,13 +73,15 @@ func parseOptions(args []string, getenv func(string) string, help io.Writer) (o 
 	if marks.FullBytes == 0 {
 		marks.FullPercent = cmp.Or(marks.FullPercent, defaultFullPercent)
 	}
-	if o.upstream, err = parseUpstream(*upstream); err != nil {
+	o.upstream, err = parseUpstream(*upstream)
+	if err != nil {
 		return o, err
 	}
 	if sources.elasticsearch || len(sources.nodes) > 0 {
 		*rules = cmp.Or(*rules, "elasticsearch")
 	}
-	if o.guard.Rules, err = chooseRules(*rules, extra); err != nil {
+	o.guard.Rules, err = chooseRules(*rules, extra)
+	if err != nil {
 		return o, err
 	}
 	return o, o.addSources(sources, getenv)
@@ -147,7 +149,8 @@ func (o *options) addSources(flags sourceFlags, getenv func(string) string) (err
 		sources["nodes "+cluster.Nodes] = cluster
 	}
 	if len(flags.hosts) > 0 {
-		if o.inbox, err = guard.NewInbox(getenv(tokenEnv), flags.hosts...); err != nil {
+		o.inbox, err = guard.NewInbox(getenv(tokenEnv), flags.hosts...)
+		if err != nil {
 			return errors.Wrap(err, "-host needs $"+tokenEnv)
 		}
 		for host, source := range o.inbox.Sources() {

@@ -93,7 +93,8 @@ func (c cluster) awaitMetadata(ctx context.Context, want func(assignment.Partiti
 			return
 		}
 		for _, p := range u.Partitions {
-			if delete(good, p.Index); want(p) {
+			delete(good, p.Index)
+			if want(p) {
 				good[p.Index] = true
 			}
 		}

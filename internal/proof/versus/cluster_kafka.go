@@ -64,10 +64,12 @@ func (b *bench) startKafka(ctx context.Context, rig *rig, l layout) (processes, 
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if p.topicID, err = c.CreateTopic(ctx, topic, l.replicas, nil); err != nil {
+	p.topicID, err = c.CreateTopic(ctx, topic, l.replicas, nil)
+	if err != nil {
 		return nil, err
 	}
-	if p.Client, err = kraft.New(kraft.Config{ClusterID: c.ID, Controllers: c.Addrs(), Logger: slog.New(slog.DiscardHandler)}); err != nil {
+	p.Client, err = kraft.New(kraft.Config{ClusterID: c.ID, Controllers: c.Addrs(), Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
 		return nil, err
 	}
 	rig.Cleanup(func() { p.Close() })

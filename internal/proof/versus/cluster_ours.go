@@ -28,7 +28,8 @@ func startOurs(ctx context.Context, rig *rig, scratch string, l layout) (process
 		return nil, err
 	}
 	p := &ourProcesses{}
-	if p.Client, err = quorum.NewClient(quorum.ClientConfig{ClusterID: clusterID, Members: []string{controller}}); err != nil {
+	p.Client, err = quorum.NewClient(quorum.ClientConfig{ClusterID: clusterID, Members: []string{controller}})
+	if err != nil {
 		return nil, err
 	}
 	rig.Cleanup(func() { p.Close() })

@@ -113,7 +113,8 @@ func (m *ourMachine) assign(id int32, p int, o *outcome) int {
 func (m *ourMachine) fail(lost place, collect bool) (outcome, error) {
 	id := int32(lost.broker)
 	req := m.heartbeat(id)
-	if req.WantFence = lost.dir == wholeBroker; !req.WantFence {
+	req.WantFence = lost.dir == wholeBroker
+	if !req.WantFence {
 		req.OfflineDirs = []dirid.ID{m.brokers[id].Dirs[lost.dir]}
 	}
 	if collect {

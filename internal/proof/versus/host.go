@@ -106,7 +106,8 @@ func serveBroker(c child) (string, error) {
 	if err := logdirs.FormatOnce(context.Background(), cfg); err != nil {
 		return "", err
 	}
-	if h.node, err = logdirs.Open(context.Background(), cfg); err != nil {
+	h.node, err = logdirs.Open(context.Background(), cfg)
+	if err != nil {
 		return "", err
 	}
 	close(h.opened)

@@ -131,10 +131,12 @@ func run(ctx context.Context, size sizes, args []string, stdout, stderr io.Write
 }
 
 func (b *bench) measure(ctx context.Context) (err error) {
-	if b.kafka, err = kafkatest.Install(ctx); err != nil {
+	b.kafka, err = kafkatest.Install(ctx)
+	if err != nil {
 		return err
 	}
-	if b.scratch, err = os.MkdirTemp("", "versus"); err != nil {
+	b.scratch, err = os.MkdirTemp("", "versus")
+	if err != nil {
 		return errors.WithStack(err)
 	}
 	defer os.RemoveAll(b.scratch)
