@@ -5,7 +5,6 @@ package processes
 import (
 	"context"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,10 +17,7 @@ import (
 )
 
 func TestOneCommandStartsAndStopsTheCluster(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "broker")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../../examples/broker").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-
+	program := build(t, "examples/broker")
 	for name, args := range map[string][]string{"quorum": nil, "local": {"-unsynced", "local"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -55,7 +55,7 @@ var faults = []fault{
 func kill(m *machine, _ *slot) func() {
 	m.locked(func() { m.heldDown++ })
 	m.signal(syscall.SIGKILL)
-	return func() { m.locked(func() { m.heldDown-- }) }
+	return func() { release([]*machine{m}) }
 }
 
 // bounce has a broker start amid the round's other faults.
@@ -182,6 +182,7 @@ func (p *proof) inflict(f fault, m *machine) (mend func()) {
 func (p *proof) interrupt() (over func()) {
 	ctx, cancel := context.WithCancel(p.Context())
 	var ticking sync.WaitGroup
+	p.interruptions.Add(1)
 	p.trace.record(sim.Event{Kind: sim.Interrupted})
 	ticking.Go(func() {
 		for ctx.Err() == nil {
@@ -189,7 +190,7 @@ func (p *proof) interrupt() (over func()) {
 			p.trace.record(sim.Event{Kind: sim.Interrupted})
 		}
 	})
-	return func() { cancel(); ticking.Wait() }
+	return func() { cancel(); ticking.Wait(); p.interruptions.Add(-1) }
 }
 
 // activeController returns a position in controllers, once all of them answer.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"net"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -46,6 +48,14 @@ func portsAreFree(c cluster.Cluster) bool {
 		listener.Close()
 	}
 	return true
+}
+
+// build compiles one of the project's commands, and returns its path.
+func build(t *testing.T, pkg string) string {
+	program := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../../"+pkg).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return program
 }
 
 func seeds(c cluster.Cluster) []string { return []string{c.Addr(1), c.Addr(2), c.Addr(3)} }

@@ -4,6 +4,7 @@ package processes
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -117,6 +118,9 @@ func (m *machine) start(cmd *exec.Cmd) bool {
 		return false
 	}
 	m.note(sim.Started, "")
+	if m.interruptions.Load() > 0 { // The process may come and go between two of interrupt's events.
+		m.trace.record(sim.Event{Kind: sim.Interrupted})
+	}
 	for _, s := range m.slots {
 		if s.troubled {
 			m.note(sim.Troubled, s.disk)
@@ -147,6 +151,30 @@ func (m *machine) signal(s syscall.Signal) {
 		}
 		_ = m.process.Signal(s) // It may have just ended.
 	})
+}
+
+// holdDown ends the processes of some machines, and keeps them down until they are released.
+func (p *proof) holdDown(machines []*machine, s syscall.Signal) {
+	for _, m := range machines {
+		m.locked(func() { m.heldDown++ })
+		m.signal(s)
+	}
+	for _, m := range machines {
+		eventually(p.T, func() (err error) {
+			m.locked(func() {
+				if m.process != nil {
+					err = fmt.Errorf("%s has not ended", m.name)
+				}
+			})
+			return err
+		})
+	}
+}
+
+func release(machines []*machine) {
+	for _, m := range machines {
+		m.locked(func() { m.heldDown-- })
+	}
 }
 
 func (m *machine) running() (ok bool) {

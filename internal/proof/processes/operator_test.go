@@ -5,12 +5,14 @@ package processes
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"time"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/examples/broker/cluster"
 	"github.com/logdirs/logdirs/failure"
 )
@@ -19,7 +21,11 @@ import (
 type order struct{ Verb, Path string }
 
 // outcome is the directory's state afterwards, and the call's error.
-type outcome struct{ State, Err string }
+type outcome struct {
+	State, Err string
+	// Mismatch says that the node reports a controller which lacks what it has acted on.
+	Mismatch bool
+}
 
 // operatorAddr is a port in the cluster's range that the example leaves free.
 func operatorAddr(c cluster.Cluster, broker int) string { return c.Addr(size + broker) }
@@ -39,7 +45,9 @@ func takeOrders(listener net.Listener, node *logdirs.Node) {
 			if call := verbs[o.Verb]; call != nil {
 				result.Err = fmt.Sprint(call(context.Background(), o.Path))
 			}
-			dirs := node.Status().Dirs
+			status := node.Status()
+			dirs := status.Dirs
+			result.Mismatch = errors.Is(status.ControllerErr, errcode.HistoryMismatch)
 			if i := slices.IndexFunc(dirs, func(d logdirs.DirStatus) bool { return d.Path == o.Path }); i >= 0 {
 				result.State = dirs[i].State.String()
 			}

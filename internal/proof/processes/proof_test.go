@@ -3,7 +3,6 @@
 package processes
 
 import (
-	"bufio"
 	"context"
 	"flag"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,7 +28,7 @@ import (
 )
 
 var (
-	duration = flag.Duration("proof.duration", 50*time.Second, "how long to start new rounds of faults")
+	duration = flag.Duration("proof.duration", 50*time.Second, "how long to spend on rounds of faults, apart from the mishaps between them")
 	seed     = flag.Uint64("proof.seed", 1, "picks the faults, their victims and their lengths")
 	keep     = flag.String("proof.dir", "", "a new `folder` in which to keep the trace and the processes' logs")
 )
@@ -47,21 +47,32 @@ type proof struct {
 	judge                *judge
 	rand                 *rand.Rand
 	deck                 []fault
+	interruptions        atomic.Int32 // how many are under way
+	command              string       // the path of logdirs
 
 	topic  [partitions]assignment.Key
 	ledger *ledger.Ledger
 	copies map[assignment.Key][]string // the replicas' folders, as last found
+	// ends were acknowledged before the cluster last settled, so even a deposed leader has them.
+	ends map[int32]int64
+
+	// mishaps counts those that have begun, and held is what the disks had before the last.
+	mishaps   int
+	held      map[holding]bool
+	newer     []*ledger.Ledger // the topics that were made after a backup
+	endsHeard atomic.Int64
 }
 
-// TestNoAcknowledgedRecordIsLost writes without a break through rounds of faults.
-// After each, the cluster must heal and the checker must pass. For a long run:
+// TestNoAcknowledgedRecordIsLost writes without a break through rounds of faults, and mishaps
+// of the controllers' stores. After each, the cluster must heal and the checker must pass. For a long run:
 //
 //	go test -tags faults ./internal/proof/processes -run Lost -v -timeout 30m -proof.duration 20m -proof.seed 2
 func TestNoAcknowledgedRecordIsLost(t *testing.T) {
+	command := build(t, "cmd/logdirs")
 	for _, durability := range []replication.Durability{replication.Synced, replication.Unsynced} {
 		t.Run(durability.String(), func(t *testing.T) {
 			t.Parallel()
-			newProof(t, durability).run()
+			newProof(t, durability, command).run()
 		})
 	}
 }
@@ -79,9 +90,15 @@ func (p *proof) run() {
 	writing.Go(func() { assert.NoError(t, p.ledger.WriteWithKcat(ctx, partitions, 100*time.Millisecond)) })
 	p.settle(true)
 	rounds := 0
-	for end := time.Now().Add(*duration); time.Now().Before(end) && !t.Failed(); rounds++ {
-		p.round()
-		p.settle(true)
+	for left := *duration; (left > 0 || p.mishaps < len(mishaps)) && !t.Failed(); {
+		if began := time.Now(); left > 0 {
+			p.round()
+			p.settle(true)
+			left, rounds = left-time.Since(began), rounds+1
+		}
+		if p.mishaps < len(mishaps) || rounds%4 == 0 { // Once each has happened, they grow rarer.
+			p.nextMishap()
+		}
 	}
 	stopWriting()
 	writing.Wait()
@@ -98,15 +115,20 @@ func (p *proof) run() {
 		}
 		eventually(t, func() error { return identical(p.copies[p.topic[i]]) })
 	}
+	for _, l := range p.newer {
+		_, err := l.Verify(reading, 0)
+		require.NoError(t, err)
+	}
+	assert.Positive(t, p.endsHeard.Load(), "no broker said where a partition ends")
 	require.NoError(t, p.judge.catchUp())
 	for _, kind := range []sim.EventKind{sim.Committed, sim.Delivered, sim.Sent, sim.Identified, sim.Admitted, sim.Counted, sim.Acknowledged} {
 		assert.Positive(t, p.judge.counts[kind], "the checker saw no event of the kind %q", kind)
 	}
 	assert.LessOrEqual(t, p.judge.torn, p.judge.counts[sim.Killed], "only a kill excuses an illegible event")
-	t.Logf("seed %d, %d rounds, acknowledged: %v, events: %v", *seed, rounds, acked, p.judge.counts)
+	t.Logf("seed %d, %d rounds, %d mishaps, acknowledged: %v, events: %v", *seed, rounds, p.mishaps, acked, p.judge.counts)
 }
 
-func newProof(t *testing.T, durability replication.Durability) *proof {
+func newProof(t *testing.T, durability replication.Durability, command string) *proof {
 	p := &proof{T: t, Cluster: newCluster(t), rand: rand.New(rand.NewPCG(*seed, uint64(durability)))}
 	p.Durability = durability
 	if *keep != "" {
@@ -115,11 +137,7 @@ func newProof(t *testing.T, durability replication.Durability) *proof {
 		require.NoError(t, os.Mkdir(p.Dir, 0o755))
 	}
 	p.network, p.trace, p.client = newNetwork(t, p.Cluster), openTrace(p.Dir, uptime()), must(quorum.NewClient(p.Client()))
-	p.judge = &judge{
-		// "At once" has to allow for a busy machine, yet be shorter than a session.
-		Checker: sim.Checker{LogDirFailureTimeout: failureTimeout, BrokerSessionTimeout: sessionTimeout, Prompt: sessionTimeout / 2},
-		lines:   bufio.NewReader(must(os.Open(tracePath(p.Dir)))), counts: map[sim.EventKind]int{},
-	}
+	p.judge, p.command = newJudge(p.Dir), command
 	var running sync.WaitGroup
 	t.Cleanup(func() {
 		for _, life := range p.lives { // first, since a frozen disk keeps a process from dying
@@ -191,6 +209,7 @@ func (p *proof) ackCounts() map[flow]int {
 // settle waits until the cluster is whole again, and every partition takes writes from each client.
 func (p *proof) settle(writing bool) {
 	before := p.ackCounts()
+	p.ends = p.ledger.Ends()
 	eventually(p.T, func() error {
 		require.NoError(p, p.judge.catchUp())
 		err := p.whole()

@@ -67,13 +67,19 @@ func (s *segment) WriteAt(batches []byte, at int64) (int, error) {
 		vouch(sim.Event{Kind: sim.Counted, Op: op, Key: s.place.Key, Offset: base - int64(len(s.tail)), Log: s.tail}, refused)
 	}
 
-	written, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
-		&kmsg.FetchResponseTopicPartition{RecordBatches: batches}, decompressor, nil)
-	s.admit, s.tail, s.end = w.step(s.place.Disk), nil, base+int64(len(written.Records))
-	for _, r := range written.Records {
+	written := recordsIn(batches)
+	s.admit, s.tail, s.end = w.step(s.place.Disk), nil, base+int64(len(written))
+	for _, r := range written {
 		s.tail = append(s.tail, sum(r.Value))
 	}
 	return n, err
+}
+
+// recordsIn returns the records of the whole batches at the start of some bytes.
+func recordsIn(batches []byte) []*kgo.Record {
+	read, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
+		&kmsg.FetchResponseTopicPartition{RecordBatches: batches}, decompressor, nil)
+	return read.Records
 }
 
 var decompressor = kgo.DefaultDecompressor()

@@ -9,10 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/sim"
 )
 
@@ -56,9 +59,39 @@ type judge struct {
 	sim.Checker
 	lines   *bufio.Reader
 	partial []byte
-	offset  int64
 	counts  map[sim.EventKind]int
 	torn    int
+
+	// history and offset are the right controller's, as far as anyone has heard.
+	history assignment.History
+	offset  int64
+	// astray has the watchers whose present stream is a wrong controller's. The test itself is 0.
+	astray map[int32]bool
+	// misled has those that were given such a stream, and refusedToStart the brokers that exited over one.
+	misled, refusedToStart map[int32]bool
+}
+
+func newJudge(dir string) *judge {
+	return &judge{
+		// "At once" has to allow for a busy machine, yet be shorter than a session.
+		Checker: sim.Checker{LogDirFailureTimeout: failureTimeout, BrokerSessionTimeout: sessionTimeout, Prompt: sessionTimeout / 2},
+		lines:   bufio.NewReader(must(os.Open(tracePath(dir)))), counts: map[sim.EventKind]int{},
+		astray: map[int32]bool{}, misled: map[int32]bool{}, refusedToStart: map[int32]bool{},
+	}
+}
+
+// fromWrongController reports whether an update's history has parted from the right one. The
+// checker does not get those, so it holds the brokers to the right controller's state throughout.
+func (j *judge) fromWrongController(watcher int32, u *assignment.Update) bool {
+	if u.Full {
+		ahead := u.History.Contains(j.history.Mark(j.offset), u.Offset)
+		j.astray[watcher] = !ahead && !j.history.Contains(u.History.Mark(u.Offset), j.offset)
+		j.misled[watcher] = j.misled[watcher] || j.astray[watcher]
+		if ahead {
+			j.history = u.History
+		}
+	}
+	return j.astray[watcher]
 }
 
 // catchUp returns the first violation so far.
@@ -77,6 +110,12 @@ func (j *judge) catchUp() error {
 			continue
 		} else if json.Unmarshal(line, &e) != nil {
 			j.torn++
+			continue
+		}
+		if e.Kind == sim.Exited && strings.Contains(e.Text, errcode.HistoryMismatch.Error()) {
+			j.refusedToStart[e.Broker] = true
+		}
+		if e.Update != nil && j.fromWrongController(e.Broker, e.Update) {
 			continue
 		}
 		// Every watcher covers all partitions. So whoever first hears of an offset

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -71,6 +72,22 @@ func (l *Ledger) Count(client Client, partition int32) (count int) {
 		}
 	}
 	return count
+}
+
+// Acks returns the records that have been acknowledged so far.
+func (l *Ledger) Acks() []Ack {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clip(l.acks)
+}
+
+// Ends returns the offset that each partition is known to have committed up to.
+func (l *Ledger) Ends() map[int32]int64 {
+	ends := map[int32]int64{}
+	for _, a := range l.Acks() {
+		ends[a.Partition] = max(ends[a.Partition], a.Offset+1)
+	}
+	return ends
 }
 
 // connect returns a client with franz-go's defaults, except that it gets over a fault sooner.
