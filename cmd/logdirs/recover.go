@@ -49,7 +49,7 @@ topics and replicas. It changes nothing in them, and the broker may be running.`
 			return err
 		}
 		if _, err := os.Lstat(*output); err == nil {
-			return errors.Wrap(fs.ErrExist, *output)
+			return errors.Errorf("%s exists: remove it and survey again, since recover cannot tell that a survey is out of date", *output)
 		}
 		if err := disk.WriteFile(disk.OS{}, *output, data.Bytes()); err != nil {
 			return err
@@ -124,11 +124,12 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	next := "Start the controller on it, and then the brokers."
+	next := "It is a local controller, and no member of a quorum. Start the controller on it, and then the brokers."
 	if r.member.Addr == "" {
 		err = local.Create(r.into, plan.Snapshot)
 	} else {
-		next = "Start this member on it with no bootstrap list, add the others on empty directories, and start the brokers."
+		next = "Start this member on it with no bootstrap list, and then the brokers. " +
+			"It is the only member until you open the others on empty directories and call AddMember for each."
 		err = quorum.Create(r.into, r.member, plan.Snapshot)
 	}
 	if err == nil && !r.asJSON {
