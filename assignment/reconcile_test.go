@@ -110,13 +110,15 @@ func TestEligibleReplacementIsRecordedOnlyOnceItIsLevel(t *testing.T) {
 }
 
 func TestReplicaThatIsAddedAgainWhileKafkaListsItAsEligibleIsRefilled(t *testing.T) {
-	r, disks, p := assignment.NewReplica(), online(d1), partition(dirid.Unknown, 2, 2)
-	p.Eligible, p.Adding = []int32{1}, []int32{1}
-	p.Dirs[0] = r.Reconcile(p, &disks).Report
-	require.Equal(t, dirid.Lost, p.Dirs[0])
-	require.True(t, r.Reconcile(p, &disks).Create)
-	r.Created(in(d1, d1))
-	assert.Equal(t, assignment.Plan{Serve: true, Write: true}, r.Reconcile(p, &disks))
+	for _, recorded := range []dirid.ID{dirid.Unknown, d1} { // Kafka records a broker's only directory at once.
+		r, disks, p := assignment.NewReplica(), online(d1), partition(recorded, 2, 2)
+		p.Eligible, p.Adding = []int32{1}, []int32{1}
+		p.Dirs[0] = r.Reconcile(p, &disks).Report
+		require.Equal(t, dirid.Lost, p.Dirs[0])
+		require.True(t, r.Reconcile(p, &disks).Create)
+		r.Created(in(d1, d1))
+		assert.Equal(t, assignment.Plan{Serve: true, Write: true}, r.Reconcile(p, &disks))
+	}
 }
 
 func TestReplacementThatIsBehindIsNotRecorded(t *testing.T) {

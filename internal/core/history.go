@@ -134,7 +134,8 @@ func lacking(since heartbeat.Mark, history assignment.History, reached int64) er
 	}
 	return errors.Wrapf(errcode.HistoryMismatch, "this node has acted on %s, and the controller, which %s, lacks that. "+
 		"It is blank, restored from a backup or another cluster's, so the node ignores it. "+
-		"Bring the right controller back or, if that is lost, rebuild it with logdirs recover", since, has)
+		"Bring the right controller back or, if that is lost, rebuild it with logdirs recover "+
+		"(for Kafka's controller, see \"A quorum that forgot\" in the manual)", since, has)
 }
 
 // StreamBroken says that the metadata stream has ended. The next update says that it is back.

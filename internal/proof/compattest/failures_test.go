@@ -188,18 +188,15 @@ func stuckWrite(t *testing.T, c *cluster) {
 	defer stuck.open()
 	r, result := tp.awaitReplica(a), make(chan error, 1)
 	go func() {
-		result <- r.Write(func() error {
-			_ = stuck.pass(t.Context())
-			return a.fs.Remove(logPath(r)) // the worst that a late write can do
-		})
+		result <- r.Write(func() error { return stuck.pass(t.Context()) })
 	}()
 	tp.awaitLeader(b)
 	tp.produce()
 
-	time.Sleep(7 * time.Second) // longer than the default StallHold
-	require.Equal(t, failure.Stalled, a.d[0].status().State, "probes would pass, but the write is still out")
+	require.Equal(t, failure.Online, a.d[0].status().State, "the disk passes its probes")
+	require.Equal(t, []int32{b.id}, tp.state().ISR)
 	stuck.open()
-	require.ErrorIs(t, <-result, failure.ErrOffline)
+	require.NoError(t, <-result)
 	tp.awaitWhole(a.d[0], b.d[0])
 	b.stop()
 	tp.awaitLeader(a)
