@@ -49,8 +49,9 @@ func (r *Replica) Attach(log Log) error {
 		if err != nil {
 			return err
 		}
+		contents.Committed = max(contents.Committed, r.copy.Committed)
 		err = r.copy.Log.Recovered(contents)
-		if !errors.Is(err, errcode.CorruptMessage) {
+		if !errors.Is(err, errcode.InvalidRequest) {
 			short, err = err, nil // The core hears of it from the log.
 		}
 		return err
@@ -74,7 +75,7 @@ func (r *Replica) Append(write func(at replication.Position) (records int64, err
 		change, err = log.BeginAppend()
 	}
 	if err != nil {
-		return replication.Position{}, err
+		return replication.Position{Epoch: replication.NoEpoch}, err
 	}
 	var records int64
 	err = r.change(core.Append, func() (err error) {
@@ -85,7 +86,7 @@ func (r *Replica) Append(write func(at replication.Position) (records int64, err
 		return err
 	})
 	if err != nil {
-		return replication.Position{}, err
+		return replication.Position{Epoch: replication.NoEpoch}, err
 	}
 	end := log.End(records)
 	if r.node.cfg.Durability == replication.Synced && log.BeginSync() {
@@ -143,19 +144,35 @@ func (r *Replica) WaitCommitted(ctx context.Context, end replication.Position) e
 // ServeFetch takes a follower's fetch on the leader, and says what to answer. If there are
 // records to send, it runs read as [Replica.Read] would, to get those from the fetch offset up to
 // at most until. Send them only if ServeFetch returns nil. If there are none, wait with
-// [Replica.Notify] and call it again. A consumer's fetch needs only [Replica.Leads] and
-// [Replica.Offsets].
+// [Replica.Notify] and call it again.
 func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) error) (replication.Answer, error) {
 	answer, err := r.copy.Log.ServeFetch(fetch)
-	until := answer.Until
-	if err != nil || until == fetch.From.Offset {
+	if err != nil {
 		return answer, err
+	}
+	return r.serve(answer, fetch.LeaderEpoch, fetch.From.Offset, read)
+}
+
+// ServeConsumer is like [Replica.ServeFetch] for a consumer, which gets only committed records.
+// leaderEpoch is the current leader epoch of its request, or [replication.NoEpoch].
+func (r *Replica) ServeConsumer(leaderEpoch int32, offset int64, read func(until int64) error) (replication.Answer, error) {
+	answer, err := r.copy.Log.ServeConsumer(leaderEpoch, offset)
+	if err != nil {
+		return answer, err
+	}
+	return r.serve(answer, leaderEpoch, offset, read)
+}
+
+func (r *Replica) serve(answer replication.Answer, leaderEpoch int32, from int64, read func(until int64) error) (replication.Answer, error) {
+	until := answer.Until
+	if until == from {
+		return answer, nil
 	}
 	if err := r.Read(func() error { return read(until) }); err != nil {
 		return replication.Answer{}, err
 	}
 	// A leader that was deposed meanwhile may have read another's records at those offsets.
-	return answer, r.copy.Log.Leads(fetch.LeaderEpoch)
+	return answer, r.copy.Log.Leads(leaderEpoch)
 }
 
 // NextFetch returns what this follower is to ask next, and of which broker. It fails while
@@ -165,7 +182,7 @@ func (r *Replica) NextFetch() (fetch replication.Fetch, leader int32, err error)
 }
 
 // Follow takes the leader's answer to a fetch. Call it for every answer, also one without
-// records. batches has the leader epoch and end offset of each batch that came, and write
+// records, but not for an error other than OFFSET_OUT_OF_RANGE. batches has the leader epoch and end offset of each batch that came, and write
 // appends those batches as they are, without syncing.
 //
 // It truncates the log, or calls write and syncs, or does neither. An answer that has been
@@ -202,7 +219,7 @@ func (r *Replica) truncate(offset int64) error {
 
 // Leads returns nil if this replica is recovered and leads, and otherwise the error with which
 // to answer a client. leaderEpoch is the current leader epoch of the client's request, or
-// [replication.NoEpoch] if it names none. Ask before serving a consumer.
+// [replication.NoEpoch] if it names none. Ask before answering ListOffsets.
 func (r *Replica) Leads(leaderEpoch int32) error {
 	return r.copy.Log.Leads(leaderEpoch)
 }

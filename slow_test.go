@@ -41,7 +41,7 @@ func (h *host) busy(r *Replica) {
 func (c *rig) leaves(broker int32) time.Duration {
 	began := time.Now()
 	for c.partition(0).InSync(broker) {
-		require.Less(c.t, time.Since(began), time.Minute)
+		require.Less(c.t, time.Since(began), time.Minute, "broker %d stays in sync", broker)
 		pass(10 * time.Millisecond)
 	}
 	return time.Since(began)
@@ -154,4 +154,60 @@ func TestALongOperationOnAHealthyDiskCostsOnlyItsReplicasSeat(t *testing.T) {
 		pass(2 * time.Second)
 		h.serves(d1, "old")
 	})
+}
+
+// The gate tells only so many ages apart.
+func TestManyLongOperationsCostNoOtherReplicaItsSeat(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.host(1, 1).start()
+		c.host(2, 1).start()
+		c.create("t", 21, 1, 2)
+		for i := range int32(20) {
+			op, err := h.replica(i + 1).Begin(failure.Write)
+			require.NoError(t, err)
+			defer op.End(nil) //nolint:errcheck // it only has to end
+			pass(100 * time.Millisecond)
+		}
+		for range 500 {
+			require.NoError(t, h.replica(0).Write(func() error { time.Sleep(30 * time.Millisecond); return nil }))
+		}
+		assert.True(t, c.partition(0).InSync(1))
+		assert.False(t, c.partition(1).InSync(1))
+	})
+}
+
+func TestNeitherOutliersNorAMomentWithoutCPUHideASlowDisk(t *testing.T) {
+	for name, noise := range map[string]func(*host){
+		"one sync in five was slow before": func(h *host) {
+			for range 10 {
+				h.drives[d1].syncsTake(20 * time.Millisecond)
+				pass(time.Second)
+				h.drives[d1].syncsTake(time.Millisecond)
+				pass(4 * time.Second)
+			}
+		},
+		"the node is woken late as it begins": func(h *host) {
+			go func() {
+				for range 120 {
+					_ = h.do(func() error { time.Sleep(20 * time.Millisecond); return nil })
+					time.Sleep(time.Millisecond)
+				}
+			}()
+		},
+	} {
+		inFakeTime(t, func(t *testing.T, c *rig) {
+			h := c.host(1, 1)
+			h.drives[d1].syncsTake(time.Millisecond)
+			h.start()
+			c.host(2, 1).start()
+			c.create("t", 1, 1, 2)
+			h.busy(h.replica(0))
+			pass(10 * time.Second)
+			noise(h)
+			require.Zero(t, h.dir(d1).HandOvers, name)
+			h.drives[d1].syncsTake(100 * time.Millisecond)
+			assert.Less(t, c.leaves(1), 9*time.Second, name)
+			h.drives[d1].heal()
+		})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 )
 
@@ -17,8 +18,12 @@ import (
 // replica, and each needs a last known one. The partitions come topic by topic in the order
 // of the topics, and by index.
 func Rebuild(u assignment.Update) (*Snapshot, error) {
-	if len(u.Partitions) > MaxPartitions {
-		return nil, errors.WithMessagef(errcode.PolicyViolation, "the cluster would exceed %d partitions", MaxPartitions)
+	replicas := 0
+	for i := range u.Partitions {
+		replicas += len(u.Partitions[i].Replicas) - len(u.Partitions[i].Adding)
+	}
+	if len(u.Topics) > MaxTopics || len(u.Partitions) > MaxPartitions || replicas > MaxClusterReplicas {
+		return nil, errors.WithMessagef(errcode.PolicyViolation, "%d topics, %d partitions and %d replicas are more than a cluster can have", len(u.Topics), len(u.Partitions), replicas)
 	}
 	c := New(Config{ClusterID: u.ClusterID}, time.Time{})
 	c.offset, c.format, c.history = u.Offset, LatestFormat, u.History
@@ -72,3 +77,8 @@ func (c *Controller) rebuildPartition(slot int32, from *assignment.Partition) (p
 
 // ClusterID returns the ID of the cluster whose state this is.
 func (s *Snapshot) ClusterID() string { return s.clusterID }
+
+// CheckTopicName returns why no topic can have a name, or nil.
+func CheckTopicName(name string) error {
+	return new(table).checkNewTopic(dirid.ID{1}, name, nil)
+}

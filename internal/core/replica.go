@@ -16,6 +16,8 @@ type Replica struct {
 	service service
 	// open is set exactly while service is open.
 	open *Copy
+	// doubtful is the copy that was open last, if an error ended it and its folder may be gone.
+	doubtful *Copy
 	// wait is why the replica is not open, if that is known. While it is open, it may
 	// hold the error of a failed change to a folder.
 	wait error
@@ -28,6 +30,9 @@ type Replica struct {
 	nextOrigin replication.Origin
 	// logKnows is the metadata that log has. It is zero if log is paused or may have news.
 	logKnows logVersion
+
+	// failures counts the copies that a failed change has ended, until calmTicks runs out.
+	failures, calmTicks uint8
 
 	work work
 	// empty is the directory of a copy that this process has made and not opened yet.
