@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"dirid", "errcode", "disk", "internal/backoff", "internal/hostport", "internal/paths", "internal/textfile"},
 	{"disk/layout", "disk/space", "disk/memdisk", "heartbeat"},
 	{"metaprops", "internal/roster", "assignment", "disk/space/guard", "internal/interrupt"},
-	{"failure", "disk/layout/layouttest", "replication", "internal/journal", "controller/internal/wire"},
+	{"failure", "disk/layout/layouttest", "replication", "internal/journal", "internal/metalog/...", "controller/internal/wire"},
 	{"controller", "internal/core/...", "internal/errjson"},
 	{".", "controller/recovery", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
 	{"controller/local", "controller/quorum", "kraft/...", "sim"},

@@ -6,7 +6,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
 )
 
 // brokers is what a client remembers of registrations. An outdated epoch is safe to

@@ -16,8 +16,8 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 	"github.com/logdirs/logdirs/kraft"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
 )
 
 func connectTo(t *testing.T, fakes ...fake) *kraft.Client {

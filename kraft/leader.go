@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
 )
 
 // leader is the active controller of one epoch.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
 	"github.com/logdirs/logdirs/metaprops"
 )
 

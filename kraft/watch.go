@@ -10,7 +10,7 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
 )
 
 const (

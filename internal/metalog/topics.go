@@ -90,12 +90,15 @@ func (m *image) touchTopic(id dirid.ID) {
 }
 
 // changeSetting applies a ConfigRecord, whose null value deletes the setting. Of the
-// brokers' settings, which include passwords, it keeps only min.insync.replicas.
+// brokers' settings, which include passwords, it keeps only min.insync.replicas and
+// the scope's cordons.
 func (m *image) changeSetting(r *reader) {
 	resource, owner, name, value := r.Int8(), r.CompactString(), r.CompactString(), r.CompactNullableString()
 	switch {
 	case resource == topicResource:
 		m.changeTopicSetting(owner, name, value)
+	case resource == brokerResource && name == "cordoned.log.dirs" && owner == strconv.Itoa(int(m.scope.Broker)):
+		m.cordons = value
 	case resource == brokerResource && name == MinISRSetting:
 		// A bad value counts as none. The log keeps it, so an error here would stop
 		// every node for good.

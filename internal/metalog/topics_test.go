@@ -13,8 +13,8 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 )
 
 const minISR = "min.insync.replicas"

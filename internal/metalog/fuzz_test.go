@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 )
 
 // FuzzRecords applies two records to a small cluster. Whatever is accepted must

@@ -1,5 +1,5 @@
 // Package metalog turns the bytes of Kafka's metadata log and snapshots into
-// updates. It does no I/O.
+// updates. It opens no file and no connection.
 package metalog
 
 import (
@@ -63,6 +63,17 @@ func (b *batch) each(visit func(offset int64, rec record) error) error {
 	if b.Attributes&controlBit != 0 {
 		return nil
 	}
+	return b.eachRaw(func(offset int64, _, value []byte) error {
+		rec, err := unframe(value)
+		if err != nil {
+			return err
+		}
+		return visit(offset, rec)
+	})
+}
+
+// eachRaw visits the batch's records without decoding them.
+func (b *batch) eachRaw(visit func(offset int64, key, value []byte) error) error {
 	for data := b.Records; len(data) > 0; {
 		length, n := kbin.Varint(data)
 		var r kmsg.Record
@@ -72,11 +83,7 @@ func (b *batch) each(visit func(offset int64, rec record) error) error {
 		}
 		data = data[n+int(length):]
 		offset := b.FirstOffset + int64(r.OffsetDelta)
-		rec, err := unframe(r.Value)
-		if err == nil {
-			err = visit(offset, rec)
-		}
-		if err != nil {
+		if err := visit(offset, r.Key, r.Value); err != nil {
 			return errors.Wrapf(err, "metadata record at offset %d", offset)
 		}
 	}

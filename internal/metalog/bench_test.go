@@ -11,8 +11,8 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 )
 
 // snapshotOf returns a snapshot of 12 brokers with 8 directories each, at

@@ -109,10 +109,24 @@ func ControlBatch(offset int64, epoch int32) []byte {
 	return batch(kmsg.RecordBatch{FirstOffset: offset, PartitionLeaderEpoch: epoch, Attributes: 0x20}, [][]byte{{0, 0, 0}})
 }
 
-func batch(b kmsg.RecordBatch, records [][]byte) []byte {
+// VotersBatch returns a batch with a VotersRecord that has one voter.
+func VotersBatch(offset int64, node int32, dir dirid.ID) []byte {
+	endpoints := slices.Concat([]byte{2}, String("CONTROLLER"), String("localhost"), []byte{0x23, 0x85}, noTags)
+	voter := slices.Concat(Int32(node), dir[:], endpoints, []byte{0, 0, 0, 1}, noTags, noTags)
+	return keyed(kmsg.RecordBatch{FirstOffset: offset, Attributes: 0x20}, Int32(6), [][]byte{slices.Concat([]byte{0, 0, 2}, voter, noTags)})
+}
+
+// FooterBatch returns the batch that ends a snapshot.
+func FooterBatch(offset int64) []byte {
+	return keyed(kmsg.RecordBatch{FirstOffset: offset, Attributes: 0x20}, Int32(4), [][]byte{{0, 0, 0}})
+}
+
+func batch(b kmsg.RecordBatch, records [][]byte) []byte { return keyed(b, nil, records) }
+
+func keyed(b kmsg.RecordBatch, key []byte, records [][]byte) []byte {
 	b.Magic, b.NumRecords, b.LastOffsetDelta = 2, int32(len(records)), int32(len(records))-1
 	for i, value := range records {
-		r := kmsg.Record{OffsetDelta: int32(i), Value: value}
+		r := kmsg.Record{OffsetDelta: int32(i), Key: key, Value: value}
 		r.Length = int32(len(r.AppendTo(nil)) - 1)
 		b.Records = r.AppendTo(b.Records)
 	}

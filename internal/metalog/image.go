@@ -28,6 +28,8 @@ type image struct {
 	// settings is keyed by the topic's name, as Kafka's records are.
 	settings map[string]map[string]string
 	defaults minISRDefaults
+	// cordons is the cordoned.log.dirs of the scope's broker, if the log sets it.
+	cordons *string
 	// recovering has the partitions that the scope's broker leads while Kafka marks it
 	// as recovering, each with the proposal that clears the mark.
 	recovering map[assignment.Key]assignment.ISRChange

@@ -11,8 +11,8 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
-	"github.com/logdirs/logdirs/kraft/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 )
 
 var (
