@@ -13,8 +13,8 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 	"github.com/logdirs/logdirs/kraft"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
 )
 
 // entry is a batch of one record. Its writer stands for the timestamp, which tells the batches

@@ -9,7 +9,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/kraft/internal/logtest"
+	"github.com/logdirs/logdirs/internal/metalog/logtest"
 )
 
 func TestFeaturesAreRenewedOnlyWhenThatIsSafe(t *testing.T) {
