@@ -23,12 +23,12 @@ func env(name string) string {
 	return map[string]string{tokenEnv: "s3cret", authorizationEnv: "ApiKey k"}[name]
 }
 
-// backend echoes requests, and has cluster stats for a disk of 1000 bytes.
+// backend echoes requests, and has stats for two nodes with disks of 1000 bytes.
 func backend(t *testing.T, available *atomic.Int64) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/_cluster/stats") && r.Header.Get("Authorization") == "ApiKey k" {
-			fmt.Fprintf(w, `{"_nodes": {"total": 1, "successful": 1, "failed": 0},
-				"nodes": {"fs": {"total_in_bytes": 1000, "free_in_bytes": 1000, "available_in_bytes": %d}}}`, available.Load())
+		if strings.HasPrefix(r.URL.Path, "/_nodes/data:true/stats/fs") && r.Header.Get("Authorization") == "ApiKey k" {
+			fmt.Fprintf(w, `{"nodes": {"a": {"fs": {"data": [{"total_in_bytes": 1000, "available_in_bytes": 1000}]}},
+				"b": {"fs": {"data": [{"total_in_bytes": 1000, "available_in_bytes": %d}]}}}}`, available.Load())
 			return
 		}
 		body, _ := io.ReadAll(r.Body)

@@ -46,7 +46,7 @@ func parseOptions(args []string, getenv func(string) string, help io.Writer) (o 
 	f.StringVar(&o.listen, "listen", "127.0.0.1:8080", "`address` of the proxy")
 	f.StringVar(&o.admin, "admin", "127.0.0.1:8081", "`address` of /health and /figures")
 	f.Func("path", "watch the local disk that holds this `folder` (repeatable)", appendTo(&sources.paths))
-	f.BoolVar(&sources.elasticsearch, "elasticsearch", false, "watch the upstream's /_cluster/stats, with $"+authorizationEnv+" as the Authorization header")
+	f.BoolVar(&sources.elasticsearch, "elasticsearch", false, "watch each data node of the upstream, which may be OpenSearch too, with $"+authorizationEnv+" as the Authorization header")
 	f.Func("nodes", "like -elasticsearch, for the nodes that this `filter` picks (repeatable)", appendTo(&sources.nodes))
 	f.Func("host", "expect the host of this `name` to post figures, with the token in $"+tokenEnv+" (repeatable)", appendTo(&sources.hosts))
 	rules := f.String("rules", "", "`set` of requests to refuse: elasticsearch, solr, writes or none (default elasticsearch if that is watched, else writes)")

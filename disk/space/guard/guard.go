@@ -44,7 +44,8 @@ const (
 type Config struct {
 	// Sources are the disks to watch, by a name for logs and reports.
 	Sources map[string]Source
-	// Watermarks apply to each source on its own.
+	// Watermarks apply to each disk on its own. If they set no full mark, it is 5%
+	// of the disk however large that is, and 10% on a cluster's [Node].
 	Watermarks space.Watermarks
 	// Rules choose the requests to refuse.
 	Rules Rules
@@ -122,7 +123,7 @@ func New(ctx context.Context, config Config) (*Guard, error) {
 // Short reports whether space is short, or not known to be enough.
 func (g *Guard) Short() bool {
 	now := time.Now()
-	return slices.ContainsFunc(g.watches, func(w *watch) bool { return w.state(w.latest.Load(), now) != stateOK })
+	return slices.ContainsFunc(g.watches, func(w *watch) bool { return w.latest.Load().state(now, g.config.MaxAge) != stateOK })
 }
 
 // Wrap returns a handler that refuses what the rules choose while space is

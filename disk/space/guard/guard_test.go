@@ -81,6 +81,13 @@ func TestWritesStopAndResumeWithHysteresis(t *testing.T) {
 	})
 }
 
+func TestTheDefaultMarkGrowsWithTheDisk(t *testing.T) {
+	for available, short := range map[int64]bool{5 << 30: true, 500 << 30: true, 520 << 30: false} {
+		g := start(t, guard.Config{Sources: only(fixed(guard.Figure{Usage: disk.Usage{Bytes: 10 << 40, FreeBytes: available}}, nil))})
+		assert.Equal(t, short, g.Short(), available)
+	}
+}
+
 func TestRefusal(t *testing.T) {
 	for retryAfter, c := range map[string]guard.Config{"30": {}, "2": {RetryAfter: 1500 * time.Millisecond}, "": {RetryAfter: -1, Status: 507}} {
 		c.Sources = only(fixed(guard.Figure{}, errors.New("/secret/path")))

@@ -121,6 +121,6 @@ func parsePost(body io.Reader) (host string, figure Figure, err error) {
 	case post.Inodes == 0 || post.FreeInodes == absent:
 		return "", figure, errors.New(`"inodes" and "free_inodes" go together`)
 	}
-	figure = Figure{disk.Usage(post.usageJSON), time.Now()}
-	return post.Host, figure, figure.validate()
+	figure = Figure{Usage: disk.Usage(post.usageJSON), Time: time.Now()}
+	return post.Host, figure, validateUsage(figure.Usage)
 }

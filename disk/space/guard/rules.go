@@ -36,34 +36,6 @@ func DefaultRules() Rules { return Rules{Refuse: []string{"POST,PUT,PATCH /**"}}
 // noUnderscore tells an Elasticsearch index from an API, whose name starts with one.
 const noUnderscore = "[^_]*"
 
-// ElasticsearchRules refuse every POST, PUT and PATCH but searches and the
-// calls that an operator needs to make room. A force merge is refused: it takes
-// room before it frees any.
-func ElasticsearchRules() Rules {
-	rules := Rules{Refuse: DefaultRules().Refuse, Allow: []string{
-		"POST /_search/scroll/**", "POST /_sql", "POST /_sql/close", "POST /_sql/translate", "POST /_query", "POST /_query/async",
-		"POST /_render/template/**", "POST /_application/search_application/*/_search", "POST /_security/user/_has_privileges",
-		"PUT /_settings", "PUT /_ilm/policy/*", "POST /_ilm/start", "POST /_ilm/stop", "POST /_ilm/move/*", "PUT /_data_stream/*/_lifecycle",
-		"PUT /_cluster/settings", "POST /_cluster/reroute", "POST /_cluster/allocation/explain", "POST /_tasks/_cancel", "POST /_tasks/*/_cancel",
-	}}
-	onIndex := func(method string, apis ...string) {
-		for _, api := range apis {
-			rules.Allow = append(rules.Allow, method+" /"+noUnderscore+"/"+api, method+" /_all/"+api)
-		}
-	}
-	for _, read := range []string{
-		"_search", "_search/template", "_msearch", "_msearch/template", "_async_search", "_count", "_mget", "_field_caps",
-		"_validate/query", "_analyze", "_mtermvectors", "_rank_eval", "_search_shards", "_fleet/_fleet_msearch",
-	} {
-		rules.Allow = append(rules.Allow, "POST /"+read)
-		onIndex("POST", read)
-	}
-	onIndex("POST", "_explain/*", "_termvectors", "_termvectors/*", "_mvt/*/*/*/*", "_eql/search", "_knn_search", "_graph/explore",
-		"_fleet/_fleet_search", "_pit", "_terms_enum", "_delete_by_query", "_ilm/retry", "_ilm/remove")
-	onIndex("PUT", "_settings")
-	return rules
-}
-
 // SolrRules refuse the update handlers, and the two that run streaming
 // expressions, which can index documents. They cover both of Solr's APIs and
 // every method, since Solr takes updates by GET too.
@@ -98,7 +70,7 @@ func parsePatterns(texts []string) ([]pattern, error) {
 		p := &patterns[i]
 		methods, path, found := strings.Cut(strings.TrimSpace(text), "/")
 		p.methods = strings.Fields(strings.ReplaceAll(strings.ToUpper(methods), ",", " "))
-		if !found || methods != "" && !strings.HasSuffix(methods, " ") || slices.ContainsFunc(p.methods, notMethod) {
+		if !found || methods != "" && (len(p.methods) == 0 || !strings.HasSuffix(methods, " ")) || slices.ContainsFunc(p.methods, notMethod) {
 			return nil, errors.Errorf(`pattern %q must be a path from "/", after any methods, such as "POST,PUT /logs/**"`, text)
 		}
 		p.segments = split(path)

@@ -40,6 +40,8 @@ func TestRules(t *testing.T) {
 				// These store a script, a template, a repository or a snapshot under an API's name.
 				"POST /_scripts/_search", "PUT /_index_template/_settings", "PUT /_snapshot/_settings", "POST /_snapshot/_explain/a",
 				"POST /%5Fscripts/_count",
+				"POST /_snapshot/s3/monday/_restore", "POST /_snapshot/s3/monday/_mount", "POST /logs/event/1", "POST /logs/event/_bulk",
+				"POST /_plugins/_ml/models/_register", "POST /_plugins/_transform/t/_start", "PUT /_security/user/ann", "POST /_prometheus/api/v1/write",
 			},
 			passed: []string{
 				"POST /_search", "POST /logs-*,other/_search?size=1", "POST /_search/scroll", "POST /_msearch", "POST /logs/_count",
@@ -48,6 +50,12 @@ func TestRules(t *testing.T) {
 				"POST /_mtermvectors", "POST /logs/_mtermvectors", "POST /_rank_eval", "POST /logs/_rank_eval", "POST /logs/_mvt/place/13/4207/2692",
 				"POST /_render/template", "POST /_render/template/mine", "POST /logs/_knn_search", "POST /_all/_search", "POST /.hidden/_pit",
 				"POST /logs/_ilm/retry", "PUT /_data_stream/logs/_lifecycle", "POST /_tasks/n:1/_cancel",
+				"POST /_resolve/index/logs-*", "POST /_security/oauth2/token", "POST /_security/saml/authenticate", "POST /_security/api_key",
+				"PUT /_snapshot/s3", "PUT /_snapshot/s3/monday", "POST /_snapshot/s3/monday", "POST /_slm/policy/daily/_execute", "POST /logs/event/_search",
+				// OpenSearch.
+				"POST /logs/_search/point_in_time?keep_alive=1m", "POST /_plugins/_sql", "POST /_opendistro/_sql/close", "POST /_plugins/_ppl/_explain",
+				"PUT /_plugins/_ism/policies/expire", "POST /_plugins/_ism/add/logs-*", "POST /_plugins/_ism/retry", "POST /_plugins/_asynchronous_search",
+				"POST /_plugins/_security/api/authtoken",
 			},
 		},
 		"solr": {

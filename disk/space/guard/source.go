@@ -9,7 +9,7 @@ import (
 	"github.com/logdirs/logdirs/disk"
 )
 
-// Source measures one disk, or a pool of disks taken as one.
+// Source measures one disk, or the disks of a cluster's nodes.
 type Source interface {
 	// Measure returns the latest figure. An error counts as short of space. A
 	// guard makes one call at a time, and survives one that never returns.
@@ -21,16 +21,28 @@ type Figure struct {
 	disk.Usage
 	// Time is when it was taken, by this machine's clock. Zero means just now.
 	Time time.Time
+	// Nodes, if there are any, take the place of Usage. Each of their disks is
+	// judged on its own, since a sum would hide one that is full.
+	Nodes []Node
 }
 
-func (f Figure) validate() error {
+// Node is one machine's part of a [Figure].
+type Node struct {
+	// ID is the same in every measurement. Name is for people, and defaults to it.
+	ID, Name string
+	// Disks are the node's disks by path. A node that did not answer has none,
+	// and its last figures count until they are stale.
+	Disks map[string]disk.Usage
+}
+
+func validateUsage(u disk.Usage) error {
 	switch {
-	case f.Bytes <= 0:
-		return errors.Errorf("the disk's size is given as %d bytes", f.Bytes)
-	case f.FreeBytes < 0 || f.FreeBytes > f.Bytes:
-		return errors.Errorf("%d of %d bytes cannot be free", f.FreeBytes, f.Bytes)
-	case f.Inodes < 0 || f.Inodes > 0 && (f.FreeInodes < 0 || f.FreeInodes > f.Inodes):
-		return errors.Errorf("%d of %d inodes cannot be free", f.FreeInodes, f.Inodes)
+	case u.Bytes <= 0:
+		return errors.Errorf("the disk's size is given as %d bytes", u.Bytes)
+	case u.FreeBytes < 0 || u.FreeBytes > u.Bytes:
+		return errors.Errorf("%d of %d bytes cannot be free", u.FreeBytes, u.Bytes)
+	case u.Inodes < 0 || u.Inodes > 0 && (u.FreeInodes < 0 || u.FreeInodes > u.Inodes):
+		return errors.Errorf("%d of %d inodes cannot be free", u.FreeInodes, u.Inodes)
 	}
 	return nil
 }

@@ -10,15 +10,6 @@ import (
 	"github.com/pkg/errors"
 )
 
-type state string
-
-const (
-	stateOK      state = "ok"
-	stateFull    state = "full"
-	stateStale   state = "stale"
-	stateMissing state = "missing"
-)
-
 var errNoFigureYet = errors.New("no figure has arrived yet")
 
 // watch polls one source. Each has its own goroutine, so a hung source holds
@@ -30,14 +21,6 @@ type watch struct {
 	latest   atomic.Pointer[reading]
 	logged   atomic.Value // state
 	answered chan struct{}
-}
-
-// reading is the outcome of a measurement. After a failed one, the figure and
-// full are those of the last that worked.
-type reading struct {
-	Figure
-	full bool
-	err  error
 }
 
 func newWatch(name string, config *Config) *watch {
@@ -70,31 +53,17 @@ func (w *watch) measure(ctx context.Context) {
 	if ctx.Err() != nil {
 		return // the guard has stopped, which is no fault of the source
 	}
-	if err == nil {
-		err = figure.validate()
+	if figure.Time.IsZero() || figure.Time.After(start) {
+		figure.Time = start
 	}
-	next := *w.latest.Load()
+	last := w.latest.Load()
+	next := *last
+	if err == nil {
+		next, err = last.update(figure, w.config.Watermarks)
+	}
 	next.err = err
-	if err == nil {
-		if figure.Time.IsZero() || figure.Time.After(start) {
-			figure.Time = start
-		}
-		next.Figure, next.full = figure, w.config.Watermarks.Full(figure.Usage, next.full)
-	}
 	w.latest.Store(&next)
 	w.logChange()
-}
-
-func (w *watch) state(r *reading, now time.Time) state {
-	switch {
-	case r.err != nil:
-		return stateMissing
-	case now.Sub(r.Time) > w.config.MaxAge:
-		return stateStale
-	case r.full:
-		return stateFull
-	}
-	return stateOK
 }
 
 func (w *watch) logChange() {
@@ -107,6 +76,9 @@ func (w *watch) logChange() {
 		level, message = slog.LevelInfo, "disk space is enough"
 	}
 	attrs := []slog.Attr{slog.String("source", h.Name), slog.String("state", string(h.State))}
+	if h.Node != "" {
+		attrs = append(attrs, slog.String("node", h.Node), slog.String("path", h.Path))
+	}
 	if h.usageJSON == nil {
 		attrs = append(attrs, slog.String("error", h.Error))
 	} else {
@@ -115,10 +87,18 @@ func (w *watch) logChange() {
 	w.config.Logger.LogAttrs(context.Background(), level, message, attrs...)
 }
 
+// sourceHealth is the state of a source's worst disk. A cluster lists every disk too.
 type sourceHealth struct {
-	Name  string `json:"name"`
+	Name string `json:"name"`
+	diskHealth
+	Error string       `json:"error,omitempty"`
+	Disks []diskHealth `json:"disks,omitempty"`
+}
+
+type diskHealth struct {
 	State state  `json:"state"`
-	Error string `json:"error,omitempty"`
+	Node  string `json:"node,omitempty"`
+	Path  string `json:"path,omitempty"`
 	*usageJSON
 	Time time.Time `json:"time,omitzero"`
 }
@@ -133,11 +113,19 @@ type usageJSON struct {
 
 func (w *watch) health(now time.Time) sourceHealth {
 	r := w.latest.Load()
-	h := sourceHealth{Name: w.name, State: w.state(r, now)}
+	h := sourceHealth{Name: w.name}
 	if r.err != nil {
-		h.Error = r.err.Error()
-	} else {
-		h.usageJSON, h.Time = new(usageJSON(r.Usage)), r.Time.UTC()
+		h.State, h.Error = stateMissing, r.err.Error()
+		return h
+	}
+	describe := func(d diskReading) diskHealth {
+		return diskHealth{d.state(now, w.config.MaxAge), d.node, d.path, new(usageJSON(d.usage)), d.time.UTC()}
+	}
+	h.diskHealth = describe(r.worst(now, w.config.MaxAge))
+	for _, d := range r.disks {
+		if d.node != "" {
+			h.Disks = append(h.Disks, describe(d))
+		}
 	}
 	return h
 }
