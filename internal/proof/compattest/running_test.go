@@ -124,7 +124,7 @@ func (b *broker) secureListener(t *testing.T, passwords ...string) (flags [][]st
 // The commands come from the runbook. The first directory holds the metadata log.
 func TestRunbookOnARunningKafka(t *testing.T) {
 	if !kafkatest.AtLeast(4, 4) {
-		t.Skip("it needs cordons, and the kafka-configs class of 4.4")
+		t.Skip("it needs cordons, and the kafka-configs class of 4.4") //nolint:forbidigo // Only KAFKA_VERSION selects an older one.
 	}
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	c, command, dirs := newCluster(t, quickRestarts), build(t, "cmd/logdirs"), tempDirs(t, 3)

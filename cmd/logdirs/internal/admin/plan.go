@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	stderrors "errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -153,7 +154,10 @@ func (t Tool) notConfigured(path string) error {
 func (b *broker) measure(from *logDir, replicas []layout.Copy) ([]Move, error) {
 	moves := make([]Move, len(replicas))
 	return moves, b.each(len(moves), func(i int) error {
-		r, _, err := layout.Inspect(from.Dir, replicas[i])
+		tool, dir := b.Tool, from.Dir
+		tool.FS = &lastListing{FS: b.FS}
+		dir.FS = tool.FS
+		r, _, err := layout.Inspect(dir, replicas[i])
 		if errors.Is(err, layout.ErrLogDir) {
 			moves[i] = Move{Name: replicas[i].Name, replica: replicas[i], from: from, immovable: notAReplica(err)}
 			return nil
@@ -161,7 +165,7 @@ func (b *broker) measure(from *logDir, replicas []layout.Copy) ([]Move, error) {
 			return err
 		}
 		m := Move{Name: r.Name, replica: r, from: from}
-		items, err := b.walk(m.source())
+		items, err := tool.walk(m.source())
 		if err != nil {
 			return err
 		}
@@ -170,6 +174,25 @@ func (b *broker) measure(from *logDir, replicas []layout.Copy) ([]Move, error) {
 		moves[i] = m
 		return nil
 	})
+}
+
+// lastListing answers a repeated ReadDir from memory. Inspecting a replica and walking it
+// both list its folder, which is the dearest step of a plan.
+type lastListing struct {
+	FS
+	folder  string
+	entries []fs.DirEntry
+}
+
+func (l *lastListing) ReadDir(folder string) ([]fs.DirEntry, error) {
+	if folder != l.folder {
+		entries, err := l.FS.ReadDir(folder)
+		if err != nil {
+			return nil, err
+		}
+		l.folder, l.entries = folder, entries
+	}
+	return l.entries, nil
 }
 
 // check refuses moves that the files themselves rule out.
