@@ -71,7 +71,7 @@ func (r *watchRig) expect(period time.Duration, want ...Condition) {
 func TestWatcherSeesAHangAndItsEnd(t *testing.T) {
 	watching(t, func(r *watchRig) {
 		thawed, stuck := make(chan struct{}), new(atomic.Int32)
-		r.fault.Store(new(func() error { stuck.Add(1); <-thawed; return nil }))
+		r.fault.Store(new(func() error { stuck.Add(1); <-thawed; return nil })) //nolint:unparam // It is a fault's signature.
 		r.expect(9*time.Second, Slow)
 		r.expect(time.Minute, Hung)
 		assert.EqualValues(r.t, 1, stuck.Load(), "a hung disk collects no threads")
