@@ -5,9 +5,11 @@ package processes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,65 +18,80 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/internal/proof/processes/ledger"
 )
 
-// holding is a record in a current copy of a broker's. It names no disk, since a replica may
-// leave a slow one.
-type holding struct {
-	broker, topic, value string
+// brokerCopy names a broker's current copy of a partition. It names no disk, since a replica may leave one.
+type brokerCopy struct {
+	broker string
+	key    assignment.Key
 }
 
-// holdings reads the brokers' disks for the acknowledged records that each has.
-func (p *proof) holdings() (held map[holding]bool) {
-	acked := map[holding]bool{}
-	for _, l := range append([]*ledger.Ledger{p.ledger}, p.newer...) {
-		for _, a := range l.Acks() {
-			acked[holding{topic: l.Topic, value: a.Value}] = true
-		}
-	}
-	held = map[holding]bool{}
+// folders finds each current copy.
+func (p *proof) folders() map[brokerCopy]string {
+	folders := map[brokerCopy]string{}
 	for _, b := range p.brokers {
 		for _, s := range b.slots {
 			copies, err := layout.Kafka{}.Scan(layout.Dir{FS: disk.OS{}, Path: s.path})
 			require.NoError(p, err)
 			for _, c := range copies {
-				for _, value := range p.valuesIn(filepath.Join(s.path, c.Name)) {
-					if c.State == layout.Current && acked[holding{topic: c.Topic, value: value}] {
-						held[holding{b.name, c.Topic, value}] = true
-					}
+				if c.State == layout.Current {
+					folders[brokerCopy{b.name, assignment.Key{TopicID: c.TopicID, Index: c.Index}}] = filepath.Join(s.path, c.Name)
 				}
 			}
+		}
+	}
+	return folders
+}
+
+// holdings returns the last acknowledged record in each copy. A copy whose slow disk has handed
+// it over may be behind the others, but no copy may lose what it has.
+func (p *proof) holdings() map[brokerCopy]string {
+	// A folder is named for its topic and partition.
+	type record struct{ folder, value string }
+	acked := map[record]bool{}
+	for _, l := range append([]*ledger.Ledger{p.ledger}, p.newer...) {
+		for _, a := range l.Acks() {
+			acked[record{fmt.Sprint(l.Topic, "-", a.Partition), a.Value}] = true
+		}
+	}
+	held := map[brokerCopy]string{}
+	for c, folder := range p.folders() {
+		if value := p.lastIn(folder, func(value string) bool { return acked[record{filepath.Base(folder), value}] }); value != "" {
+			held[c] = value
 		}
 	}
 	return held
 }
 
-// valuesIn reads a folder whose broker may be writing to it, or cutting an uncommitted segment off.
-func (p *proof) valuesIn(folder string) (values []string) {
-	for _, name := range must(filepath.Glob(filepath.Join(folder, "*.log"))) {
+// lastIn returns the last value in a folder that matches, or "". Its broker may be writing, or
+// cutting off a segment that was not committed.
+func (p *proof) lastIn(folder string, matches func(value string) bool) string {
+	for _, name := range slices.Backward(must(filepath.Glob(filepath.Join(folder, "*.log")))) {
 		batches, err := os.ReadFile(name)
 		if !errors.Is(err, fs.ErrNotExist) {
 			require.NoError(p, err)
 		}
-		for _, r := range recordsIn(batches) {
-			values = append(values, string(r.Value))
+		for _, r := range slices.Backward(recordsIn(batches)) {
+			if matches(string(r.Value)) {
+				return string(r.Value)
+			}
 		}
 	}
-	return values
+	return ""
 }
 
-// requireKept checks that no broker has deleted, set aside or cut off a record that it held when
-// the mishap began.
+// requireKept checks that no copy has been deleted, set aside or cut since the mishap began.
 func (p *proof) requireKept() {
 	require.NotEmpty(p, p.held)
-	now := p.holdings()
-	for h := range p.held {
-		if !now[h] {
-			require.FailNow(p, "an acknowledged record has left a disk", "%s no longer has %q of %s", h.broker, h.value, h.topic)
-		}
+	folders := p.folders()
+	for c, last := range p.held {
+		require.Contains(p, folders, c, "a copy has been deleted or set aside")
+		found := p.lastIn(folders[c], func(value string) bool { return value == last })
+		require.Equal(p, last, found, "%s has lost an acknowledged record", folders[c])
 	}
 }
 

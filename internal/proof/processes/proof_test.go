@@ -58,7 +58,7 @@ type proof struct {
 
 	// mishaps counts those that have begun, and held is what the disks had before the last.
 	mishaps   int
-	held      map[holding]bool
+	held      map[brokerCopy]string
 	newer     []*ledger.Ledger // the topics that were made after a backup
 	endsHeard atomic.Int64
 }

@@ -177,7 +177,7 @@ func (m *machine) hasRefused() error {
 		return nil
 	}
 	result, err := m.order(order{})
-	if err == nil && !(m.judge.misled[int32(m.id)] && result.Mismatch) {
+	if err == nil && (!m.judge.misled[int32(m.id)] || !result.Mismatch) {
 		err = fmt.Errorf("%s has not refused the wrong controller", m.name)
 	}
 	if err != nil {
