@@ -65,6 +65,9 @@ func BenchmarkSoak(b *testing.B) {
 		latest = max(latest, time.Since(due))
 	}
 	running.Wait()
+	for _, d := range disks {
+		d.Heal() // A disk that was left in a long queue would never take its replicas back.
+	}
 	for _, p := range producers {
 		b.Logf("%s took %d records", p.Topic, p.count())
 	}
