@@ -71,10 +71,14 @@ func (s *replicaSet) retryReplicas() {
 // reconcile brings a batch of the touched replicas up to date.
 func (c *Core) reconcile() {
 	if !c.Busy() {
-		for _, m := range c.pausing {
-			c.touch(m.replica)
-		}
-		c.pausing = reset(c.pausing)
+		// Reconciling a replica may ask for another step, so doing it at each would never rest.
+		c.pausing = slices.DeleteFunc(c.pausing, func(m *Move) bool {
+			over := m.replica.move != m || m.phase != pausing || m.From.handle.Idle()
+			if over {
+				c.touch(m.replica)
+			}
+			return over
+		})
 	}
 	n := min(len(c.touched), maxReconciled)
 	batch := c.touched[:n:n]
