@@ -90,7 +90,7 @@ type Replica struct {
 }
 
 // history is a set of facts about a replica's past that outlast its states.
-type history uint8
+type history uint16
 
 const (
 	// wasAssigned means that the last metadata named a directory for the replica. If the
@@ -109,6 +109,12 @@ const (
 	stuck
 	// unreadable is set and cleared by [Replica.SetUnreadable].
 	unreadable
+	// offered lasts from the report of a refilled copy until the metadata shows it. If the copy is
+	// lost or shortened first, withdrawn takes over. overLost means that the replica was recorded
+	// as lost when it was offered.
+	offered
+	withdrawn
+	overLost
 )
 
 func (r *Replica) has(fact history) bool { return r.history&fact != 0 }
@@ -185,6 +191,7 @@ func (r *Replica) Shortened() {
 	if r.state == Original {
 		r.state = Shortened
 	}
+	r.withdraw()
 }
 
 // SetBehind says whether the replica's fetches have promised its leader records that the
@@ -227,8 +234,16 @@ func (r *Replica) adopt(dir dirid.ID) {
 
 func (r *Replica) use(dir dirid.ID, state State) { r.dir, r.state, r.barrier = dir, state, 0 }
 
+// withdraw notes that a report which may yet land no longer has its copy behind it.
+func (r *Replica) withdraw() {
+	if r.has(offered) {
+		r.history = r.history&^offered | withdrawn
+	}
+}
+
 // release leaves the replica without a copy in use.
 func (r *Replica) release() {
+	r.withdraw()
 	if r.state >= Original {
 		r.state = Missing
 	}
