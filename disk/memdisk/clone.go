@@ -8,6 +8,7 @@ func (d *Disk) Clone() *Disk {
 	twin := NewDisk()
 	c := cloner{d, twin, map[*node]*node{}, map[*change]*change{}}
 	twin.SillyRename, twin.bytes, twin.inodes, twin.seq = d.SillyRename, d.bytes, d.inodes, d.seq
+	twin.FailedSyncDrops = d.FailedSyncDrops
 	twin.root, twin.lastFolderMove = c.node(d.root), c.change(d.lastFolderMove)
 	twin.restart()
 	return twin

@@ -1,6 +1,9 @@
 package memdisk
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // maxIdleUndo is the most room, in bytes or in writes, that a closed and synced
 // file keeps for its next writes.
@@ -21,6 +24,8 @@ var noContent = &content{}
 type undoLog struct {
 	writes []write
 	saved  []byte // what writes overwrote or cut off, end to end
+	// unwritten has what the disk holds at each offset where a failed sync left other bytes cached.
+	unwritten map[int]byte
 }
 
 // write is an unsynced write or truncation.
@@ -77,13 +82,14 @@ func (c *content) keepWrites(k int) {
 		copy(c.data[w.offset:], undo.saved[rest:])
 		undo.saved = undo.saved[:rest]
 	}
+	undo.written(undo.writes[:k])
 	undo.writes, undo.saved = undo.writes[:0], undo.saved[:0]
 }
 
 // trim lets go of an undo log that is large and empty.
 func (c *content) trim() {
 	if !c.frozen() && c.unsynced() == 0 && max(cap(c.undo.writes), cap(c.undo.saved)) > maxIdleUndo {
-		*c.undo = undoLog{}
+		c.undo.writes, c.undo.saved = nil, nil
 	}
 }
 
@@ -91,5 +97,5 @@ func (c *content) clone() *content {
 	if c.frozen() {
 		return c
 	}
-	return &content{slices.Clone(c.data), &undoLog{slices.Clone(c.undo.writes), slices.Clone(c.undo.saved)}}
+	return &content{slices.Clone(c.data), &undoLog{slices.Clone(c.undo.writes), slices.Clone(c.undo.saved), maps.Clone(c.undo.unwritten)}}
 }

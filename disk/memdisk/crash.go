@@ -150,7 +150,10 @@ func (d *Disk) Crash(keep func(n int) int) {
 		d.undo(c) // does nothing if it has been committed or undone since
 	}
 	clear(d.logs) // Any that are left belong to folders that are gone.
-	d.root.walk(func(_, n *node) { n.content.keepWrites(kept(n.content.unsynced())) })
+	d.root.walk(func(_, n *node) {
+		n.content.keepWrites(kept(n.content.unsynced()))
+		n.content.dropCache()
+	})
 	d.restart()
 }
 

@@ -35,6 +35,10 @@ type Disk struct {
 	// an open file leaves it as .nfsXXXX until its last close. That name can
 	// be neither removed nor renamed (EBUSY).
 	SillyRename bool
+	// FailedSyncDrops makes the disk act like Linux when Hook fails a file's sync with a
+	// syscall.Errno. What was unsynced still reads back, and later syncs succeed without
+	// it. After a crash or disk.DropCache the older bytes show, or zeros where there were none.
+	FailedSyncDrops bool
 
 	mu                    sync.Mutex
 	root                  *node

@@ -208,6 +208,7 @@ func (f *file) truncate(size int) {
 
 func (f *file) Sync() error {
 	if err := f.enter(OpSync); err != nil {
+		f.syncFailed(err)
 		return err
 	}
 	defer f.leave()

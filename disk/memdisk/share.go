@@ -35,7 +35,7 @@ func (d *Disk) ownName(name string, n *node) string {
 // share freezes the content of a small, synced file, or gives it an equal one.
 func (d *Disk) share(n *node) {
 	c := n.content
-	if c.frozen() || c.unsynced() > 0 || len(c.data) > maxSharedSize {
+	if c.frozen() || c.unsynced()+len(c.undo.unwritten) > 0 || len(c.data) > maxSharedSize {
 		return
 	}
 	if equal, ok := d.contents[string(c.data)]; ok {
