@@ -44,7 +44,7 @@ func (d *drive) cutPower() {
 	}
 	before := make([]logEnd, len(held))
 	for i, p := range held {
-		before[i], _ = d.logOf(p)
+		before[i] = d.longestLog(p)
 	}
 	d.mem.Crash(func(n int) int {
 		kept := c.rand.IntN(n + 1)
@@ -56,6 +56,24 @@ func (d *drive) cutPower() {
 	for i, p := range held {
 		d.shortened(p, before[i], d.mem)
 	}
+}
+
+// longestLog returns the log in a partition's current folder or, if there is none, in one that
+// was set aside. A power cut may undo that.
+func (d *drive) longestLog(p *partitionTruth) logEnd {
+	log, found := d.logOf(p)
+	if found {
+		return log
+	}
+	for _, f := range d.folders() {
+		if f.TopicID != p.TopicID || f.Index != p.Index {
+			continue
+		}
+		if records, _, _ := readLog(d.mem.Root(), "/"+f.Name); len(records) > len(log.records) {
+			log.records = appendSums(nil, records)
+		}
+	}
+	return log
 }
 
 func (c *Cluster) commitsUnsynced() bool {
@@ -151,19 +169,34 @@ func (c *Cluster) auditChange(last *assignment.Partition) {
 	}
 }
 
+// partitionAt returns the partition whose current folder, or the log in it, has a name.
+func (c *Cluster) partitionAt(name string) *partitionTruth {
+	folder, ok := layout.ParseName(path.Base(strings.TrimSuffix(filepath.ToSlash(name), "/"+recordsFile)))
+	if !ok || folder.State != layout.Current {
+		return nil
+	}
+	return c.partition(partitionName{folder.Topic, folder.Index})
+}
+
 // watchRemoval has a partition searched for after an operation of the process
 // that may take records out of its current folder.
 func (d *drive) watchRemoval(op memdisk.Op, name string) {
 	if op != memdisk.OpRename && op != memdisk.OpRemove && op != memdisk.OpTruncate {
 		return
 	}
-	name = filepath.ToSlash(name)
-	folder, ok := layout.ParseName(path.Base(strings.TrimSuffix(name, "/"+recordsFile)))
-	if !ok || folder.State != layout.Current {
-		return
-	}
 	c := d.owner.cluster
-	if p := c.partition(partitionName{folder.Topic, folder.Index}); p != nil {
-		c.after(0, func() { d.owner.search(p, "after its "+op.String()+" of "+name) })
+	if p := c.partitionAt(name); p != nil {
+		c.after(0, func() { d.owner.search(p, "after its "+op.String()+" of "+filepath.ToSlash(name)) })
+	}
+}
+
+// syncFailing tells the checker which committed records a failed sync is about to drop.
+func (d *drive) syncFailing(name string) {
+	c := d.owner.cluster
+	if p := c.partitionAt(name); p != nil && c.commitsUnsynced() {
+		cached, _ := d.logOf(p)
+		durable := d.mem.Clone()
+		durable.Crash(nil)
+		d.shortened(p, cached, durable)
 	}
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -9,7 +10,14 @@ import (
 
 // NewController starts this library's controller, with default settings.
 func NewController(log *MetadataLog) Controller {
-	c := &builtinController{log: log, state: controller.New(controller.Config{ClusterID: log.ClusterID}, log.Now())}
+	cfg := controller.Config{ClusterID: log.ClusterID}
+	log.state = controller.New(cfg, log.Now())
+	if snapshot := log.cluster.controllers.snapshot; snapshot != nil {
+		restored, err := controller.Restore(cfg, snapshot, log.Now())
+		log.cluster.fail(err)
+		log.state = cmp.Or(restored, log.state)
+	}
+	c := &builtinController{log: log, state: log.state}
 	for _, record := range log.Records {
 		c.apply(record)
 	}

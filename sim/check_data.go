@@ -100,7 +100,7 @@ func (c *Checker) Converged(copies []Copy) error {
 			case !c.broker(id).running:
 			case p.Leader != assignment.NoLeader && !on(p, id, c.byID[recorded]):
 				return c.unconverged("the directory recorded for %s on b%d is %s, which does not hold it", p.Name(), id, c.dirName(recorded))
-			case p.Leader != assignment.NoLeader || !p.InSync(id):
+			case p.Leader != assignment.NoLeader || !p.InSync(id) || recorded == dirid.Lost && p.excused(id):
 			case on(p, id, s.home), on(p, id, s.movedTo) && s.home != nil && !s.untraceable(), recorded == dirid.Unknown:
 				return c.unconverged("%s has no leader, although b%d has an in-sync copy", p.Name(), id)
 			}

@@ -33,6 +33,7 @@ func (c *Checker) health(e *Event) {
 		d.failed = false
 		return
 	}
+	d.faulty = d.faulty || e.Kind != Slowed
 	if !d.troubled {
 		d.troubled, d.troubledAt = true, e.At
 	}
@@ -68,7 +69,7 @@ func (c *Checker) expectHandover(b *brokerTruth, d *diskTruth, among []*partitio
 }
 
 func (c *Checker) delivered(b *brokerTruth, u *assignment.Update) {
-	b.seen = u.Offset
+	b.seen, b.starvedAt = u.Offset, 0
 	for i := range u.Partitions {
 		next := &u.Partitions[i]
 		s := c.seat(b.id, next.Key)
@@ -104,6 +105,10 @@ func (c *Checker) advance(now time.Duration) {
 			c.checkHandover(h, bound, "past the watchdog's timeout and the session's")
 		}
 		c.bounded = c.bounded[1:]
+	}
+	for len(c.reliefs) > 0 && c.reliefs[0].since+c.Prompt < now {
+		c.checkRelief(c.reliefs[0])
+		c.reliefs = c.reliefs[1:]
 	}
 	c.now = max(c.now, now)
 }
@@ -141,10 +146,10 @@ func (c *Checker) lifecycle(e *Event) {
 	default:
 	}
 	b.running, b.stopping, b.joined, b.started = e.Kind == Started, false, false, e.At
-	b.incarnation, b.unfencedAt = [16]byte{}, 0
+	b.incarnation, b.unfencedAt, b.starvedAt = [16]byte{}, 0, 0
 	maps.DeleteFunc(c.ops, func(_ uint64, op opTruth) bool { return op.broker == b.id })
 	for _, d := range b.disks {
-		d.troubled, d.failed, d.locked = false, false, false
+		d.troubled, d.faulty, d.failed, d.locked = false, false, false, false
 	}
 	for _, p := range b.held() {
 		s := p.seat(b.id)

@@ -71,6 +71,10 @@ func (c *Checker) sent(e *Event) {
 			}
 		}
 	}
+	if e.Heartbeat != nil {
+		c.checkStarved(e)
+		c.checkSuspicion(e)
+	}
 	if e.Registration == nil {
 		return
 	}

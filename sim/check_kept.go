@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
@@ -176,9 +177,19 @@ func (p *partitionTruth) mayWait(absent int32) bool {
 		return id == absent || p.excused(id) && (s.taken || dir == dirid.Lost) || s.untraceable()
 	}
 	if !slices.ContainsFunc(p.Replicas, p.vouchesFor) {
-		return slices.ContainsFunc(p.LastKnown, gone)
+		// A copy that is gone cannot be compared, even if it was outdated.
+		return slices.ContainsFunc(p.LastKnown, func(id int32) bool { return gone(id) || p.seat(id) != nil && p.seat(id).taken })
 	}
 	return !slices.ContainsFunc(p.Replicas, func(id int32) bool { return p.vouchesFor(id) && !gone(id) })
+}
+
+// retire takes a copy for destroyed whose broker has reported it lost, because an operator
+// took its disk out.
+func (p *partitionTruth) retire(s *seat, now time.Duration) {
+	s.doubted, s.taken, s.destroyedAt = true, true, now
+	if p.acked > 0 {
+		s.losses = append(s.losses, loss{logEnd{p.acked - 1, []uint64{p.sum}}, -1})
+	}
 }
 
 // untraceable reports whether the copy was moved by hand off a disk that was then
@@ -188,5 +199,5 @@ func (s *seat) untraceable() bool {
 }
 
 func (c *Checker) violation(g Guarantee, format string, args ...any) *Violation {
-	return &Violation{Guarantee: g, At: c.now, Detail: fmt.Sprintf(format, args...)}
+	return &Violation{Guarantee: c.blame(g), At: c.now, Detail: fmt.Sprintf(format, args...)}
 }

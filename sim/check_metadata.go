@@ -105,11 +105,15 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 	}
 	p.Partition, p.seats = next, seats
 	for i, id := range next.Replicas {
+		c.checkHandedOver(p, last, id)
 		was, _ := last.Dir(id)
 		switch is, _ := next.Dir(id); {
 		case is == was:
-		case is == dirid.Lost && was.Reserved(): // Nothing says which disk the broker is missing.
+		// A broker that lacks an untracked replica cannot know which disk to wait for.
+		case is == dirid.Lost && was.Reserved():
 			seats[i].doubted = true
+		case is == dirid.Lost && seats[i].home != nil && seats[i].home.retired:
+			p.retire(&seats[i], c.now)
 		case is == dirid.Unknown:
 			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
 		case c.byID[is] != nil:
@@ -117,7 +121,7 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		}
 	}
 	if len(p.ISR) >= p.minISR() {
-		p.redundant = p.MinISR >= 2
+		p.redundant, p.rebuilt = p.MinISR >= 2, p.rebuilt && len(p.ISR) < len(p.Replicas)
 		for i, id := range p.Replicas {
 			seats[i].doubted = seats[i].taken && p.InSync(id)
 		}

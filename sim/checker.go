@@ -19,15 +19,16 @@ type Guarantee string
 
 // The guarantees.
 const (
-	G1 Guarantee = "G1 (no leader on a dead directory)"
-	G2 Guarantee = "G2 (a failed directory takes nothing)"
-	G3 Guarantee = "G3 (leadership leaves in bounded time)"
-	G4 Guarantee = "G4 (healthy directories keep serving)"
-	G5 Guarantee = "G5 (no silent loss)"
-	G6 Guarantee = "G6 (convergence)"
-	G7 Guarantee = "G7 (identity is durable)"
-	G8 Guarantee = "G8 (committed means kept)"
-	G9 Guarantee = "G9 (any one disk or machine may go)"
+	G1  Guarantee = "G1 (no leader on a dead directory)"
+	G2  Guarantee = "G2 (a failed directory takes nothing)"
+	G3  Guarantee = "G3 (leadership leaves in bounded time)"
+	G4  Guarantee = "G4 (healthy directories keep serving)"
+	G5  Guarantee = "G5 (no silent loss)"
+	G6  Guarantee = "G6 (convergence)"
+	G7  Guarantee = "G7 (identity is durable)"
+	G8  Guarantee = "G8 (committed means kept)"
+	G9  Guarantee = "G9 (any one disk or machine may go)"
+	G10 Guarantee = "G10 (suspicion is cheap)"
 )
 
 // Violation is a broken guarantee.
@@ -73,6 +74,8 @@ type Checker struct {
 	// Each handover is judged twice: after Prompt, and after the timeouts. Both lists
 	// are in the order of their deadlines.
 	prompt, bounded []handover
+	reliefs         []relief
+	displaced       bool // the controller has a wrong store
 }
 
 // partitionTruth is what the events have shown of a partition, whatever any broker
@@ -96,6 +99,8 @@ type partitionTruth struct {
 	writtenOff int32
 	// redundant says that the ISR has reached a minimum of two or more, with no loss accepted since.
 	redundant bool
+	// rebuilt lasts from a recovery of the metadata until every replica is in sync.
+	rebuilt bool
 }
 
 // seat is what is known of one broker's replica.
@@ -139,6 +144,7 @@ type brokerTruth struct {
 	unfencedAt        time.Duration // when this process was first unfenced, or zero
 	seen              int64         // the offset of its metadata
 	lostAt            int64         // the offset at which it last lost a partition that it knew it led
+	starvedAt         time.Duration // since when it has known of later metadata and got none, or zero
 	impaired          bool
 	impairedUntil     time.Duration // when its link last changed, or -1 if it was never impaired
 }
@@ -151,9 +157,11 @@ type diskTruth struct {
 	mayMint bool // an operator has formatted it, so it may get an ID
 	named   bool // a request to the controller has named its ID
 	removed bool
+	retired bool // it has been out of log.dirs
 	// The rest describes the running process of the broker that has the disk.
 	locked     bool
-	troubled   bool
+	troubled   bool // it has been slow, or faulty
+	faulty     bool
 	troubledAt time.Duration
 	failed     bool
 	failures   int
@@ -229,8 +237,24 @@ func (c *Checker) observe(e *Event) error {
 		c.sent(e)
 	case Formatted, Identified, Attached, Removed:
 		c.identity(e)
-	case Troubled, Failed, Returned:
+	case Slowed, Troubled, Failed, Returned:
 		c.health(e)
+	case Retired:
+		c.disk(e.Disk).retired = true
+	case Suspected:
+		c.expectRelief(e)
+	case Displaced, Reinstated:
+		c.displaced = e.Kind == Displaced
+	case Contradicted:
+		if e.Update != nil {
+			c.contradicted(e.Update)
+		}
+	case Rebuilt:
+		if e.Update != nil {
+			c.rebuilt(e.Update)
+		}
+	case Answered:
+		c.answered(e)
 	case Started, Stopping, Killed, Exited:
 		c.lifecycle(e)
 	case Impaired, Connected:

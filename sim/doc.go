@@ -1,9 +1,9 @@
 // Package sim runs a cluster of brokers on a fake clock, network and disks,
-// breaks things, and checks the guarantees G1 to G8 as it goes.
+// breaks things, and checks the guarantees G1 to G10 as it goes.
 //
 // By default it runs this library's own broker and controller, the very code of
 // logdirs.Node and controller/local. A [System] swaps in your own. Either way
-// the simulator plays the clients and replicates their records, so loss is
+// the simulator plays the clients and the host that carries their records, so loss is
 // judged on data that was acknowledged.
 //
 // There are three ways in:

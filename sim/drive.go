@@ -67,7 +67,7 @@ type injection struct {
 
 func (s *slot) newDrive(name string, mem *memdisk.Disk) *drive {
 	d := &drive{name: name, mem: mem, owner: s.machine}
-	mem.Hook = d.hook
+	mem.Hook, mem.FailedSyncDrops = d.hook, true
 	s.machine.made = append(s.machine.made, d)
 	return d
 }
@@ -147,6 +147,9 @@ func (d *drive) hook(op memdisk.Op, name string) error {
 		return nil
 	}
 	m.cluster.fired[fault]++
+	if op == memdisk.OpSync {
+		d.syncFailing(name)
+	}
 	sync := op == memdisk.OpSync || op == memdisk.OpSyncDir
 	if errno == syscall.EIO || errno == syscall.EROFS || sync && errno != syscall.ENOSPC && errno != syscall.EDQUOT {
 		d.knownBad = true

@@ -35,9 +35,15 @@ const (
 	Attached EventKind = "attached"
 	// Removed: Disk is gone for good.
 	Removed EventKind = "removed"
+	// Retired: an operator took Disk out of log.dirs. It may come back.
+	Retired EventKind = "retired"
 	// Troubled: Disk has a fault that Broker's process may notice, or is out of
 	// place.
 	Troubled EventKind = "troubled"
+	// Slowed: Disk has no fault, but it or an operation of the host's on it takes long.
+	Slowed EventKind = "slowed"
+	// Suspected: Broker's process has had the time to notice that Disk is very slow or hangs.
+	Suspected EventKind = "suspected"
 	// Failed: Broker's process knows that Disk has failed or stalled. It was given
 	// a fatal error, or has had the time to notice.
 	Failed EventKind = "failed"
@@ -51,6 +57,18 @@ const (
 	// Interrupted: the active controller changed, or was paused until now.
 	Interrupted EventKind = "interrupted"
 
+	// Displaced: the controller now runs on a store that is blank, outdated or another's.
+	// Leave out what it commits and delivers.
+	Displaced EventKind = "displaced"
+	// Contradicted: that controller has the state Update, after it has heard from a broker
+	// that acknowledged records under metadata which it lacks.
+	Contradicted EventKind = "contradicted"
+	// Reinstated: the controller has the right store again.
+	Reinstated EventKind = "reinstated"
+	// Rebuilt: the controller has the state Update, which was made from the brokers' disks.
+	Rebuilt EventKind = "rebuilt"
+	// Answered: a heartbeat of Broker's has failed with Text, or else found the controller at Offset.
+	Answered EventKind = "answered"
 	// Sent: Broker sent Registration, Heartbeat, Assign or Alter.
 	Sent EventKind = "sent"
 	// Committed: the controller applied a record. Update covers all partitions.
@@ -142,7 +160,8 @@ func (e Event) String() string {
 	add(e.ID != dirid.ID{}, "id=%s", e.ID)
 	add(e.Key != assignment.Key{}, "partition=%s-%d", e.Key.TopicID, e.Key.Index)
 	add(e.Op != 0, "op=%d", e.Op)
-	add(len(e.Log) > 0 || e.Offset > 0, "records=%d", e.Offset+int64(len(e.Log)))
+	add(e.Kind == Answered, "offset=%d", e.Offset)
+	add(e.Kind != Answered && (len(e.Log) > 0 || e.Offset > 0), "records=%d", e.Offset+int64(len(e.Log)))
 	add(e.Kind == Shortened, "kept=%d", e.Kept)
 	add(e.Text != "", "%q", e.Text)
 	if r := e.Registration; r != nil {
@@ -165,7 +184,7 @@ func (e Event) String() string {
 	}
 	if u := e.Update; u != nil {
 		add(true, "offset=%d", u.Offset)
-		if e.Kind == Committed {
+		if e.Kind != Delivered {
 			for _, broker := range u.Brokers {
 				add(true, "[b%d fenced=%t dirs=%v]", broker.ID, broker.Fenced, broker.Dirs)
 			}

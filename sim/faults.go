@@ -63,8 +63,15 @@ const (
 	faultRebuiltFetch  = "late fetch from a copy since rebuilt"
 	faultDiverged      = "truncated follower"
 	faultLostCommitted = "committed records lost by one copy"
-	faultShort         = "copy reopened with fewer records"
 	faultOutlive       = "machine gone"
+
+	faultStoreBlank    = "blank controller"
+	faultStoreForeign  = "another cluster's controller"
+	faultStoreRestored = "restored controller"
+	faultWitness       = "restored controller contradicted"
+	faultRecover       = "rebuilt controller"
+	faultBusy          = "long operation of the host's"
+	faultSuspected     = "disk slow enough to hand over"
 )
 
 // Faults returns the names under which [Cluster.Fired] counts.
@@ -81,5 +88,6 @@ func Faults() []string {
 		faultVanish, faultAmbiguous, faultSourceCheck, faultPromotion, faultOldWrite,
 		faultSuperseded, faultUnregister, faultImpostor, faultForeignDir, faultCancelReassign, faultLossRefused,
 		faultLostFetch, faultLateFetch, faultRepeatedFetch, faultRebuiltFetch, faultDiverged, faultLostCommitted, faultOutlive,
+		faultStoreBlank, faultStoreForeign, faultStoreRestored, faultWitness, faultRecover, faultBusy, faultSuspected,
 	}
 }

@@ -130,8 +130,9 @@ func (f *fetch) run() {
 		f.refuse()
 		return
 	}
-	current := f.from.asking == f
-	if latest := c.replica(f.Follower, r.key); latest != nil && latest != f.from && len(latest.records) < len(f.from.records) {
+	latest := c.replica(f.Follower, r.key)
+	current := latest == f.from && latest.asking == f
+	if latest != nil && latest != f.from && len(latest.records) < len(f.from.records) {
 		c.fired[faultRebuiltFetch]++
 	} else if !current {
 		c.fired[faultLateFetch]++

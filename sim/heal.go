@@ -22,6 +22,7 @@ func (c *Cluster) heal(absent *machine) {
 		absent.kill(false)
 	}
 	c.setController("resume")
+	c.returnStore()
 	for _, m := range c.machines {
 		m.reconnect()
 		m.relink()

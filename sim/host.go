@@ -120,6 +120,7 @@ func (r *replica) acknowledgeAt(end replication.Position) {
 		if err == nil && !p.dead {
 			p.cluster.emit(&Event{Kind: Acknowledged, Broker: p.ID, Key: r.key, Log: sums, LeaderEpoch: end.Epoch})
 			p.cluster.clients.acknowledged(r.key)
+			r.noteWitness()
 		}
 	})
 }

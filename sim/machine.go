@@ -138,11 +138,7 @@ func (m *machine) kill(powerLoss bool) {
 func (m *machine) bury(p *Process, powerLoss bool) {
 	m.releaseStuck()
 	for _, s := range m.slots {
-		if powerLoss {
-			s.disk.cutPower()
-		} else {
-			s.disk.mem.Release()
-		}
+		s.disk.mem.Release()
 		if s.covered {
 			s.mount()
 		}
@@ -154,15 +150,24 @@ func (m *machine) bury(p *Process, powerLoss bool) {
 	}
 	m.process, p.broker, p.replicas = nil, nil, nil
 	m.link.update(m)
-	m.identify()
 	if powerLoss {
-		for _, s := range m.slots {
-			if s.disk.owner != m {
-				s.disk.owner.searchAll("after a power cut")
-			}
-		}
-		m.searchAll("after a power cut")
+		m.cutPower()
+	} else {
+		m.identify()
 	}
+}
+
+func (m *machine) cutPower() {
+	for _, s := range m.slots {
+		s.disk.cutPower()
+	}
+	m.identify()
+	for _, s := range m.slots {
+		if s.disk.owner != m {
+			s.disk.owner.searchAll("after a power cut")
+		}
+	}
+	m.searchAll("after a power cut")
 }
 
 // releaseStuck lets the stuck work of a dead process run into errors.

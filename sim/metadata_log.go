@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/controller"
 )
 
 // MetadataLog is the world as one active [Controller] sees it: a replicated log, and
@@ -17,6 +18,8 @@ type MetadataLog struct {
 
 	cluster    *Cluster
 	controller Controller
+	// state is set if the controller is this library's, or wraps it.
+	state      *controller.Controller
 	alarm      alarm
 	pending    []appended
 	committing bool
@@ -32,7 +35,11 @@ type appended struct {
 // controllers is the state that outlasts a change of the active one.
 type controllers struct {
 	active *MetadataLog
-	log    [][]byte
+	store
+	backup *backup
+	wrong  *displacement
+	// starting lasts from a change of store until the controller has published something.
+	starting bool
 	// history and topics are as last published.
 	history    assignment.History
 	topics     []assignment.Topic
@@ -41,7 +48,9 @@ type controllers struct {
 	slow       time.Duration // the time that a commit takes, if above zero
 }
 
-func (c *controllers) impaired() bool { return c.paused || c.overloaded || c.slow > 0 }
+func (c *controllers) impaired() bool {
+	return c.paused || c.overloaded || c.slow > 0 || c.wrong != nil || c.starting
+}
 
 // Now returns the fake time.
 func (l *MetadataLog) Now() time.Time { return epoch.Add(l.cluster.now) }
@@ -81,7 +90,7 @@ func (l *MetadataLog) commit() {
 		for range batch {
 			next := l.pending[0]
 			l.pending[0], l.pending = appended{}, l.pending[1:]
-			c.controllers.log = append(c.controllers.log, next.record)
+			c.controllers.records = append(c.controllers.records, next.record)
 			next.committed()
 		}
 		l.committing = false
@@ -101,6 +110,14 @@ func (l *MetadataLog) step() {
 func (l *MetadataLog) Publish(u assignment.Update) {
 	c := l.cluster
 	if !l.current() {
+		return
+	}
+	if c.controllers.starting {
+		c.controllers.starting = false
+		defer c.relinkAll()
+	}
+	if c.controllers.wrong != nil {
+		l.publishWrong()
 		return
 	}
 	c.controllers.describe(&u)
@@ -171,7 +188,7 @@ func (c *controllers) describe(u *assignment.Update) {
 // activateController makes another controller active, from the committed log.
 func (c *Cluster) activateController() {
 	old := c.controllers.active
-	l := &MetadataLog{ClusterID: clusterID, Records: slices.Clip(c.controllers.log), cluster: c}
+	l := &MetadataLog{ClusterID: clusterID, Records: slices.Clip(c.controllers.records), cluster: c}
 	l.alarm.ring = l.step
 	c.controllers.active = l
 	if old != nil {

@@ -107,6 +107,7 @@ type exchange struct {
 	from     *Process
 	req      Request
 	serial   uint64
+	sentAt   time.Duration
 	reply    func(Response)
 	answered bool
 }
@@ -138,7 +139,7 @@ func (p *Process) Call(req Request, reply func(Response)) {
 func (p *Process) send(req Request, reply func(Response)) *exchange {
 	c, m, kind := p.cluster, p.machine, trafficOf(req)
 	m.link.sent++
-	x := &exchange{from: p, req: req, serial: m.link.sent, reply: reply}
+	x := &exchange{from: p, req: req, serial: m.link.sent, sentAt: c.now, reply: reply}
 	switch l := &m.link; {
 	case l.dropped&kind != 0:
 		c.fired[faultLost]++
@@ -173,6 +174,13 @@ func (x *exchange) lost() {
 func (x *exchange) answer(resp Response) {
 	if !x.answered && !x.from.dead {
 		x.answered = true
+		if x.req.Heartbeat != nil && x.from.core != nil {
+			e := Event{Kind: Answered, Broker: x.from.ID, Offset: resp.Heartbeat.Offset}
+			if resp.Err != nil {
+				e.Text = errcode.Of(resp.Err).Error()
+			}
+			x.from.cluster.emit(&e)
+		}
 		x.reply(resp)
 		x.from.Notify()
 	}
@@ -190,6 +198,9 @@ func (x *exchange) arrive() {
 	}
 	m.link.arrived = max(m.link.arrived, x.serial)
 	switch {
+	case !c.controllers.talksTo(x.from):
+		x.lost()
+		return
 	case c.controllers.paused:
 		c.fired[faultPause]++
 		x.lost()
@@ -198,7 +209,7 @@ func (x *exchange) arrive() {
 		c.fired[faultOverload]++
 		x.lost()
 		// As in Kafka, a heartbeat still keeps the session alive, but what it says is ignored.
-		if b := c.checker.broker(m.id).registration; req.Heartbeat != nil && b != nil {
+		if b := c.checker.broker(m.id).registration; req.Heartbeat != nil && b != nil && c.controllers.wrong == nil {
 			bare := *req.Heartbeat
 			bare.OfflineDirs, bare.CordonedDirs, bare.WantFence, bare.WantShutDown = nil, b.CordonedDirs, b.Fenced, false
 			c.serve(Request{Heartbeat: &bare}, func(Response) {})
@@ -208,6 +219,9 @@ func (x *exchange) arrive() {
 		q.abort = append(q.abort, x)
 	}
 	c.serve(req, func(resp Response) {
+		if q.current() && c.controllers.testifies(x) {
+			c.heardWitness()
+		}
 		if i := slices.Index(q.abort, x); i >= 0 {
 			q.abort = slices.Delete(q.abort, i, i+1)
 		}
@@ -245,5 +259,11 @@ func (m *machine) relink() {
 	m.link.update(m)
 	if m.running() {
 		m.process.connect()
+	}
+}
+
+func (c *Cluster) relinkAll() {
+	for _, m := range c.machines {
+		m.relink()
 	}
 }

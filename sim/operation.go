@@ -136,6 +136,12 @@ func (r *replica) truncate(offset int64) error {
 
 // recover takes the broker's word that a copy is clean, as a real host would.
 func (r *replica) recover() ([]uint64, error) {
+	// The library's broker drops what a failed sync left in the cache. Under another, the host does.
+	if r.open == nil {
+		if err := r.withFile(disk.DropCache); err != nil {
+			return nil, err
+		}
+	}
 	records, torn, err := readLog(r.process.FS, r.folder)
 	switch {
 	case err != nil || r.open != nil && r.open.Clean:
@@ -182,9 +188,7 @@ func (op *operation) done() {
 func (r *replica) recovered(records []uint64) bool {
 	r.records, r.sums = records, appendSums(nil, records)
 	err := r.log.Recovered(replication.Contents{Ends: appendEnds(nil, 0, records)})
-	if state, _ := r.log.State(); state == replication.Short {
-		r.process.cluster.fired[faultShort]++
-	} else if state == replication.Recovering {
+	if state, _ := r.log.State(); state == replication.Recovering {
 		r.process.cluster.fail(errors.WithMessagef(err, "b%d wrote an impossible log in %s", r.process.ID, r.folder))
 	}
 	return err == nil

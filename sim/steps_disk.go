@@ -55,10 +55,15 @@ func onSlot(act func(*Cluster, *slot, *args) reason) action {
 
 // fault makes a step of a change that a running broker may notice.
 func fault(change func(*drive, *args) reason) action {
-	return onSlot(func(_ *Cluster, s *slot, a *args) reason {
+	return onSlot(func(c *Cluster, s *slot, a *args) reason {
 		why := change(s.disk, a)
 		s.changes++
-		s.disk.trouble()
+		s.disk.awaitSuspicion()
+		if c.library && s.disk.onlySlow() {
+			s.disk.emit(Slowed)
+		} else {
+			s.disk.trouble()
+		}
 		return why
 	})
 }
@@ -276,6 +281,7 @@ func (c *Cluster) retire(s *slot, _ *args) reason {
 		err := c.count(faultRetire, op.RetireDir(s.path))
 		if err == nil {
 			s.listed = false
+			s.disk.emit(Retired)
 			s.disk.emit(Troubled)
 		}
 		return err
@@ -288,6 +294,7 @@ func (c *Cluster) unlist(s *slot, _ *args) reason {
 		c.fired[faultUnlist]++
 		s.machine.kill(false)
 		s.listed = false
+		s.disk.emit(Retired)
 	}
 	return why
 }

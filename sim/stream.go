@@ -13,7 +13,9 @@ type share struct {
 	// common has all but the partitions, which every broker gets.
 	common     *assignment.Update
 	partitions []*assignment.Partition
-	removed    []assignment.Key
+	// wrong says that it comes from a wrong store.
+	wrong   bool
+	removed []assignment.Key
 }
 
 // stream carries metadata to a process, in order. A broken one starts again with
@@ -30,7 +32,11 @@ func (p *Process) connect() {
 	switch {
 	case p.machine.link.dropped&metadata != 0:
 		p.stream.open = false
-	case !p.stream.open && !c.controllers.paused:
+	case p.stream.open || c.controllers.paused || c.controllers.starting || !c.controllers.talksTo(p):
+	case c.controllers.wrong != nil:
+		p.stream.open = true
+		p.push(c.controllers.active.wrongShare(p.ID))
+	default:
 		p.stream.open = true
 		all := share{common: &assignment.Update{
 			Offset: c.checker.offset, Full: true, ClusterID: clusterID, History: c.controllers.history, Topics: slices.Clone(c.controllers.topics),
@@ -91,7 +97,9 @@ func (p *Process) deliver(s share) {
 	for i, each := range s.partitions {
 		u.Partitions[i] = *each
 	}
-	p.cluster.emit(&Event{Kind: Delivered, Broker: p.ID, Update: &u})
+	if !s.wrong {
+		p.cluster.emit(&Event{Kind: Delivered, Broker: p.ID, Update: &u})
+	}
 	for _, b := range u.Brokers {
 		if b.ID == p.ID && b.Incarnation == p.Incarnation {
 			p.epoch = b.Epoch

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pkg/errors"
+
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/heartbeat"
 )
@@ -84,6 +86,7 @@ func verbs() []verb {
 			return set(&d.hang, map[string]hang{"": hangAll, "writes": hangWrites, "one": hangOne}[a.word])
 		})},
 		{"slow DISK LATENCY", fault(func(d *drive, a *args) reason { return set(&d.slow, a.duration) })},
+		{"busy REPLICA LATENCY", (*Cluster).busy},
 		{"unmount DISK", fault(func(d *drive, _ *args) reason {
 			if !d.slot.mounted {
 				return alreadySo
@@ -110,6 +113,9 @@ func verbs() []verb {
 		{"cancel REPLICA", onReplica(func(_ *Cluster, op Operator, p *partitionTruth, _ *args) error { return op.CancelMove(p.Key) })},
 		{"discard REPLICA", onReplica((*Cluster).discard)},
 		{"accept-loss REPLICA", onReplica(func(c *Cluster, op Operator, p *partitionTruth, a *args) error {
+			if c.controllers.wrong != nil {
+				return errors.New(string(displaced))
+			}
 			err := op.AcceptLoss(p.Key)
 			if err == nil {
 				c.lossAccepted(p, a.broker)
@@ -158,6 +164,8 @@ func verbs() []verb {
 		})},
 		{"connect BROKER", onLinks(func(m *machine, _ *args) { m.reconnect() })},
 		{"controller failover|pause|overload|slow|resume", func(c *Cluster, a *args) reason { return c.setController(a.word) }},
+		{"store backup|restore|blank|foreign|return", (*Cluster).changeStore},
+		{"recover [with-backup]", (*Cluster).recoverStore},
 	}
 }
 
@@ -247,6 +255,9 @@ func (c *Cluster) ask(req Request, agreed func()) reason {
 	if c.controllers.paused {
 		return "the controller is paused"
 	}
+	if c.controllers.wrong != nil {
+		return displaced
+	}
 	p := c.current()
 	p.waiting = true
 	c.serve(req, func(resp Response) {
@@ -327,9 +338,13 @@ func (m *machine) stop(*args) reason {
 	return unless(running, notRunning)
 }
 
-// crash ends the process now, or in place of a later change to its disks.
+// crash ends the process now, or in place of a later change to its disks. The power can
+// fail while none runs, too.
 func (m *machine) crash(powerLoss bool, after int) reason {
 	switch {
+	case !m.running() && powerLoss && after == 0:
+		m.kill(false) // This cleans up after a process that has just ended.
+		m.cutPower()
 	case !m.running():
 		return notRunning
 	case after > 0:
@@ -389,8 +404,6 @@ func (c *Cluster) setController(how string) reason {
 		c.activateController()
 	}
 	s.active.step()
-	for _, m := range c.machines {
-		m.relink()
-	}
+	c.relinkAll()
 	return unless(s.active != before.active || s.paused != before.paused || s.overloaded != before.overloaded || s.slow != before.slow, alreadySo)
 }

@@ -36,7 +36,7 @@ func TestBrokenControllersAreCaught(t *testing.T) {
 		{"ignores offline directories", ignoresOfflineDirs, []sim.Guarantee{sim.G3}, underModel},
 		{"fences a broker for one directory", fencesOnFailure, []sim.Guarantee{sim.G4}, underModel},
 		// A leader that believes the reply acknowledges too soon, or waits for ever.
-		{"replies before it commits", repliesBeforeCommit, []sim.Guarantee{sim.G5, sim.G6}, underModel},
+		{"replies before it commits", repliesBeforeCommit, []sim.Guarantee{sim.G5, sim.G6, sim.G8}, underModel},
 		{"accepts a late assignment", ignoresSequence, []sim.Guarantee{sim.G5}, underModel},
 		{"elects outside the ISR", electsOutsideISR, []sim.Guarantee{sim.G5}, underModel},
 		{"leaves a partition leaderless", leavesLeaderless, []sim.Guarantee{sim.G6, sim.G8, sim.G9}, underModel},

@@ -144,14 +144,36 @@ func plots() []string {
 		"hold $broker fetch; $blink; kill $other; $wait; start all; release $broker shuffled; connect $broker",
 		"hold $broker fetch; $blink; $lose; $wait; release $broker; $blink; kill $other; $wait; connect $broker; start all",
 		"hold $broker fetch; $blink; crash $broker; start $broker; run 12s; release $broker; $wait; connect $broker",
+		"$lose; $blink; hold $broker metadata; $lose; $blink; kill $other; $wait; connect $broker; start all",
 		"stop all; blank $held; start all; $wait; heal",
 		"crash all; blank $held; start all; $wait; heal",
+		"stop all; crash $broker; start $broker; $wait; start all",
 		"stop all; outlive $broker",
 		"crash all; outlive $broker",
 		"crash $broker; kill all; start all; $wait",
 		"crash $broker; kill all; start $broker; $wait; start all",
 		"stop $other; $wait; crash $broker; start $broker; $wait; start all",
 		"stop $broker; start $broker; $blink; crash $broker; $wait; start $broker",
+
+		"store $wrong; $wait; store return",
+		"stop all; store $wrong; start all; $wait; store return; start all",
+		"store backup; $create; run 1s; store restore; $wait; store return",
+		"store backup; stop $broker; run 1s; crash all; store restore; start $broker; $wait; start all; $wait; store return",
+		"store backup; drop $broker fetch; run 6s; kill all; store restore; start all; $wait; $recover; start all; connect all",
+		"store $wrong; $wait; $recover",
+		"stop all; $recover; start all",
+		"kill $broker; $wait; crash all; $recover; $wait; start all",
+		"drop $broker metadata; $create; run 15s; $wait; connect $broker",
+
+		"busy $held $long; $wait",
+		"busy $held $long; busy $other/$part $long; busy $other/$part $long; run 12s",
+		"busy $held $long; delete $topic; $blink; $create; $wait",
+		"busy $held $long; move $held $to; $wait",
+		"slow $held $slow; run 6s; $wait; mend $held",
+		"slow $held $slow; slow $other/$part $slow; slow $other/$part $slow; run 6s; kill $other; $wait; start all",
+		"hold all assign; slow $held 4s; slow $other/$part 4s; run 3s; connect all; $wait",
+		"error $held $nospace sync; $wait; mend $held; run 3s; crash $broker; start $broker",
+		"error $held EIO sync; $blink; kill $broker; mend $held; start $broker; run 12s; crash $broker; start $broker",
 	}
 }
 
@@ -327,6 +349,12 @@ func (g *Generator) value(name string) string {
 		return g.pick("write", "sync")
 	case "count":
 		return fmt.Sprint(1 + g.choose(1<<g.choose(6)))
+	case "wrong":
+		return g.pick("blank", "foreign")
+	case "recover":
+		return g.pick("recover", "recover with-backup")
+	case "long":
+		return g.pick("300ms", "15s", "45s")
 	case "hang":
 		return g.pick("", "writes", "one")
 	case "slow":
