@@ -22,7 +22,8 @@ const (
 	catchUpTimeout = 3 * time.Second
 
 	notAdmitted = "this member is on a new directory and in no quorum: " +
-		"call AddMember, or for a new cluster open its founders on empty directories with Config.Bootstrap"
+		"call AddMember, or for a new cluster open its founders on empty directories with Config.Bootstrap; " +
+		"if every member has lost its store, rebuild it with logdirs recover"
 )
 
 // Role is what a member does in the quorum.

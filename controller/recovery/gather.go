@@ -28,6 +28,8 @@ type planner struct {
 	// nameless has the names of the topics that have a folder with no legible topic ID.
 	nameless map[string]bool
 
+	// sawAll says that every directory was read whole, while no node ran.
+	sawAll        bool
 	highestOffset int64
 	highestEpoch  int32
 }
@@ -94,7 +96,12 @@ func gather(surveys []Survey, opts Options) (*planner, error) {
 	if err := pl.addStores(tips); err != nil {
 		return nil, err
 	}
-	return pl, pl.findMissing(dirs)
+	if err := pl.findMissing(dirs); err != nil {
+		return nil, err
+	}
+	pl.sawAll = len(pl.Missing)+len(pl.doubtful)+len(opts.GoneDirs) == 0 &&
+		!slices.ContainsFunc(dirs, func(d *source) bool { return d.InUse || d.JournalFlaw != "" || !d.hasHistory() })
+	return pl, nil
 }
 
 func (pl *planner) broker(id int32) *broker {

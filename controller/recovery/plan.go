@@ -92,9 +92,14 @@ func NewPlan(surveys []Survey, opts Options) (*Plan, error) {
 		return nil, err
 	}
 	offset := pl.highestOffset + offsetGap
+	// The term with no ID takes in whatever the nodes have acted on, surveyed or not. If all were
+	// surveyed at rest, a later mark shows that a survey was outdated, and must halt the controller.
+	begins := offset
+	if pl.sawAll {
+		begins = pl.highestOffset + 1
+	}
 	state := assignment.Update{ClusterID: pl.ClusterID, Offset: offset, History: assignment.History{
-		// The term with no ID takes in whatever the nodes have acted on, surveyed or not.
-		Origin: cmp.Or(pl.origin, opts.Term), Terms: []assignment.Term{{}, {ID: opts.Term, Start: offset}},
+		Origin: cmp.Or(pl.origin, opts.Term), Terms: []assignment.Term{{}, {ID: opts.Term, Start: begins}},
 	}}
 	for _, t := range topics {
 		pl.Topics = append(pl.Topics, t.Topic)

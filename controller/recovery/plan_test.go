@@ -195,6 +195,7 @@ func TestPlans(t *testing.T) {
 func TestEpochsAndOffsetsStartFarAboveAnyThatWasSeen(t *testing.T) {
 	c := newCluster(1)
 	c.dir(3, 0).Folders[0].LastEpoch = 1 << 28
+	c.surveys = c.surveys[1:] // Broker 1 may have seen anything.
 	plan, err := NewPlan(c.surveys, c.Options)
 	require.NoError(t, err)
 	state := plan.Snapshot.Full()
@@ -241,5 +242,26 @@ func BenchmarkPlanOf100000Replicas(b *testing.B) {
 	for b.Loop() {
 		_, err := NewPlan(c.surveys, c.Options)
 		require.NoError(b, err)
+	}
+}
+
+func TestAMarkPastEverySurveyOfAStoppedClusterIsRefused(t *testing.T) {
+	for name, tc := range map[string]struct {
+		prepare  func(*cluster)
+		believed bool
+	}{
+		"all were stopped":     {func(*cluster) {}, false},
+		"one was running":      {func(c *cluster) { c.dir(3, 0).InUse = true }, true},
+		"one was not surveyed": {func(c *cluster) { c.surveys = c.surveys[:2] }, true},
+		"a journal was torn":   {func(c *cluster) { c.dir(3, 0).JournalFlaw = "torn" }, true},
+	} {
+		c := newCluster(1)
+		tc.prepare(c)
+		plan, err := NewPlan(c.surveys, c.Options)
+		require.NoError(t, err, name)
+		rebuilt, err := controller.Restore(controller.Config{ClusterID: "test"}, plan.Snapshot.Encode(), time.Time{})
+		require.NoError(t, err, name)
+		assert.True(t, rebuilt.History().Contains(history.Mark(100), rebuilt.Offset()), name)
+		assert.Equal(t, tc.believed, rebuilt.History().Contains(history.Mark(101), rebuilt.Offset()), name)
 	}
 }
