@@ -93,8 +93,6 @@ func (tp *topic) on(d *drive) bool {
 	return dir == d.id
 }
 
-func logPath(r *logdirs.Replica) string { return filepath.Join(r.Path(), linelog.FileName) }
-
 // replica returns a node's open replica, or nil.
 func (tp *topic) replica(n *node) *logdirs.Replica {
 	r, err := n.Replica(tp.name, 0)
