@@ -26,9 +26,9 @@ var (
 )
 
 const (
-	// draftName is a directory's meta.properties until every directory has
+	// DraftName is a directory's meta.properties until every directory has
 	// one. It is how a rerun knows an interrupted run from a finished one.
-	draftName    = "logdirs.format"
+	DraftName    = "logdirs.format"
 	maxClusterID = 1 << 10
 )
 
@@ -188,7 +188,7 @@ func (f *formatter) refusal() error {
 
 // drafted reports whether an interrupted run for the same node got to path.
 func (f *formatter) drafted(path string) bool {
-	data, err := disk.ReadFile(f.fsys, filepath.Join(path, draftName), MaxSize)
+	data, err := disk.ReadFile(f.fsys, filepath.Join(path, DraftName), MaxSize)
 	if err != nil {
 		return false
 	}
@@ -207,11 +207,11 @@ func (f *formatter) draft(path string) (Properties, error) {
 	}
 	f.taken = append(f.taken, id)
 	p := Properties{Version: 1, ClusterID: new(f.opts.ClusterID), NodeID: new(f.opts.NodeID), DirectoryID: id}
-	return p, disk.WriteFile(f.fsys, filepath.Join(path, draftName), p.Marshal())
+	return p, disk.WriteFile(f.fsys, filepath.Join(path, DraftName), p.Marshal())
 }
 
 func (f *formatter) publish(path string) error {
-	if err := f.fsys.Rename(filepath.Join(path, draftName), filepath.Join(path, FileName)); err != nil {
+	if err := f.fsys.Rename(filepath.Join(path, DraftName), filepath.Join(path, FileName)); err != nil {
 		return err
 	}
 	return f.fsys.SyncDir(path)

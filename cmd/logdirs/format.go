@@ -14,7 +14,8 @@ func formatCommand() *cobra.Command {
 		Short: "Give a broker's blank directories their identity",
 		Long: `Format creates each configured directory and writes its meta.properties, as
 kafka-storage format does for a broker. It refuses a directory that holds
-replicas, and a controller's metadata directory. After a crash, run it again.
+replicas, one whose volume is not mounted, and a controller's metadata directory.
+After a crash, run it again.
 
 The cluster ID is the one that the controllers were formatted with: logdirs info
 shows it for any directory of the cluster.`,
@@ -24,26 +25,29 @@ shows it for any directory of the cluster.`,
 	flags := cmd.Flags()
 	clusterID := flags.StringP("cluster-id", "t", "", "the cluster's `ID`")
 	ignoreFormatted := flags.BoolP("ignore-formatted", "g", false, "format only the blank directories")
+	allowUnmounted := flags.StringArray("allow-unmounted", nil, "format this `DIR` although its volume seems not to be mounted")
 	// kafka-storage's other flags, so that its command lines carry over.
 	flags.StringP("release-version", "r", "", "accepted; only a controller uses the `VERSION`")
 	flags.StringArrayP("feature", "f", nil, "accepted; only a controller uses the `FEATURE`")
 	flags.StringArrayP("add-scram", "S", nil, "accepted; only a controller uses the `CREDENTIAL`")
 	flags.BoolP("no-initial-controllers", "N", false, "accepted; a broker is never a voter")
-	flags.BoolP("standalone", "s", false, "refused: it formats a controller")
-	flags.StringP("initial-controllers", "I", "", "refused: a `LIST` of voters formats a controller")
+	flags.BoolP("standalone", "s", false, "only with -g, on a controller that is formatted already")
+	flags.StringP("initial-controllers", "I", "", "a `LIST` of voters; only with -g, on a controller that is formatted already")
 
 	return withTool(cmd, needConfig, func(tool admin.Tool, _ []string) error {
 		if *clusterID == "" {
 			return usagef("name the cluster with -t; it must be the controllers' cluster ID, which logdirs info shows for any directory of the cluster")
 		}
-		if flags.Changed("standalone") || flags.Changed("initial-controllers") {
-			return errors.New("--standalone and --initial-controllers format a Kafka controller: use kafka-storage for that")
+		formatted := *ignoreFormatted && metaprops.Load(tool.FS, tool.Config.MetadataDir()).State == metaprops.Formatted
+		if !formatted && (flags.Changed("standalone") || flags.Changed("initial-controllers")) {
+			return errors.New("--standalone and --initial-controllers format a Kafka controller: use kafka-storage for that; once it is formatted, -g accepts them")
 		}
 		for _, name := range []string{"release-version", "feature", "add-scram"} {
-			if flags.Changed(name) {
+			if flags.Changed(name) && !tool.Config.Controller {
 				tool.Note("--" + name + " has no effect on a broker's directories: give it when formatting the controllers")
 			}
 		}
+		tool.AllowUnmounted = *allowUnmounted
 		dirs, err := tool.Format(*clusterID, *ignoreFormatted)
 		for _, d := range dirs {
 			switch {

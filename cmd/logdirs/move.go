@@ -50,7 +50,8 @@ func drainCommand() *cobra.Command {
 		Use:   "drain DIR...",
 		Short: "Move every replica out of some directories of a broker",
 		Long: `Drain places the largest replicas first, each where most space is left. It moves
-nothing unless all fit. The metadata log stays where it is.` + whereTheBrokerIs,
+nothing unless all fit. On a stopped broker it also moves the metadata log, with
+a voter's identity, once metadata.log.dir names another place.` + whereTheBrokerIs,
 		Example: "  logdirs drain --bootstrap-server localhost:9092 --broker 1 --throttle 50M /data/1",
 		Args:    cobra.MinimumNArgs(1),
 	}, needConfig, planners{

@@ -37,6 +37,8 @@ type Tool struct {
 	Note func(string)
 	// MinFree is the share of a disk that no move may fill.
 	MinFree plan.Percent
+	// AllowUnmounted has the directories to format although their volume seems not to be mounted.
+	AllowUnmounted []string
 
 	// progress, if set, is told of each run of bytes that has been copied or compared.
 	progress func(bytes int64)
@@ -154,31 +156,6 @@ func (t Tool) syncDirs(paths ...string) error {
 		}
 	}
 	return nil
-}
-
-// backupName returns a name for a backup of path that overwrites no other.
-func (t Tool) backupName(path string) (string, error) {
-	for n := 1; ; n++ {
-		name := fmt.Sprintf("%s.%d.bak", path, n)
-		if taken, err := t.exists(name); !taken {
-			return name, err
-		}
-	}
-}
-
-// backUp durably copies the file at path, if there is one, to a backup of like.
-func (t Tool) backUp(path, like string) (name string, err error) {
-	data, err := disk.ReadFile(t.FS, path, layout.MaxCheckpointSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	if err == nil {
-		name, err = t.backupName(like)
-	}
-	if err != nil {
-		return "", err
-	}
-	return name, disk.WriteFile(t.FS, name, data)
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)

@@ -8,7 +8,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/pkg/errors"
 
@@ -34,8 +33,8 @@ type FS interface {
 }
 
 // Host is this machine's filesystem. What it creates belongs to the owner of
-// the file it replaces, or else of the folder it is in, so that a tool run as
-// root leaves nothing that the broker's user cannot write.
+// the file it replaces, or else is open to those who can write the folder it is in,
+// so that a tool run as root leaves nothing that the broker's user cannot write.
 type Host struct{ disk.OS }
 
 // OpenFile implements [disk.FS]. With os.O_EXCL the caller sets the owner.
@@ -53,11 +52,7 @@ func (h Host) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, erro
 	} else if err != nil {
 		return nil, err
 	}
-	replaced, isTemp := strings.CutSuffix(name, disk.TempSuffix)
-	if old, err := os.Stat(replaced); isTemp && err == nil {
-		_ = f.Chmod(old.Mode().Perm())
-	}
-	inheritOwner(name)
+	handOver(name, perm)
 	return f, nil
 }
 
@@ -65,7 +60,7 @@ func (h Host) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, erro
 func (h Host) Mkdir(name string, perm fs.FileMode) error {
 	err := h.OS.Mkdir(name, perm)
 	if err == nil {
-		inheritOwner(name)
+		handOver(name, perm|fs.ModeDir)
 	}
 	return err
 }
@@ -76,22 +71,6 @@ func (h Host) Lock(name string) (io.Closer, error) {
 		f.Close()
 	}
 	return h.OS.Lock(name)
-}
-
-// inheritOwner does its best: only root may give a file away. Root's own files
-// in someone else's folder are an earlier mistake, and are not imitated.
-func inheritOwner(name string) {
-	for _, model := range []string{strings.TrimSuffix(name, disk.TempSuffix), filepath.Dir(name)} {
-		if model == name {
-			continue
-		}
-		if info, err := os.Stat(model); err == nil {
-			if a := attributesOf(info); a.uid > 0 {
-				_ = os.Lchown(name, a.uid, a.gid)
-				return
-			}
-		}
-	}
 }
 
 // Flusher implements [disk.FlushFS].

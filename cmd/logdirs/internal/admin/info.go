@@ -146,7 +146,13 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 			opts.MetadataOnly = d.Path
 		}
 	}
+	if err := t.refuseUnmounted(before); err != nil {
+		return nil, err
+	}
 	after, err := metaprops.Format(t.FS, opts)
+	if err == nil {
+		t.recordMounts(after)
+	}
 	dirs := make([]Formatted, len(after))
 	for i, d := range after {
 		dirs[i] = Formatted{d, d.State == metaprops.Formatted && before[i].State != metaprops.Formatted}

@@ -12,6 +12,8 @@ import (
 type model struct {
 	plan.Broker
 	broker *broker
+	// log is what the broker's metadata log says. It is read only if there is a Config.
+	log metadataLog
 	// measured has, for each directory, a move without a target for each replica whose size is known.
 	measured []map[layout.TopicPartition]*Move
 }
@@ -35,9 +37,12 @@ func (b *broker) model() *model {
 	}
 	stored := b.rosterOf(paths)
 	m := &model{Broker: plan.Broker{MinFree: b.MinFree}, broker: b, measured: make([]map[layout.TopicPartition]*Move, len(b.dirs))}
+	if b.Config != nil {
+		m.log = b.localMetadata(b.load(paths))
+	}
 	for _, d := range b.dirs {
 		mount := slices.IndexFunc(b.dirs, func(other *logDir) bool { return other == d || b.FS.SameMount(other.Path, d.Path) })
-		dir := plan.Dir{Path: d.Path, Filesystem: d.device, Mount: strconv.Itoa(mount), Usage: d.usage, Cordoned: b.cordoned(stored, d.meta)}
+		dir := plan.Dir{Path: d.Path, Filesystem: d.device, Mount: strconv.Itoa(mount), Usage: d.usage, Cordoned: b.cordoned(stored, d.meta) || m.log.cordons(d.meta)}
 		dir.Usage.FreeBytes -= paperwork
 		dir.Usage.FreeInodes -= 16
 		m.Dirs = append(m.Dirs, dir)

@@ -49,6 +49,8 @@ type Plan struct {
 
 	broker *broker
 	dryRun bool
+	// metadata is nil unless the metadata log moves too, after the replicas.
+	metadata *metadataMove
 }
 
 // Close releases the locks.
@@ -263,6 +265,9 @@ func (t Tool) PlanDrain(dirs []string, dryRun bool) (*Plan, error) {
 			isSource := slices.Contains(drained, d.Path)
 			if isSource {
 				sources = append(sources, i)
+				if err := p.planMetadataLog(m, d, drained); err != nil {
+					return nil, err
+				}
 				p.remarkOnLeftovers(d)
 			}
 			// Free space tells targets apart, unless they share it.
@@ -279,14 +284,14 @@ func (t Tool) PlanDrain(dirs []string, dryRun bool) (*Plan, error) {
 		if blocked, ok := stderrors.AsType[plan.Blocked](err); ok {
 			return nil, m.broker.collision(m.move(blocked.Move))
 		}
+		if t.Config.Controller && len(moves) > 0 {
+			p.Remarks = append(p.Remarks, "if partitions have no leader once the node has started, run: kafka-leader-election --bootstrap-server HOST:PORT --election-type preferred --all-topic-partitions")
+		}
 		return moves, err
 	})
 }
 
 func (p *Plan) remarkOnLeftovers(d *logDir) {
-	for _, name := range d.list.Metadata {
-		p.Remarks = append(p.Remarks, name+" remains in "+d.Path+": it is the metadata log, so the broker still needs this directory")
-	}
 	for _, state := range []layout.State{layout.Future, layout.Stray} {
 		if n := countState(d.list.Copies, state); n > 0 {
 			p.Remarks = append(p.Remarks, "left in "+d.Path+": "+Count(n, state.String()+" folder"))

@@ -78,9 +78,7 @@ func folderOf(path, file string) string {
 func (t Tool) replace(path string, write func() error) error {
 	backup, err := t.backUp(path, path)
 	if errors.Is(err, disk.ErrTooLarge) {
-		if backup, err = t.backupName(path); err == nil {
-			err = errors.WithStack(t.FS.Rename(path, backup))
-		}
+		backup, err = t.renameToBackup(path)
 	}
 	if err == nil {
 		err = write()

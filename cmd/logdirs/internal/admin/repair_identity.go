@@ -56,7 +56,11 @@ func (t Tool) RepairMeta(path string, known MetaRepair) error {
 		var err error
 		list.Copies, _, err = t.inspect(t.layoutOf(d), list.Copies)
 		if err == nil {
-			err = known.checkDirectoryID(d, list, p.ClusterID, homesOf(list.Copies, siblings))
+			others := t.otherIDs(path)
+			err = known.checkDirectoryID(d, list, p.ClusterID, others.without(homesOf(list.Copies, siblings)), others)
+			if err == nil {
+				err = t.checkRecordedID(known, d, list, siblings, others)
+			}
 		}
 		if err != nil {
 			return withUnreadable(err, siblings)
@@ -107,7 +111,7 @@ const takeOver = "if the file is wrong, or to take the disk over with its replic
 
 // checkDirectoryID refuses an ID, or the lack of one, under which the
 // controller would not find the directory's replicas.
-func (known MetaRepair) checkDirectoryID(d metaprops.Dir, list layout.Listing, clusterID *string, homes []dirid.ID) error {
+func (known MetaRepair) checkDirectoryID(d metaprops.Dir, list layout.Listing, clusterID *string, homes []dirid.ID, others otherIDs) error {
 	old := idOf(d)
 	legible := old != dirid.ID{}
 	if known.DirectoryID == nil {
@@ -131,6 +135,8 @@ func (known MetaRepair) checkDirectoryID(d metaprops.Dir, list layout.Listing, c
 		return errors.Errorf("%s is the cluster's ID: --directory-id takes the one that %s had for itself", id, d.Path)
 	case slices.ContainsFunc(list.Copies, func(r layout.Copy) bool { return r.TopicID == id }):
 		return errors.Errorf("%s is a topic's ID: --directory-id takes the one that %s had for itself", id, d.Path)
+	case others[id] != "":
+		return errors.Errorf("%s is another directory's ID: %s; give the one that %s had for itself", id, others[id], d.Path)
 	case len(homes) > 0 && !slices.Contains(homes, id):
 		return errors.Errorf("the replicas in %s name %s as their directory, not %s: give that ID or, if they were moved here by hand from another of the log.dirs, use -c",
 			d.Path, either(homes), id)
@@ -138,6 +144,35 @@ func (known MetaRepair) checkDirectoryID(d metaprops.Dir, list layout.Listing, c
 		return errors.Errorf("%s holds no data, so it keeps the ID %s: under another it would pass for a disk that was lost", d.Path, old)
 	case legible && !known.Reidentify:
 		return errors.Errorf("%s has the ID %s, which is still legible; if that is wrong and the controller knows it as %s, add --reidentify", d.Path, old, id)
+	}
+	return nil
+}
+
+// checkRecordedID refuses an ID that Kafka's metadata log contradicts. The log is
+// as old as the broker's last run, so the operator may overrule it.
+func (t Tool) checkRecordedID(known MetaRepair, d metaprops.Dir, list layout.Listing, siblings []metaprops.Dir, others otherIDs) error {
+	if known.DirectoryID == nil || *known.DirectoryID == idOf(d) || known.Reidentify {
+		return nil
+	}
+	nodeID := cmp.Or(known.NodeID, d.Legible.NodeID, d.Props.NodeID)
+	log := t.localMetadata(append([]metaprops.Dir{{Path: d.Path, Props: metaprops.Properties{NodeID: nodeID}}}, siblings...))
+	var recorded []dirid.ID
+	for _, r := range list.Copies {
+		id := log.assigned[r.TopicPartition()]
+		if r.State == layout.Current && !id.Reserved() && !slices.Contains(recorded, id) && !anyHasID(siblings, id) {
+			recorded = append(recorded, id)
+		}
+	}
+	recorded = others.without(recorded)
+	nodeID = cmp.Or(nodeID, t.identity().NodeID)
+	if nodeID != nil && slices.Contains(list.Metadata, metadataFolder) {
+		if voter, isVoter := log.voterDir(*nodeID); isVoter && !voter.Reserved() {
+			recorded = []dirid.ID{voter}
+		}
+	}
+	if len(recorded) > 0 && !slices.Contains(recorded, *known.DirectoryID) {
+		return errors.Errorf("the metadata log knows %s as %s, not %s: give that ID or, only if its content was moved here by hand, add --reidentify",
+			d.Path, either(recorded), *known.DirectoryID)
 	}
 	return nil
 }
@@ -151,7 +186,11 @@ func (t Tool) carryHomes(path string, copies []layout.Copy, old, id dirid.ID) er
 			return nil
 		}
 		folder := filepath.Join(path, r.Name)
-		if err := t.addHome(folder, id); err != nil {
+		info, err := t.FS.Stat(folder)
+		if err != nil {
+			return errors.WithStack(err)
+		}
+		if err := t.addHome(folder, info, id); err != nil {
 			return err
 		}
 		return t.syncDirs(folder)

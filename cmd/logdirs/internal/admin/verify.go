@@ -135,7 +135,7 @@ func (t Tool) Verify(paths []string) Report {
 // restore is the remedy for a lost directory ID.
 func (v *verifier) restore(d *verified, rest []metaprops.Dir) string {
 	remedy := "restore it with its old ID: " + v.restoreCommand(d.Dir)
-	if ids := homesOf(d.list.Copies, rest); len(ids) > 0 && !slices.Contains(ids, idOf(d.Dir)) {
+	if ids := v.otherIDs(d.Path).without(homesOf(d.list.Copies, rest)); len(ids) > 0 && !slices.Contains(ids, idOf(d.Dir)) {
 		remedy += " (its replicas suggest " + either(ids) + ")"
 	}
 	return remedy

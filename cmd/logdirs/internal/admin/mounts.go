@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"encoding/json"
+	stderrors "errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/internal/paths"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// A volume that failed to mount looks like a new disk: an empty folder, or none.
+// Once it is formatted, Kafka serves its partitions empty from the disk below, and
+// what it then acknowledges vanishes under the next mount. Only the filesystem that
+// the path lies on tells the two apart.
+const (
+	// mountsFile lies in every directory, so that it is there when one is not.
+	mountsFile    = "logdirs.mounts"
+	mountsVersion = 1
+	fstabFile     = "/etc/fstab"
+	maxMountsSize = 1 << 20
+)
+
+// mountRecord is the content of a mountsFile.
+type mountRecord struct {
+	Version int `json:"version"`
+	// MountPoints has, by a directory's absolute path, where its filesystem was mounted.
+	MountPoints map[string]string `json:"mountPoints"`
+}
+
+// mountPoint returns the top of the mount that holds path, or would if it were created.
+func (t Tool) mountPoint(path string) string {
+	at := t.FS.Resolve(path)
+	for parent := filepath.Dir(at); parent != at; at, parent = parent, filepath.Dir(parent) {
+		if _, err := t.FS.Stat(at); err == nil && !t.FS.SameMount(at, parent) {
+			break
+		}
+	}
+	return at
+}
+
+// recordedMounts returns nothing if the record is missing or illegible. The other directories have it too.
+func (t Tool) recordedMounts(dir string) map[string]string {
+	var record mountRecord
+	data, _ := disk.ReadFile(t.FS, filepath.Join(dir, mountsFile), maxMountsSize)
+	if json.Unmarshal(data, &record) != nil || record.Version != mountsVersion {
+		return nil
+	}
+	return record.MountPoints
+}
+
+// recordMounts tells each formatted directory where the others are mounted.
+func (t Tool) recordMounts(dirs []metaprops.Dir) {
+	now, mounts := map[string]string{}, map[string]bool{}
+	for _, d := range dirs {
+		if d.State == metaprops.Formatted {
+			mount := t.mountPoint(d.Path)
+			now[absolute(d.Path)], mounts[mount] = mount, true
+		}
+	}
+	for _, d := range dirs {
+		if d.State != metaprops.Formatted {
+			continue
+		}
+		old := t.recordedMounts(d.Path)
+		merged := map[string]string{}
+		maps.Copy(merged, old)
+		maps.Copy(merged, now)
+		// Directories on one mount come and go together, so they need no record.
+		if maps.Equal(old, merged) || old == nil && len(mounts) == 1 {
+			continue
+		}
+		data, err := json.Marshal(mountRecord{mountsVersion, merged})
+		if err == nil {
+			err = disk.WriteFile(t.FS, filepath.Join(d.Path, mountsFile), data)
+		}
+		if err != nil { // A full or failing disk must not keep the broker from starting.
+			t.notef("cannot record where the directories are mounted: %v", err)
+		}
+	}
+}
+
+var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// fstabMounts returns the mount points that the machine is set up to have.
+func (t Tool) fstabMounts() (mounts []string) {
+	data, _ := disk.ReadFile(t.FS, fstabFile, maxMountsSize) // A container has none.
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0][0] != '#' && fields[1][0] == '/' {
+			mounts = append(mounts, filepath.Clean(fstabEscapes.Replace(fields[1])))
+		}
+	}
+	return mounts
+}
+
+// missingMount says why a mount that should hold path is known to be absent, or returns "".
+// It also reports whether path is known to have been where it is now.
+func (t Tool) missingMount(path string, dirs []metaprops.Dir) (why string, asBefore bool) {
+	mount, resolved := t.mountPoint(path), t.FS.Resolve(path)
+	absent := func(expected string) bool {
+		return paths.Inside(mount, expected) && (expected == resolved || paths.Inside(expected, resolved))
+	}
+	for _, expected := range t.fstabMounts() {
+		if absent(expected) {
+			return fstabFile + " has a filesystem for " + expected, false
+		}
+	}
+	for _, d := range dirs {
+		if d.State != metaprops.Formatted {
+			continue
+		}
+		recorded, known := t.recordedMounts(d.Path)[absolute(path)]
+		if known && absent(recorded) {
+			return "a filesystem used to be mounted at " + recorded, false
+		}
+		asBefore = asBefore || recorded == mount
+	}
+	return "", asBefore
+}
+
+// refuseUnmounted refuses each blank directory whose volume seems not to be mounted.
+func (t Tool) refuseUnmounted(dirs []metaprops.Dir) error {
+	var reasons []error
+	begun := slices.ContainsFunc(dirs, func(d metaprops.Dir) bool { return d.State != metaprops.Unformatted })
+	for _, d := range dirs {
+		if d.State != metaprops.Unformatted || t.indexOf(t.AllowUnmounted, d.Path) >= 0 {
+			continue
+		}
+		mount := t.mountPoint(d.Path)
+		why, asBefore := t.missingMount(d.Path, dirs)
+		// Many brokers keep their metadata log on the system's disk on purpose.
+		if why == "" && !asBefore && !t.onlyMetadata(d.Path) {
+			i := slices.IndexFunc(dirs, func(other metaprops.Dir) bool { return paths.Inside(mount, t.mountPoint(other.Path)) })
+			resumed, _ := t.exists(filepath.Join(d.Path, metaprops.DraftName))
+			switch {
+			case i < 0:
+			case begun && !resumed:
+				why = dirs[i].Path + " has a mount of its own"
+			default: // A new broker has no partitions to lose.
+				t.notef("%s lies on the filesystem mounted at %s, while %s has a mount of its own: check that no mount is missing", d.Path, mount, dirs[i].Path)
+			}
+		}
+		if why != "" {
+			reasons = append(reasons, errors.Errorf("%s looks like a volume that is not mounted: it lies on the filesystem mounted at %s, and %s\n"+
+				"nothing was formatted: mount its disk or, if it is meant to lie there, add --allow-unmounted %s", d.Path, mount, why, ShellQuote(d.Path)))
+		}
+	}
+	return stderrors.Join(reasons...)
+}

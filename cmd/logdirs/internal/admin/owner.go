@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/metaprops"
+)
+
+// publicFolders are open to everyone, which does not make what is created in them everyone's.
+var publicFolders = []string{"/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp"}
+
+// handOver lets the broker write a file or folder that was just created with perm. The
+// broker may own the folder above, or write there through its group or as anyone.
+//
+// It does its best: only root may give a file away. Root's own files in someone
+// else's folder are an earlier mistake, and are not imitated.
+func handOver(name string, perm fs.FileMode) {
+	if replaced, isTemp := strings.CutSuffix(name, disk.TempSuffix); isTemp {
+		if old, err := os.Stat(replaced); err == nil {
+			perm = old.Mode().Perm()
+			_ = os.Chmod(name, perm)
+			if a := attributesOf(old); a.uid > 0 && os.Lchown(name, a.uid, a.gid) == nil {
+				return
+			}
+		}
+	}
+	folder := filepath.Dir(name)
+	info, err := os.Stat(folder)
+	if err != nil {
+		return
+	}
+	owner, shared := attributesOf(info), sharedBits(info.Mode(), perm)
+	if owner.uid < 0 || shared != 0 && slices.Contains(publicFolders, absolute(folder)) {
+		return
+	}
+	if shared != 0 && (owner.uid == 0 || info.Mode()&fs.ModeSticky != 0) {
+		// Under the sticky bit or an ACL, the mode alone does not let the broker replace a file.
+		owner.uid = tenantOf(folder, owner.uid)
+	}
+	if (owner.uid > 0 || shared != 0) && os.Lchown(name, owner.uid, owner.gid) != nil {
+		_ = os.Lchown(name, -1, owner.gid)
+	}
+	if shared != 0 {
+		_ = os.Chmod(name, perm|shared)
+	}
+}
+
+// sharedBits returns the rights that a new entry needs for those who can write its folder without owning it.
+func sharedBits(folder, entry fs.FileMode) (bits fs.FileMode) {
+	for _, class := range []fs.FileMode{0o070, 0o007} {
+		if folder&class&0o222 != 0 {
+			bits |= class
+		}
+	}
+	if !entry.IsDir() {
+		return bits &^ 0o111
+	}
+	if bits != 0 {
+		bits |= folder & fs.ModeSetgid
+	}
+	return bits
+}
+
+// tenantOf returns the user who has written in a log directory, or else fallback.
+func tenantOf(folder string, fallback int) (uid int) {
+	meta, err := os.Stat(filepath.Join(folder, metaprops.FileName))
+	if err != nil {
+		return fallback
+	}
+	if uid := attributesOf(meta).uid; uid > 0 {
+		return uid
+	}
+	f, err := os.Open(folder)
+	if err != nil {
+		return fallback
+	}
+	defer f.Close()
+	const sample = 64
+	entries, _ := f.Readdir(sample)
+	for _, entry := range entries {
+		if uid := attributesOf(entry).uid; uid > 0 {
+			return uid
+		}
+	}
+	return fallback
+}
+
+// asFile is a folder's attributes, as they suit a file in it.
+type asFile struct{ fs.FileInfo }
+
+func (f asFile) Mode() fs.FileMode { return f.FileInfo.Mode() & 0o666 }
