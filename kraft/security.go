@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -15,11 +16,17 @@ import (
 
 // Errors here name settings and never quote them, since they hold secrets.
 
+const (
+	jaasComment = `/\*[^*]*\*+(?:[^/*][^*]*\*+)*/|//[^\n]*(?:\n|$)`
+	jaasGap     = `(?:\s|` + jaasComment + `)*`
+)
+
 var (
 	// jaasToken matches a comment, or an option with its name and value.
-	jaasToken = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\n]*|([\w.-]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s;"']+)`)
-	// jaasEscape matches the escapes of Java's StreamTokenizer, bar octal ones.
-	jaasEscape = regexp.MustCompile(`(?s)\\.`)
+	jaasToken = regexp.MustCompile(`(?s)` + jaasComment + `|([\w.-]+)` + jaasGap + `=` + jaasGap +
+		`("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?:[^\s;"'/]|/[^\s;"'/*])+)`)
+	// jaasEscape matches the escapes of Java's StreamTokenizer.
+	jaasEscape = regexp.MustCompile(`(?s)\\(?:[0-3][0-7]{2}|[0-7]{1,2}|.)`)
 	pemBlock   = regexp.MustCompile(`(-----BEGIN [^-]+-----)\s*([^-]*?)\s*(-----END [^-]+-----)`)
 )
 
@@ -60,6 +67,9 @@ func jaasValue(text string) string {
 		return text
 	}
 	return jaasEscape.ReplaceAllStringFunc(text[1:len(text)-1], func(escape string) string {
+		if code, err := strconv.ParseUint(escape[1:], 8, 8); err == nil {
+			return string(rune(code))
+		}
 		if i := strings.Index("abfnrtv", escape[1:]); i >= 0 {
 			return "\a\b\f\n\r\t\v"[i : i+1]
 		}
