@@ -51,7 +51,11 @@ func TestWatchGetsLeadershipOffAFrozenDisk(t *testing.T) {
 	produce := func(count int) {
 		for range count {
 			value := fmt.Sprint("record ", len(other.acked["orders-0"]), strings.Repeat(".", 100))
-			require.NoError(t, client.ProduceSync(patiently(t), kgo.StringRecord(value)).FirstErr())
+			// The client would wait past any context for a record that it has sent.
+			result := make(chan error, 1)
+			client.Produce(t.Context(), kgo.StringRecord(value), func(_ *kgo.Record, err error) { result <- err })
+			until(t, "a record is acknowledged", func() bool { return len(result) > 0 })
+			require.NoError(t, <-result)
 			other.acked["orders-0"] = append(other.acked["orders-0"], value)
 		}
 	}
