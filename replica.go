@@ -12,6 +12,7 @@ import (
 	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // Replica is this node's copy of a partition, open for I/O. It is safe for
@@ -121,10 +122,43 @@ var errNoCause = errors.New("no cause given")
 //
 // While Config.BufferMemory is spent, callers wait in order. One that has waited
 // Config.MaxBlock gets a *[space.TimeoutError], and all wake with an error when
-// the directory goes offline. More than the whole budget is refused at once.
+// the replica ends or stops leading. More than the whole budget is refused at once.
 func (r *Replica) Acquire(ctx context.Context, n int64) (space.Grant, error) {
-	if err := r.Err(); err != nil {
+	if err := cmp.Or(r.Err(), ctx.Err()); err != nil {
 		return space.Grant{}, err
 	}
-	return r.budget.Acquire(ctx, n)
+	if grant, free := r.budget.TryAcquire(n); free {
+		return grant, nil
+	}
+	waiting, stop := r.whileServing(ctx)
+	defer stop()
+	grant, err := r.budget.Acquire(waiting, n)
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		err = context.Cause(waiting)
+	}
+	return grant, err
+}
+
+// whileServing returns a context that ends with the replica or, if that leads now, with its leadership.
+func (r *Replica) whileServing(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	changed := make(chan struct{}, 1)
+	stop, led := r.Notify(changed), r.Leads(replication.NoEpoch) == nil
+	go func() {
+		defer stop()
+		for ctx.Err() == nil {
+			err := r.Err()
+			if err == nil && led {
+				err = r.Leads(replication.NoEpoch)
+			}
+			if err != nil {
+				cancel(err)
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/replication"
 )
 
@@ -73,5 +75,26 @@ func TestACleanStopKeepsTheHighWatermark(t *testing.T) {
 		one = one.host.start().attach(0)
 		settle()
 		assert.EqualValues(t, 2, one.Offsets().Committed)
+	})
+}
+
+func TestAWaitForTheBudgetEndsWithTheLeadership(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		one, _, _ := c.trio(replication.Synced)
+		all, err := one.Acquire(t.Context(), space.DefaultBufferMemory)
+		require.NoError(t, err)
+		defer all.Release()
+		result := make(chan error, 1)
+		go func() {
+			_, err := one.Acquire(t.Context(), 1)
+			result <- err
+		}()
+		op, err := one.Begin(failure.Read)
+		require.NoError(t, err)
+		pass(5 * time.Second)
+		require.Empty(t, result)
+		pass(10 * time.Second)
+		assert.Equal(t, errcode.NotLeaderOrFollower, ErrorCode(outcome(t, result)))
+		assert.NoError(t, op.End(nil))
 	})
 }

@@ -73,8 +73,20 @@ func (b *Budget) Acquire(ctx context.Context, n int64) (Grant, error) {
 			return Grant{}, err
 		}
 	}
+	return b.grant(n), nil
+}
+
+// TryAcquire takes n bytes if [Budget.Acquire] would grant them without waiting.
+func (b *Budget) TryAcquire(n int64) (Grant, bool) {
+	if n < 0 || b.period.Load().Err() != nil || !b.free.TryAcquire(n) {
+		return Grant{}, false
+	}
+	return b.grant(n), true
+}
+
+func (b *Budget) grant(n int64) Grant {
 	b.pending.Add(n)
-	return Grant{b, n}, nil
+	return Grant{b, n}
 }
 
 func (b *Budget) wait(ctx context.Context, p *period, n int64) error {
