@@ -109,9 +109,10 @@ type Config struct {
 
 // ReadConfig returns the settings that a Kafka server.properties gives for a
 // node's identity, directories, listeners, rack and timeouts. Add the Controller
-// and, for [FormatOnce], the ClusterID.
-func ReadConfig(path string) (Config, error) {
-	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
+// and, for [FormatOnce], the ClusterID. Overrides and config providers work as in
+// [metaprops.ReadServerConfig].
+func ReadConfig(path string, overrides ...string) (Config, error) {
+	server, err := metaprops.ReadServerConfig(disk.OS{}, path, overrides...)
 	if err != nil {
 		return Config{}, err
 	}

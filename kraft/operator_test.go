@@ -33,7 +33,7 @@ func TestReadClientSecurity(t *testing.T) {
 		"security.protocol=TLS":                                  `security.protocol is "TLS"`,
 		"security.protocol=SASL_PLAINTEXT\n" + jaas:              `sasl.mechanism is "GSSAPI"`,
 		"security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN": ": sasl.jaas.config needs a username",
-		"security.protocol=SSL\nssl.truststore.location=a.jks":   "ssl.truststore.type is JKS",
+		"security.protocol=SSL\nssl.truststore.location=a.jks":   "ssl.truststore.location: open",
 	} {
 		_, err := read(text)
 		assert.ErrorContains(t, err, want)

@@ -18,18 +18,27 @@ import (
 // reaching its controllers. Add the ClusterID, which that file lacks.
 //
 // It reads the quorum's addresses, min.insync.replicas, and the controller
-// listener's security: SASL with PLAIN or SCRAM, and TLS with PEM stores. For any
-// other security it returns an error that names the setting.
-func ReadConfig(path string) (Config, error) {
-	server, err := metaprops.ReadServerConfig(disk.OS{}, path)
+// listener's security: SASL with PLAIN or SCRAM, and TLS with PEM or PKCS12 stores. For
+// any other security it returns an error that names the setting. Overrides and config
+// providers work as in [metaprops.ReadServerConfig].
+func ReadConfig(path string, overrides ...string) (Config, error) {
+	server, err := metaprops.ReadServerConfig(disk.OS{}, path, overrides...)
 	if err != nil {
 		return Config{}, err
 	}
-	cfg, err := configOf(server)
-	return cfg, errors.WithMessage(err, path)
+	// Only the settings that are used have to be resolved.
+	var unresolved error
+	cfg, err := configOf(server, func(key string) (string, bool) {
+		unresolved = cmp.Or(unresolved, server.Unresolved(key))
+		return server.Get(key)
+	})
+	if err := cmp.Or(unresolved, err); err != nil {
+		return Config{}, errors.WithMessage(err, path)
+	}
+	return cfg, nil
 }
 
-func configOf(server metaprops.ServerConfig) (cfg Config, err error) {
+func configOf(server metaprops.ServerConfig, p properties) (cfg Config, err error) {
 	controllers, err := server.Controllers()
 	if err != nil {
 		return Config{}, err
@@ -37,14 +46,14 @@ func configOf(server metaprops.ServerConfig) (cfg Config, err error) {
 	for _, c := range controllers {
 		cfg.Controllers = append(cfg.Controllers, net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))))
 	}
-	if value, set := server.Get(metalog.MinISRSetting); set {
+	if value, set := p(metalog.MinISRSetting); set {
 		cfg.MinISR = metalog.ParseMinISR(value)
 		if cfg.MinISR == 0 {
 			return Config{}, errors.Errorf("%s is %q, which is not a positive number", metalog.MinISRSetting, value)
 		}
 	}
 	name, protocol := strings.ToLower(controllers[0].Name), controllers[0].Protocol
-	listener := properties(server.Get).within("listener.name." + name + ".")
+	listener := p.within("listener.name." + name + ".")
 	if protocol == heartbeat.SSL || protocol == heartbeat.SASLSSL {
 		cfg.TLS, err = listener.tls()
 		if err != nil {

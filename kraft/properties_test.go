@@ -2,6 +2,7 @@ package kraft_test
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"maps"
 	"net"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/logdirs/logdirs/kraft"
 )
@@ -45,6 +47,8 @@ func TestStaticMinISR(t *testing.T) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	cert, _ := newCertificate(t)
+	jks := filepath.Join(t.TempDir(), "trust.jks")
+	require.NoError(t, os.WriteFile(jks, []byte("\xfe\xed\xfe\xed"), 0o600))
 	for want, file := range map[string]settings{
 		"nor controller.quorum.voters":     with(settings{"controller.quorum.voters": ""}),
 		`min.insync.replicas is "0"`:       with(settings{"min.insync.replicas": "0"}),
@@ -55,8 +59,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"must map listener CONTROLLER":     with(settings{"listeners": "SSL://:9092"}),
 		`protocol is "GSSAPI"`:             with(overSASL, settings{"sasl.mechanism.controller.protocol": ""}),
 		"controller.plain.sasl.jaas":       with(overSASL, settings{"sasl.jaas.config": `M required password="secret";`}),
-		"ssl.truststore.type is JKS":       with(overTLS, settings{"ssl.truststore.location": "trust.jks"}),
+		"ssl.truststore.type is JKS":       with(overTLS, settings{"ssl.truststore.location": jks}),
 		"ssl.keystore.location: open":      with(overTLS, settings{"ssl.keystore.location": filepath.Join(t.TempDir(), "none"), "ssl.keystore.type": "PEM"}),
+		`config provider "vault"`:          with(overSASL, settings{"sasl.jaas.config": `M required username=u password="${vault:a:b}";`}),
 		"ssl.truststore holds no PEM":      with(overTLS, settings{"ssl.truststore.certificates": "secret"}),
 		"ssl.truststore holds no readable": with(overTLS, settings{"ssl.truststore.certificates": "-----BEGIN X-----secret-----END X-----"}),
 		"ssl.keystore: tls":                with(overTLS, settings{"ssl.keystore.certificate.chain": cert}),
@@ -122,4 +127,32 @@ func TestTLS(t *testing.T) {
 	require.ErrorContains(t, handshake("elsewhere", trusted), "elsewhere")
 	require.NoError(t, handshake("elsewhere", trusted, anyHost))
 	require.ErrorContains(t, handshake("elsewhere", settings{"ssl.truststore.certificates": stranger}, anyHost), "unknown authority")
+}
+
+func TestPKCS12Stores(t *testing.T) {
+	cert, key := newCertificate(t)
+	identity, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	require.NoError(t, err)
+	save := func(data []byte, err error) string {
+		require.NoError(t, err)
+		path := filepath.Join(t.TempDir(), "store.p12")
+		require.NoError(t, os.WriteFile(path, data, 0o600))
+		return path
+	}
+	keys := save(pkcs12.Modern.Encode(identity.PrivateKey, identity.Leaf, nil, "secret"))
+	trusted := save(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{identity.Leaf}, "secret"))
+	stores := with(overTLS, settings{
+		"ssl.keystore.location": keys, "ssl.keystore.type": "PKCS12", "ssl.keystore.password": "secret",
+		"ssl.truststore.password": "secret", "unused": "${vault:a:b}",
+	})
+	for _, truststore := range []string{trusted, keys} {
+		cfg, err := with(stores, settings{"ssl.truststore.location": truststore}).read(t)
+		require.NoError(t, err)
+		require.Equal(t, identity.Certificate, cfg.TLS.Certificates[0].Certificate)
+		_, err = identity.Leaf.Verify(x509.VerifyOptions{Roots: cfg.TLS.RootCAs})
+		require.NoError(t, err)
+	}
+	_, err = with(stores, settings{"ssl.keystore.password": "another secret"}).read(t)
+	require.ErrorContains(t, err, "ssl.keystore.password")
+	require.NotContains(t, err.Error(), "secret")
 }

@@ -1,6 +1,7 @@
 package kraft
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"os"
@@ -129,12 +130,18 @@ func (p properties) pem(store string, inline ...string) ([]byte, error) {
 		if path == "" {
 			return nil, nil
 		}
-		if format := p.getOr(store+".type", "JKS"); !strings.EqualFold(format, "PEM") {
-			return nil, errors.Errorf("%s.type is %s: convert %s to PEM, which Kafka reads too", store, format, path)
-		}
 		content, err := os.ReadFile(path)
 		if err != nil {
 			return nil, errors.Wrap(err, store+".location")
+		}
+		switch format := p.getOr(store+".type", "JKS"); {
+		case strings.EqualFold(format, "PEM"):
+		// Java reads a PKCS12 file under the type JKS too, and keytool makes one by default.
+		case strings.EqualFold(format, "PKCS12"), strings.EqualFold(format, "JKS") && !bytes.HasPrefix(content, jksMagic):
+			blocks, err := pkcs12Blocks(content, p.get(store+".password"), store == "ssl.keystore")
+			return blocks, errors.Wrapf(err, "%s.location: cannot read %s as PKCS12 with %[1]s.password", store, path)
+		default:
+			return nil, errors.Errorf("%s.type is %s: convert %s to PKCS12 or PEM, which Kafka reads too", store, format, path)
 		}
 		text = string(content)
 	}

@@ -16,6 +16,14 @@ import (
 	"github.com/logdirs/logdirs/internal/hostport"
 )
 
+const (
+	keyVoters           = "controller.quorum.voters"
+	keyBootstrapServers = "controller.quorum.bootstrap.servers"
+)
+
+// listenerKeys are the settings that say what a node's listeners are.
+var listenerKeys = []string{"listeners", "advertised.listeners", "controller.listener.names", "listener.security.protocol.map"}
+
 // Listeners returns the addresses that a broker advertises: advertised.listeners
 // or else listeners, without those of a controller. As in Kafka, the default is
 // PLAINTEXT://:9092, and an empty host means this machine's canonical name, which
@@ -31,6 +39,9 @@ func (c ServerConfig) Listeners() ([]heartbeat.Listener, error) {
 }
 
 func (c ServerConfig) listeners(thisHost func() (string, error)) ([]heartbeat.Listener, error) {
+	if err := c.Unresolved(listenerKeys...); err != nil {
+		return nil, err
+	}
 	e := c.firstSet("advertised.listeners", "listeners")
 	e.value = cmp.Or(e.value, "PLAINTEXT://:9092")
 	var listeners []heartbeat.Listener
@@ -69,11 +80,13 @@ func (c ServerConfig) listeners(thisHost func() (string, error)) ([]heartbeat.Li
 // controller.quorum.bootstrap.servers or else controller.quorum.voters, under the
 // first of controller.listener.names.
 func (c ServerConfig) Controllers() ([]heartbeat.Listener, error) {
-	const voters = "controller.quorum.voters"
-	e, names := c.firstSet("controller.quorum.bootstrap.servers", voters), c.controllerNames()
+	if err := c.Unresolved(keyBootstrapServers, keyVoters, "controller.listener.names", "listener.security.protocol.map"); err != nil {
+		return nil, err
+	}
+	e, names := c.firstSet(keyBootstrapServers, keyVoters), c.controllerNames()
 	switch {
 	case len(e.list()) == 0:
-		return nil, disk.Flaw{Text: "neither controller.quorum.bootstrap.servers nor " + voters + " is set"}
+		return nil, disk.Flaw{Text: "neither controller.quorum.bootstrap.servers nor " + keyVoters + " is set"}
 	case len(names) == 0:
 		return nil, disk.Flaw{Text: "controller.listener.names is not set"}
 	}
@@ -82,7 +95,7 @@ func (c ServerConfig) Controllers() ([]heartbeat.Listener, error) {
 		addr := item
 		if _, rest, named := strings.Cut(item, "://"); named { // Kafka passes over the name
 			addr = rest
-		} else if e.key == voters {
+		} else if e.key == keyVoters {
 			var ok bool
 			if _, addr, ok = strings.Cut(item, "@"); !ok {
 				return nil, e.flaw("has %q, which is not id@host:port", item)

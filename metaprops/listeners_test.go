@@ -12,7 +12,7 @@ import (
 )
 
 func listenersOf(t *testing.T, text string) ([]heartbeat.Listener, error) {
-	c, err := parseServerConfig([]byte("controller.listener.names=Controller \n" + text))
+	c, err := parseServerConfig(noFiles, []byte("controller.listener.names=Controller \n"+text))
 	require.NoError(t, err)
 	return c.listeners(func() (string, error) { return "this.example", nil })
 }

@@ -21,7 +21,7 @@ var slips = []struct {
 	{regexp.MustCompile(`(^|\s)#`), "Kafka takes a comment for part of the path, so give it a line of its own, outside the setting"},
 	{regexp.MustCompile(`[\s;](\.{0,2}/|~/|[A-Za-z]:[/\\])|[^\\]{2}:/`), "Kafka takes that for one path, so separate directories with commas"},
 	{regexp.MustCompile(`[\x00-\x1f]`), `that holds a control character, so remove it`},
-	{regexp.MustCompile(`\$\{|^\$\w|^%\w+%`), "Kafka fills in no placeholder, so write the path in full"},
+	{regexp.MustCompile(`\$\{|^\$\w|^%\w+%`), "Kafka fills in only a config provider's ${provider:key}, so write the path in full"},
 	{regexp.MustCompile(`^~`), "Kafka takes ~ for a folder's name, so write the path in full"},
 	{regexp.MustCompile(`[a-z]\.[a-z]+\s*=|listeners\s*=`), "a backslash at the end of a line joins the next setting to the path, so remove it"},
 }
@@ -36,16 +36,19 @@ func (e entry) path(path string) (string, error) {
 	return filepath.Clean(path), nil
 }
 
-// paths reads a list of directories.
+// paths reads a list of directories, and drops the repeats.
 func (c *ServerConfig) paths(e entry) (paths []string, err error) {
 	if err := c.checkLine(e); err != nil {
 		return nil, err
 	}
-	paths = e.list()
-	for i := range paths {
-		paths[i], err = e.path(paths[i])
+	seen := map[string]bool{}
+	for _, written := range e.list() {
+		path, err := e.path(written)
 		if err != nil {
 			return nil, err
+		}
+		if !seen[path] {
+			seen[path], paths = true, append(paths, path)
 		}
 	}
 	return paths, nil
@@ -57,7 +60,7 @@ var needlessEscape = regexp.MustCompile(`\\[^u:=#! ]`)
 
 // checkLine finds the slips in a directory setting that its value no longer shows.
 func (c *ServerConfig) checkLine(e entry) error {
-	if e.key == "" {
+	if e.line == 0 {
 		return nil
 	}
 	if raw, err := charmap.ISO8859_1.NewEncoder().String(e.source); err == nil && raw != e.source && utf8.ValidString(raw) {

@@ -108,7 +108,7 @@ func TestMarshalRoundTrips(t *testing.T) {
 }
 
 func TestServerConfig(t *testing.T) {
-	c, err := parseServerConfig([]byte("\ufeffprocess.roles=broker, controller\r\nbroker.id = 4 \r\nlog.dir=x\r\nlog.dirs=a/ ,\\\r\n  b,,\r\n" +
+	c, err := parseServerConfig(noFiles, []byte("\ufeffprocess.roles=broker, controller\r\nbroker.id = 4 \r\nlog.dir=x\r\nlog.dirs=a/ ,\\\r\n  b,,\r\n"+
 		"metadata.log.dir=m\r\ncordoned.log.dirs=*\r\nlog.dir.failure.timeout.ms=1500\r\nbroker.rack=r1\r\nlisteners=${X} \r\n"))
 	require.NoError(t, err)
 	require.Equal(t, []string{"a", "b", "m"}, c.AllDirs())
@@ -124,7 +124,7 @@ func TestServerConfig(t *testing.T) {
 		`log.dirs=C:\temp`: "backslash", "log.dirs=/é": `log.dirs=/\u00E9`, "node.id=1\nbroker.id=2": "line 2",
 		"process.roles=both": "want broker", "broker.heartbeat.interval.ms=2s": "milliseconds", "cordoned.log.dirs=/x": "not a log directory",
 	} {
-		_, err := parseServerConfig([]byte(content))
+		_, err := parseServerConfig(noFiles, []byte(content))
 		require.ErrorContains(t, err, want)
 	}
 }
@@ -149,7 +149,7 @@ func TestSlipsInPathsAreRefused(t *testing.T) {
 		clean:                                  "line 4: directory.id belongs in a meta.properties",
 		"version=0\nbroker.id=1\ncluster.id=x": "belongs in a meta.properties",
 	} {
-		_, err := parseServerConfig([]byte(content))
+		_, err := parseServerConfig(noFiles, []byte(content))
 		require.ErrorContains(t, err, want, "%q", content)
 	}
 	for value, want := range map[string]string{
@@ -157,7 +157,7 @@ func TestSlipsInPathsAreRefused(t *testing.T) {
 		"C:/kafka": "C:/kafka", `/\u00E9`: "/é", "/a~/#1/disk=2": "/a~/#1/disk=2", "./~": "~", "/by-path/pci-0:1f.2": "/by-path/pci-0:1f.2",
 		"/a,\nlisteners PLAINTEXT://:1": "/a", "/a,\nbroker.rack=": "/a",
 	} {
-		c, err := parseServerConfig([]byte("log.dirs=" + value))
+		c, err := parseServerConfig(noFiles, []byte("log.dirs="+value))
 		require.NoError(t, err)
 		require.Equal(t, []string{filepath.Clean(want)}, c.LogDirs)
 	}
@@ -166,7 +166,7 @@ func TestSlipsInPathsAreRefused(t *testing.T) {
 func FuzzProperties(f *testing.F) {
 	f.Add([]byte(clean + "log.dirs=a,\\\n b"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if c, err := parseServerConfig(data); err == nil {
+		if c, err := parseServerConfig(noFiles, data); err == nil {
 			require.NotEmpty(t, c.LogDirs)
 		}
 		legible := salvage(data)

@@ -24,12 +24,15 @@ const (
 type ServerConfig struct {
 	// NodeID is node.id, or else broker.id.
 	NodeID *int32
-	// LogDirs is log.dirs, or else log.dir, or else Kafka's /tmp/kafka-logs.
+	// LogDirs is log.dirs, or else log.dir, or else Kafka's /tmp/kafka-logs. As in
+	// Kafka, a repeated path counts once.
 	LogDirs []string
 	// MetadataLogDir is metadata.log.dir. See also [ServerConfig.MetadataDir].
 	MetadataLogDir string
 	// Broker and Controller are the process.roles.
 	Broker, Controller bool
+	// ZooKeeper says that the broker has no roles, and has zookeeper.connect instead.
+	ZooKeeper bool
 	// CordonedLogDirs is cordoned.log.dirs, with "*" spelled out as LogDirs.
 	CordonedLogDirs []string
 	// LogDirFailureTimeout is log.dir.failure.timeout.ms.
@@ -50,10 +53,11 @@ type ServerConfig struct {
 	entries map[string]entry
 }
 
-// Get returns any setting, without the white space around it.
+// Get returns any setting, without the white space around it. One that is
+// [ServerConfig.Unresolved] counts as not set.
 func (c ServerConfig) Get(key string) (string, bool) {
 	e, ok := c.entries[key]
-	return e.value, ok
+	return e.value, ok && e.unresolved == nil
 }
 
 // MetadataDir returns where Kafka keeps its metadata log: MetadataLogDir if
@@ -74,30 +78,37 @@ func (c ServerConfig) AllDirs() []string {
 }
 
 // ReadServerConfig reads a server.properties of up to 1 MiB. An error about
-// its content wraps a [disk.Flaw].
-func ReadServerConfig(fsys disk.FS, path string) (ServerConfig, error) {
+// its content wraps a [disk.Flaw]. Each override is key=value, as Kafka takes it
+// after --override.
+//
+// It resolves the references to Kafka's environment, file and directory config
+// providers. A reference that it cannot resolve is an error in a setting behind a
+// field of ServerConfig. For the others see [ServerConfig.Unresolved].
+func ReadServerConfig(fsys disk.FS, path string, overrides ...string) (ServerConfig, error) {
 	data, err := disk.ReadFile(fsys, path, maxServerConfig)
 	if err != nil {
 		return ServerConfig{}, err
 	}
-	c, err := parseServerConfig(data)
+	c, err := parseServerConfig(fsys, data, overrides...)
 	return c, errors.Wrap(err, path)
 }
 
-func parseServerConfig(data []byte) (ServerConfig, error) {
+func parseServerConfig(fsys disk.FS, data []byte, overrides ...string) (ServerConfig, error) {
 	doc, err := parseDocument(data)
 	if err != nil {
 		return ServerConfig{}, err
 	}
+	for _, override := range overrides {
+		key, value, _ := strings.Cut(override, "=")
+		doc.entries[key] = entry{key: key, value: value}
+	}
 	if len(doc.entries) == 0 {
 		return ServerConfig{}, disk.Flaw{Text: "the file holds no settings"}
 	}
-	for key, e := range doc.entries {
-		e.value = strings.TrimSpace(e.value)
-		doc.entries[key] = e
-	}
-	c := ServerConfig{entries: doc.entries, Quirks: byLine(doc.quirks), Rack: doc.entries["broker.rack"].value}
+	c := ServerConfig{entries: resolve(fsys, doc.entries), Quirks: byLine(doc.quirks)}
+	c.Rack = c.entries["broker.rack"].value
 	err = cmp.Or(
+		c.Unresolved(keyNodeID, keyBrokerID, "process.roles", "log.dirs", "log.dir", "metadata.log.dir", "cordoned.log.dirs", "broker.rack"),
 		c.readNodeID(),
 		c.readRoles(),
 		c.readDirs(),
@@ -136,6 +147,7 @@ func (c *ServerConfig) readNodeID() error {
 
 func (c *ServerConfig) readRoles() error {
 	e := c.entries["process.roles"]
+	c.ZooKeeper = e.value == "" && c.entries["zookeeper.connect"].key != ""
 	for _, role := range e.list() {
 		switch role {
 		case "broker":
@@ -191,8 +203,8 @@ func (c *ServerConfig) readDirs() (err error) {
 
 func (c *ServerConfig) readMillis(key string, into *time.Duration) error {
 	e, ok := c.entries[key]
-	if !ok {
-		return nil
+	if !ok || e.unresolved != nil {
+		return e.unresolved
 	}
 	millis, err := strconv.ParseInt(e.value, 10, 64)
 	if err != nil || millis < 1 {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 
 	"github.com/logdirs/logdirs/disk"
@@ -18,11 +19,14 @@ import (
 // entry is one key's last value in a Java properties file.
 type entry struct {
 	key, value string
-	line       int
+	// line is 0 for an override.
+	line int
 	// source is the entry as written, with continued lines joined.
 	source string
 	// padded says that Kafka sees white space after the value.
 	padded bool
+	// unresolved says why a config provider gave no value.
+	unresolved error
 }
 
 func (e entry) flaw(format string, args ...any) disk.Flaw {
@@ -48,8 +52,10 @@ type document struct {
 // parseDocument finds the logical lines, because the properties parser knows
 // no line numbers, and leaves the rest to it. With the first damage it still
 // returns the entries that are legible.
-func parseDocument(data []byte) (doc document, damage error) {
-	text, marked := textfile.Decode(data, charmap.ISO8859_1)
+func parseDocument(data []byte) (document, error) { return parseEncoded(data, charmap.ISO8859_1) }
+
+func parseEncoded(data []byte, charset encoding.Encoding) (doc document, damage error) {
+	text, marked := textfile.Decode(data, charset)
 	doc = document{entries: make(map[string]entry), unfinished: textfile.Unfinished(text)}
 	var (
 		source strings.Builder

@@ -14,18 +14,26 @@ import (
 
 const needConfig, mayHaveConfig = true, false
 
-// withTool gives cmd the flag -c, and has it run with a tool for this machine.
+// overrideFlag gives cmd the flag --override, which goes with its -c.
+func overrideFlag(cmd *cobra.Command) *[]string {
+	overrides := cmd.Flags().StringArray("override", nil, "with -c, a `KEY=VALUE` that replaces the file's, as when Kafka starts; repeat it for more")
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return onlyWith(cmd, []string{"config"}, "override") }
+	return overrides
+}
+
+// withTool gives cmd the flags -c and --override, and has it run with a tool for this machine.
 func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []string) error) *cobra.Command {
 	path := cmd.Flags().StringP("config", "c", "", "the broker's server.properties `FILE`")
+	overrides := overrideFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if slices.Contains(args, "") {
 			return usagef("an argument is empty")
 		}
-		tool := admin.Tool{FS: admin.Host{}, ConfigPath: *path, Note: func(note string) {
+		tool := admin.Tool{FS: admin.Host{}, ConfigPath: *path, Overrides: *overrides, Note: func(note string) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "logdirs:", printable(note))
 		}}
 		if *path != "" {
-			config, err := metaprops.ReadServerConfig(disk.OS{}, *path)
+			config, err := metaprops.ReadServerConfig(disk.OS{}, *path, *overrides...)
 			if err != nil {
 				return errors.WithMessage(err, "cannot use the configuration")
 			}

@@ -17,6 +17,7 @@ func orKafkaControllers(cmd *cobra.Command, show func(clusterStatus) error) *cob
 	controllers := flags.StringSlice("bootstrap-controller", nil, "the `HOST:PORT` of one or more of Kafka's controllers")
 	commandConfig := flags.String("command-config", "", "with --bootstrap-controller, the client properties `FILE` that gives TLS and SASL")
 	serverConfig := flags.StringP("config", "c", "", "a Kafka broker's server.properties `FILE`, which names the controllers and logs in to them")
+	overrides := overrideFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("controllers", "bootstrap-controller", "config")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := onlyWith(cmd, []string{"bootstrap-controller"}, "command-config"); err != nil {
@@ -33,7 +34,7 @@ func orKafkaControllers(cmd *cobra.Command, show func(clusterStatus) error) *cob
 		switch {
 		case flags.Changed("config"):
 			var err error
-			cfg, err = kraft.ReadConfig(*serverConfig)
+			cfg, err = kraft.ReadConfig(*serverConfig, *overrides...)
 			if err != nil {
 				return errors.WithMessage(err, "cannot use the configuration")
 			}

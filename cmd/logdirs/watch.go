@@ -40,6 +40,7 @@ var (
 type watch struct {
 	cmd                     *cobra.Command
 	configPath, metricsAddr string
+	overrides               *[]string
 	cfg                     core.Config
 	reaction                reaction
 
@@ -61,6 +62,7 @@ func watchCommand() *cobra.Command {
 	}
 	flags := w.cmd.Flags()
 	flags.StringVarP(&w.configPath, "config", "c", "", "the broker's server.properties `FILE`")
+	w.overrides = overrideFlag(w.cmd)
 	flags.StringVar(&w.metricsAddr, "metrics", "", "serve /metrics on this `HOST:PORT`")
 	flags.StringSliceVar(&w.reaction.On, "on", troubles, "the `EVENTS` that run the command; slow and healthy are events too")
 	flags.DurationVar(&w.reaction.Timeout, "command-timeout", 5*time.Minute, "how long the command may run")
@@ -116,7 +118,7 @@ func (w *watch) configure(args []string) error {
 	case w.cfg.Watermarks.FullBytes < 0:
 		return usagef("--full-bytes must not be negative")
 	case w.configPath != "":
-		config, err := metaprops.ReadServerConfig(disk.OS{}, w.configPath)
+		config, err := metaprops.ReadServerConfig(disk.OS{}, w.configPath, *w.overrides...)
 		if err != nil {
 			return errors.WithMessage(err, "cannot use the configuration")
 		}

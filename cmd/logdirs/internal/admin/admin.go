@@ -33,6 +33,8 @@ type Tool struct {
 	Config *metaprops.ServerConfig
 	// ConfigPath is where Config came from.
 	ConfigPath string
+	// Overrides are the settings, each key=value, that replaced the file's in Config.
+	Overrides []string
 	// Note, if set, is told what the operator should know along the way.
 	Note func(string)
 	// MinFree is the share of a disk that no move may fill.
@@ -177,10 +179,19 @@ func command(args ...string) string {
 	return line
 }
 
+// directorySetting matches the settings that say which node has which directories.
+var directorySetting = regexp.MustCompile(`(^|\.)log\.dirs?$|^(node|broker)\.id$|^process\.roles$|^controller\.quorum\.|^config\.providers(\.[^.]+\.class)?$`)
+
 // configured returns a command line that passes the configuration on.
 func (t Tool) configured(args ...string) string {
 	if t.Config != nil {
 		args = append(args, "-c", t.ConfigPath)
+	}
+	for _, override := range t.Overrides {
+		// The others may be secrets, and no command that is suggested reads them.
+		if key, _, _ := strings.Cut(override, "="); directorySetting.MatchString(key) {
+			args = append(args, "--override", override)
+		}
 	}
 	return command(args...)
 }

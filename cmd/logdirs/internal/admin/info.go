@@ -174,7 +174,7 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 	case errors.Is(err, metaprops.ErrForeignCluster) || errors.Is(err, metaprops.ErrForeignNode):
 		advice = "check --cluster-id, node.id, and that the right disks are mounted"
 	default:
-		advice = "once that is fixed, run the command again with -g; for remedies, run: " + command("verify", "-c", t.ConfigPath)
+		advice = "once that is fixed, run the command again with -g; for remedies, run: " + t.configured("verify")
 		var p metaprops.Problem
 		if errors.As(err, &p) {
 			advice += t.whoOwns(p.Path, p)

@@ -1,0 +1,96 @@
+package metaprops
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/logdirs/logdirs/disk"
+)
+
+// noFiles keeps a test's references away from the machine's files.
+var noFiles = emptyFS{}
+
+type emptyFS struct{ disk.FS }
+
+func (emptyFS) OpenFile(string, int, os.FileMode) (disk.File, error) { return nil, os.ErrNotExist }
+func (emptyFS) Stat(string) (os.FileInfo, error)                     { return nil, os.ErrNotExist }
+
+const declared = "config.providers=env,file,dir,vault,classless\n" +
+	"config.providers.env.class=" + providerPackage + "EnvVarConfigProvider\n" +
+	"config.providers.file.class=" + providerPackage + "FileConfigProvider\n" +
+	"config.providers.dir.class=" + providerPackage + "DirectoryConfigProvider\n" +
+	"config.providers.vault.class=com.example.Vault\n"
+
+func TestConfigProvidersAndOverrides(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("DISK", "/b")
+	require.NoError(t, os.Mkdir("init", 0o755))
+	require.NoError(t, os.WriteFile("init/rack", []byte("zone-a\n"), 0o600))
+	require.NoError(t, os.WriteFile("more", []byte("id=7\nword=é${env:DISK}\n"), 0o600))
+	read := func(text string, overrides ...string) (ServerConfig, error) {
+		return parseServerConfig(disk.OS{}, []byte(declared+text), overrides...)
+	}
+
+	c, err := read("node.id=0\nlog.dirs=/a,${env:DISK}/k,/a\nbroker.rack=${dir:init:rack}\nword=${file:more:word}\nlisteners=${vault:a:b}\n"+
+		"config.providers.dir.param.allowed.paths=init", "node.id=3", "node.id=${file:more:id}", "metadata.log.dir=/é=1")
+	require.NoError(t, err)
+	require.Equal(t, []string{filepath.Clean("/a"), filepath.Clean("/b/k"), filepath.Clean("/é=1")}, c.AllDirs())
+	require.Equal(t, "zone-a", c.Rack)
+	require.EqualValues(t, 7, *c.NodeID)
+	word, _ := c.Get("word")
+	require.Equal(t, "é${env:DISK}", word, "what a provider gives is not resolved again")
+	_, set := c.Get("listeners")
+	require.False(t, set)
+	_, err = c.Listeners()
+	require.ErrorContains(t, err, "com.example.Vault")
+
+	for text, want := range map[string]string{
+		"${vault:a:b}":        "com.example.Vault",
+		"${other:a}":          "does not list it",
+		"${classless:a}":      "class is not set",
+		"${env:NOT_SET_HERE}": "NOT_SET_HERE is not set",
+		"${env:path:DISK}":    "no path",
+		"${file:more:absent}": "has no key absent",
+		"${file:absent:id}":   "absent",
+		"${dir:.:init/rack}":  "directly in",
+		"${env:DISK}\nconfig.providers.env.param.allowlist.pattern=DIS":           "does not match DISK",
+		"${file:init/../more:id}\nconfig.providers.file.param.allowed.paths=init": "does not cover",
+	} {
+		_, err := read("broker.rack=" + text)
+		require.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, "line 6: broker.rack")
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	const combined = "process.roles=broker,controller\nnode.id=1\nlog.dirs=/a,/b/,/a\ncontroller.quorum.voters=1@h:2\n" +
+		"listeners=PLAINTEXT://h:1,C://h:2\ncontroller.listener.names=C\nmetadata.log.dir=/b/\ncordoned.log.dirs=/a\n"
+	for change, want := range map[string]string{
+		"":                             "",
+		"log.dirs=/a,/b/,":             "log.dirs has an empty item",
+		"log.dirs=/a,/b/,//a":          `log.dirs has "//a"`,
+		"metadata.log.dir=/b":          `metadata.log.dir has "/b"`,
+		"metadata.log.dir=":            "metadata.log.dir is empty",
+		"cordoned.log.dirs=/a/.":       `cordoned.log.dirs has "/a/."`,
+		"node.id=2":                    "lacks node 2",
+		"controller.quorum.voters=h:2": "id@host:port",
+		"process.roles=broker\nlisteners=PLAINTEXT://h:1": "has node 1",
+		"process.roles=broker\nnode.id=2":                 "controller listener C",
+		"process.roles=controller":                        "broker listener PLAINTEXT",
+		"listeners=PLAINTEXT://h:1":                       "lacks C",
+		"advertised.listeners=PLAINTEXT://h:1,SSL://h:3":  "has SSL",
+		"listeners=PLAINTEXT://0.0.0.0:1,C://h:2":         "no client can reach",
+	} {
+		c, err := parseServerConfig(noFiles, []byte(combined+change))
+		require.NoError(t, err)
+		if want == "" {
+			require.Empty(t, c.Refusals())
+			continue
+		}
+		require.Len(t, c.Refusals(), 1, change)
+		require.Contains(t, c.Refusals()[0].Text, want)
+	}
+}
