@@ -52,11 +52,11 @@ finds; to test for problems, use verify.`,
 	return withBroker(cmd, reach{
 		everyBroker: true,
 		local: func(tool admin.Tool, args []string) error {
-			paths, err := dirsToInspect(tool, args)
+			infos, err := inspect(tool, args, func(tool admin.Tool, paths []string) []admin.Info { return tool.Describe(paths, *listed) })
 			if err != nil {
 				return err
 			}
-			return show(tool.Describe(paths, *listed))
+			return show(infos)
 		},
 		running: func(brokers []live.Broker, args []string) error {
 			infos, err := describeRunning(cmd.Context(), brokers, args, *listed)

@@ -12,17 +12,17 @@ func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify (-c FILE | DIR...)",
 		Short: "List every reason for which a broker would refuse or misread its directories",
-		Long: `Verify reads identities, folder names, checkpoints and topic IDs, but no
-segments. It writes nothing, and works beside a running broker. It exits with 1
-if it finds a problem; warnings alone leave the status 0.`,
+		Long: `Verify reads the settings, identities, folder names, permissions, checkpoints,
+topic IDs and the metadata log, but no replica's segments. It writes nothing,
+and works beside a running broker. It exits with 1 if it finds a problem;
+warnings alone leave the status 0.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	return withTool(cmd, mayHaveConfig, func(tool admin.Tool, args []string) error {
-		paths, err := dirsToInspect(tool, args)
+		report, err := inspect(tool, args, admin.Tool.Verify)
 		if err != nil {
 			return err
 		}
-		report := tool.Verify(paths)
 		if *asJSON {
 			err = printJSON(cmd, report)
 		} else {
@@ -35,6 +35,18 @@ if it finds a problem; warnings alone leave the status 0.`,
 			return errReported
 		}
 		return err
+	})
+}
+
+// inspect looks at the directories on the command line or in the configuration, and does not
+// hang with a disk.
+func inspect[T any](tool admin.Tool, args []string, look func(tool admin.Tool, paths []string) T) (T, error) {
+	return admin.Watched(tool, args, func(tool admin.Tool) (found T, err error) {
+		paths, err := dirsToInspect(tool, args)
+		if err != nil {
+			return found, err
+		}
+		return look(tool, paths), nil
 	})
 }
 

@@ -42,6 +42,8 @@ type Tool struct {
 	// AllowUnmounted has the directories to format although their volume seems not to be mounted.
 	AllowUnmounted []string
 
+	// frozen, if set, says whether a directory takes no writes. See [Watched].
+	frozen func(dir string) bool
 	// progress, if set, is told of each run of bytes that has been copied or compared.
 	progress func(bytes int64)
 	// workers bounds parallel work. 0 picks a number for the machine.

@@ -47,13 +47,14 @@ type ReplicaInfo struct {
 	MovingTo string `json:"movingTo,omitempty"`
 }
 
-// Describe reads no segment, and writes nothing. With listed, it measures each replica.
+// Describe reads no replica's segments, and writes nothing. With listed, it measures each replica.
 func (t Tool) Describe(paths []string, listed bool) []Info {
 	infos, stored := make([]Info, len(paths)), t.rosterOf(paths)
+	log := t.localMetadata(t.load(paths))
 	_ = t.each(len(paths), func(i int) error {
 		d := metaprops.Load(t.FS, paths[i])
 		infos[i] = t.describe(d, listed)
-		infos[i].Cordoned = t.cordoned(stored, d)
+		infos[i].Cordoned = t.cordoned(stored, d) || log.cordons(d)
 		return nil
 	})
 	return infos
@@ -76,10 +77,18 @@ func (t Tool) describe(d metaprops.Dir, listed bool) Info {
 	switch d.State {
 	case metaprops.Formatted:
 		info.Version = &d.Props.Version
+		if err != nil {
+			info.State = metaprops.Unreadable.String()
+		} else if t.isFrozen(d.Path) {
+			info.State, err = "frozen", errFrozen
+		}
 	case metaprops.Damaged, metaprops.Unreadable:
 		err = d.Err
 	case metaprops.Unformatted:
 		err = cmp.Or(err, t.refuseParent(d))
+	}
+	if errors.Is(err, errHung) {
+		info.State, err = "hung", errHung
 	}
 	if err != nil {
 		info.Error = err.Error()

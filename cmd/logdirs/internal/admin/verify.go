@@ -1,9 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -67,6 +67,12 @@ type verifier struct {
 	others []*verified
 	// topics returns the IDs of each topic, which only a remedy needs.
 	topics func() map[string][]dirid.ID
+	// log returns the node's own metadata log.
+	log func() metadataLog
+	// node is whom the directories belong to.
+	node metaprops.Identity
+	// zooKeeper says that the broker is in ZooKeeper mode.
+	zooKeeper bool
 }
 
 type verified struct {
@@ -76,22 +82,22 @@ type verified struct {
 	former  formerIDs
 	// named is false for the verifier's others.
 	named bool
+	user  brokerUser
+	// denied has, for each folder, a path that user cannot work with, or else "".
+	denied []string
 }
 
 // Verify finds every reason for which Kafka or a node would refuse the
-// directories or misread their bookkeeping. It reads no segment, takes no lock
-// and writes nothing.
+// directories or misread their bookkeeping. It reads no replica's segments, takes no
+// lock and writes nothing.
 func (t Tool) Verify(paths []string) Report {
 	v := verifier{Tool: t, Report: Report{Problems: []Finding{}, Warnings: []Finding{}}}
 	v.topics = sync.OnceValue(func() map[string][]dirid.ID { return t.topicIDs(paths, "") })
-	if t.Config != nil {
-		v.flaws(t.ConfigPath, t.Config.Quirks, func() string { return "save the file as plain ASCII, without a byte-order mark or trailing spaces" })
-		if t.Config.NodeID == nil {
-			v.problem(t.ConfigPath, "node.id is not set", "add the node ID that logdirs info shows")
-		}
-	}
 	var metas []metaprops.Dir
 	for i, path := range paths {
+		if slices.Contains(paths[:i], path) {
+			continue // Kafka drops a repeat too.
+		}
 		if first := t.indexOf(paths[:i], path); first >= 0 {
 			v.problem(path, "the same folder as "+paths[first]+", not a copy of it", "name each directory once")
 			continue
@@ -112,7 +118,14 @@ func (t Tool) Verify(paths []string) Report {
 		d.journal, _ = t.readJournal(meta.Path)
 		v.others = append(v.others, d)
 	}
-	_, problems := metaprops.Verify(slices.Concat(others, metas), t.identity())
+	var problems []metaprops.Problem
+	v.node, problems = metaprops.Verify(slices.Concat(others, metas), t.identity())
+	v.zooKeeper = t.inZooKeeperMode(metas)
+	v.log = sync.OnceValue(func() metadataLog { return t.localMetadata(slices.Concat(metas, others)) })
+	go v.log() // It is read while the replicas are.
+	if len(paths) > 0 {
+		v.settings(paths[0])
+	}
 	for i, meta := range metas {
 		d := &verified{Dir: meta, named: true}
 		v.dirs = append(v.dirs, d)
@@ -125,64 +138,44 @@ func (t Tool) Verify(paths []string) Report {
 		}
 		v.homes(d, rest)
 	}
-	v.metadataLog()
+	v.metadata()
+	for _, d := range v.dirs {
+		v.lockedOut(d)
+	}
 	v.devices()
 	v.duplicates()
 	v.OK, v.Directories = len(v.Problems) == 0, len(v.dirs)
 	return v.Report
 }
 
-// restore is the remedy for a lost directory ID.
-func (v *verifier) restore(d *verified, rest []metaprops.Dir) string {
-	remedy := "restore it with its old ID: " + v.restoreCommand(d.Dir)
-	if ids := v.otherIDs(d.Path).without(homesOf(d.list.Copies, rest)); len(ids) > 0 && !slices.Contains(ids, idOf(d.Dir)) {
-		remedy += " (its replicas suggest " + either(ids) + ")"
+// settings checks the configuration by itself.
+func (v *verifier) settings(firstDir string) {
+	if v.zooKeeper {
+		v.warn(cmp.Or(v.ConfigPath, firstDir), "a broker in ZooKeeper mode, which needs no directory IDs and no topic IDs, so they are not asked for",
+			"none needed below Kafka 4.0; from there on it must have been migrated to KRaft")
 	}
-	return remedy
-}
-
-// homes compares a formatted directory's ID with what its copies record.
-func (v *verifier) homes(d *verified, rest []metaprops.Dir) {
-	file := filepath.Join(d.Path, metaprops.FileName)
-	switch {
-	case d.State != metaprops.Formatted:
-	case !d.Props.HasDirectoryID() && len(homesOf(d.list.Copies, rest)) > 0:
-		v.problem(file, "no directory.id, although its replicas record one: a broker would make up another", v.restore(d, rest))
-	case !d.Props.HasDirectoryID():
-		v.warn(file, "no directory.id yet", "none needed: the broker adds one when it starts")
-	case v.Config != nil: // Otherwise a home may be a directory that was not named.
-		orphans := slices.DeleteFunc(slices.Clone(d.list.Copies), func(r layout.Copy) bool {
-			return r.State != layout.Current || len(r.Homes) == 0 ||
-				slices.ContainsFunc(r.Homes, func(id dirid.ID) bool { return id == idOf(d.Dir) || anyHasID(rest, id) })
-		})
-		if len(orphans) > 0 {
-			v.warn(d.Path, fmt.Sprintf("has the ID %s, but the home of %s in it, such as %s, is no directory in sight: a node does not lead from such a copy",
-				idOf(d.Dir), Count(len(orphans), "replica"), orphans[0].Name),
-				"if this directory was given the wrong ID, run: "+v.repairCommand("meta", d.Path, "--reidentify", "--directory-id", "ID")+
-					" (they suggest "+either(homesOf(orphans, rest))+"); if they were moved here by hand, bring their directory back")
-		}
+	if v.Config == nil {
+		return
+	}
+	v.flaws(v.ConfigPath, v.Config.Quirks, func() string { return "save the file as plain ASCII, without a byte-order mark or trailing spaces" })
+	v.flaws(v.ConfigPath, v.Config.Refusals(), func() string { return "correct the setting, on which Kafka refuses to start" })
+	if v.Config.NodeID == nil && !v.zooKeeper {
+		v.problem(v.ConfigPath, "node.id is not set", "add node.id="+v.nodeID())
+	}
+	if err := v.Config.Unresolved(); err != nil {
+		v.warn(v.ConfigPath, "not checked in full: "+err.Error(), "none needed if Kafka's own environment can resolve it")
 	}
 }
 
-func (v *verifier) identityProblem(d *verified, rest []metaprops.Dir, p metaprops.Problem) {
-	file, restore := filepath.Join(d.Path, metaprops.FileName), v.restore(d, rest)
-	switch {
-	case d.State == metaprops.Unformatted && holdsData(d.list):
-		v.problem(file, "missing, although the directory holds data", restore)
-	case d.State == metaprops.Unformatted:
-		v.problem(d.Path, "unformatted: Kafka refuses to start, and a node starts with it offline",
-			"check that its disk is mounted; only if it is a new one, run: logdirs format -g -c FILE -t CLUSTER_ID")
-	case d.State != metaprops.Formatted:
-		v.fileError(&v.Report, file, d.Err, func() string { return restore })
-	case errors.Is(p, metaprops.ErrDuplicateID):
-		v.problem(file, p.Err.Error(), "one disk is a copy of the other; drop one from log.dirs, or run on the copy: "+v.repairCommand("new-id", "DIR"))
-	case errors.Is(p, metaprops.ErrReservedID):
-		v.problem(file, p.Err.Error(), v.repairCommand("new-id", d.Path))
-	case errors.Is(p, metaprops.ErrIncomplete):
-		v.problem(file, p.Err.Error(), v.repairCommand("meta", d.Path, "--cluster-id", "ID", "--node-id", "N"))
-	default:
-		v.problem(file, p.Err.Error(), "check that the right disk is mounted, and node.id; to take the disk over, see: logdirs repair meta --help")
+// inZooKeeperMode goes by the configuration, or else by what such a broker writes.
+func (t Tool) inZooKeeperMode(dirs []metaprops.Dir) bool {
+	if t.Config != nil {
+		return t.Config.ZooKeeper
 	}
+	return len(dirs) > 0 && !slices.ContainsFunc(dirs, func(d metaprops.Dir) bool {
+		hasLog, _ := t.exists(filepath.Join(d.Path, metadataFolder))
+		return d.State != metaprops.Formatted || d.Props.Version != 0 || d.Props.NodeID == nil || d.Props.HasDirectoryID() || hasLog
+	})
 }
 
 // fileError reports a file that is damaged, or else could not be read.
@@ -195,6 +188,8 @@ func (t Tool) fileError(r *Report, path string, err error, remedy func() string)
 		r.problem(path, "damaged: "+disk.ErrTooLarge.Error(), remedy())
 	case errors.Is(err, layout.ErrLogDir):
 		r.problem(path, layout.ErrLogDir.Error()+"; Kafka would set it aside, though a node ignores it", unnest)
+	case errors.Is(err, errHung):
+		r.problem(path, "hung: "+errHung.Error()+", so the broker would hang too", "check the mount, its server and the kernel's log; to start without it, take it out of log.dirs")
 	case errors.Is(err, fs.ErrPermission):
 		r.problem(path, "unreadable: "+err.Error()+t.whoOwns(path, err), "run as the broker's user, or give that user the file")
 	case err != nil:
@@ -206,8 +201,9 @@ func (t Tool) fileError(r *Report, path string, err error, remedy func() string)
 func (v *verifier) contents(d *verified) {
 	dir := v.layoutOf(d.Dir)
 	v.flaws(filepath.Join(d.Path, metaprops.FileName), d.Quirks, func() string { return v.repairCommand("meta", d.Path) })
+	top := &listing{FS: v.FS, folder: filepath.Clean(d.Path)}
 	var err error
-	d.list, err = layout.List(dir)
+	d.list, err = layout.List(layout.Dir{FS: top, Path: d.Path, ID: dir.ID})
 	if err != nil {
 		// A directory that is missing or unreadable has been reported as such already.
 		if d.State == metaprops.Formatted || d.State == metaprops.Damaged {
@@ -215,7 +211,7 @@ func (v *verifier) contents(d *verified) {
 		}
 		return
 	}
-	v.access(d.Path)
+	v.access(d, top.entries)
 	v.unserved(d)
 	// Kafka does not search a directory that is only for its metadata.
 	if !v.onlyMetadata(d.Path) {
@@ -268,52 +264,6 @@ func (t Tool) checkpoint(r *Report, path string, quirks []disk.Flaw, err error) 
 		t.fileError(r, path, err, remedy)
 	} else {
 		r.flaws(path, quirks, remedy)
-	}
-}
-
-// access checks that the broker can write to a directory.
-func (v *verifier) access(path string) {
-	info, err := v.FS.Stat(path)
-	if err != nil {
-		return
-	}
-	owner := attributesOf(info).uid
-	for _, name := range []string{path, filepath.Join(path, disk.LockFile)} {
-		switch err := v.FS.Writable(name); {
-		case err == nil || errors.Is(err, fs.ErrNotExist):
-		case errors.Is(err, fs.ErrPermission) && owner != os.Geteuid():
-			v.warn(name, "not writable by this user"+v.whoOwns(name, err), "if this is the broker's user, give it the directory with chown -R")
-			return
-		default:
-			v.problem(name, "not writable: "+err.Error()+v.whoOwns(name, err), "fix the owner, the mode or the mount; a disk that turned read-only is failing")
-			return
-		}
-	}
-	lock := filepath.Join(path, disk.LockFile)
-	if info, err := v.FS.Stat(lock); err == nil && !info.Mode().IsRegular() {
-		v.problem(lock, "not a plain file, so it cannot be locked", "remove it")
-	} else if err == nil && owner > 0 && attributesOf(info).uid == 0 && info.Mode()&0o022 == 0 {
-		v.problem(lock, "belongs to root, so "+userName(owner)+", who owns the directory, cannot lock it", "give it to the broker's user with chown")
-	}
-	if usage, err := v.FS.Usage(path); err == nil && (usage.Bytes > 0 && usage.FreeBytes == 0 || usage.Inodes > 0 && usage.FreeInodes == 0) {
-		v.problem(path, "no space or no inodes left: Kafka fails the directory at its first write", "make room with logdirs move or logdirs balance")
-	}
-}
-
-func (v *verifier) metadataLog() {
-	var holders []string
-	for _, d := range v.dirs {
-		if !slices.Contains(d.list.Metadata, layout.MetadataTopic+"-0") {
-			continue
-		}
-		path := filepath.Join(d.Path, layout.MetadataTopic+"-0")
-		if v.Config != nil && !v.samePath(d.Path, v.Config.MetadataDir()) {
-			v.problem(path, "a metadata log outside the metadata directory, "+v.Config.MetadataDir()+": Kafka refuses to start",
-				"set metadata.log.dir to the directory that holds the live log")
-		} else if v.Config == nil && len(holders) > 0 {
-			v.problem(path, "a second metadata log, beside "+holders[0]+": Kafka refuses to start", "move the outdated one out of the log directories")
-		}
-		holders = append(holders, path)
 	}
 }
 

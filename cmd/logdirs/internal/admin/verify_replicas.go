@@ -17,11 +17,16 @@ import (
 // drops the folders that turn out to be log directories.
 func (v *verifier) replicas(d *verified) {
 	dir, copies := v.layoutOf(d.Dir), d.list.Copies
-	reports := make([]Report, len(copies))
+	reports, denied := make([]Report, len(copies)), make([]string, len(copies))
 	_ = v.each(len(copies), func(i int) error {
-		copies[i] = v.replica(&reports[i], dir, copies[i])
+		seen := &listing{FS: v.FS, folder: filepath.Join(d.Path, copies[i].Name)}
+		copies[i] = v.replica(&reports[i], layout.Dir{FS: seen, Path: dir.Path, ID: dir.ID}, copies[i])
+		if seen.entries != nil && copies[i].Name != "" {
+			denied[i] = v.deniedIn(d.user, seen.folder, seen.entries)
+		}
 		return nil
 	})
+	d.denied = append(d.denied, denied...)
 	for _, r := range reports {
 		v.Problems, v.Warnings = append(v.Problems, r.Problems...), append(v.Warnings, r.Warnings...)
 	}
@@ -51,11 +56,14 @@ func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout
 		if found.TopicID != (dirid.ID{}) {
 			return v.repairCommand("topic-id", folder)
 		}
+		if id, known := v.log().topicIDs[r.Topic]; known {
+			return v.repairCommand("topic-id", folder, "--topic-id", id.String()) + " (the metadata log has that ID for the topic)"
+		}
 		return v.repairCommand("topic-id", folder, "--topic-id", "ID") + " (" + whereTopicID(v.topics()[r.Topic]) + ")"
 	}
 	if len(flaws) > 0 {
 		report.flaws(filepath.Join(folder, layout.PartitionMetadataFile), flaws, repair)
-	} else if found.TopicID == (dirid.ID{}) && r.State.Live() {
+	} else if found.TopicID == (dirid.ID{}) && r.State.Live() && !v.zooKeeper {
 		size, _ := v.summarize(folder)
 		report.warn(folder, "no "+layout.PartitionMetadataFile+", so the broker will set these "+size+" aside as a stray", "to keep them in service: "+repair())
 	}
@@ -244,6 +252,8 @@ func (v *verifier) duplicate(copies []placed) {
 	switch {
 	case served < 2:
 		findings, outcome = &v.Warnings, "the broker sees only what is in log.dirs"
+	case v.zooKeeper:
+		findings, outcome = &v.Problems, "Kafka refuses to start"
 	case len(topicIDs) == 0:
 		findings, outcome = &v.Problems, "none has a topic ID to tell them apart"
 	case findings == &v.Warnings:
