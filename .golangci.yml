@@ -26,6 +26,7 @@ linters:
             - "!**/controller/local/**"
             - "!**/controller/quorum/**"
             - "!**/kraft/**"
+            - "!**/internal/metalog/**"
             - "!**/sim/simtest/**"
             - "!**/cmd/logdirs/**"
             - "!**/examples/**"

@@ -18,9 +18,6 @@ import (
 
 // The only voter of a dynamic quorum gives up the disk that holds its metadata log.
 func TestDrainMovesACombinedNodesMetadataLog(t *testing.T) {
-	if !kafkatest.AtLeast(3, 9) {
-		t.Skip("it needs a dynamic quorum")
-	}
 	c, command, dirs := kafkatest.New(t, kafkatest.Options{}), build(t, "cmd/logdirs"), tempDirs(t, 2)
 	node := c.Controllers[0]
 	node.Kill()
