@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [faults, kafka]
+  build-tags: [browser, faults, kafka]
 
 linters:
   default: standard

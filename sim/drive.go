@@ -40,6 +40,7 @@ type drive struct {
 	metaFile  []byte
 	formatted bool
 	clone     bool
+	shown     DiskStatus
 
 	dead, readOnly bool
 	deadSyncs      bool // only syncs fail: the kernel's cache takes the rest

@@ -151,6 +151,7 @@ func (m *machine) bury(p *Process, powerLoss bool) {
 	}
 	m.process, p.broker, p.replicas = nil, nil, nil
 	m.link.update(m)
+	m.showDisks()
 	if powerLoss {
 		m.cutPower()
 	} else {

@@ -65,6 +65,7 @@ func (p *Process) step() {
 		wake = p.logs.step(wake)
 	}
 	p.alarm.reset(&p.cluster.clock, wake)
+	p.machine.showDisks()
 }
 
 // Opened tells the checker that the broker has opened its copy of a partition in

@@ -50,6 +50,7 @@ func onSlot(act func(*Cluster, *slot, *args) reason) action {
 		if s == nil {
 			return why
 		}
+		defer s.disk.owner.showDisks()
 		return act(c, s, a)
 	}
 }
@@ -92,6 +93,7 @@ func (c *Cluster) mend(s *slot, _ *args) reason {
 	s.changes++
 	s.mount()
 	s.disk.mend()
+	s.disk.owner.showDisks()
 	return unless(faulty, "the disk has no fault")
 }
 

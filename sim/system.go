@@ -25,6 +25,8 @@ type System struct {
 	LastLeaderWins bool
 	// Trace, if set, gets every event. It must not change what the event points to.
 	Trace func(Event)
+	// Status, if set, gets a disk's status whenever it changes. Each starts as the zero value.
+	Status func(at time.Duration, disk string, status DiskStatus)
 }
 
 // Broker is the directory logic of one process. The simulator adds the rest of a

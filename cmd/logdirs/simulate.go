@@ -113,6 +113,9 @@ func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 			page.Observe(e)
 		}
 	}
+	if s.html != "" {
+		watched.Status = page.ObserveDisk
+	}
 	report := scenario.Run(watched)
 	if !s.trace {
 		shown := report.Played

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pkg/errors"
+
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
@@ -72,6 +74,20 @@ func (c *Core) Dirs() []*Dir {
 
 // Deadline returns the watchdog's deadline for a directory, or the zero time.
 func (c *Core) Deadline(d *Dir) time.Time { return c.monitor.Watchdog.Deadline(d.id) }
+
+// DeadlineOf is like Deadline for an ID, which may be that of a directory since replaced.
+func (c *Core) DeadlineOf(id dirid.ID) time.Time { return c.monitor.Watchdog.Deadline(id) }
+
+// OfflineDirs returns the directories that a fault or an operator has taken out of service.
+func (c *Core) OfflineDirs() []*Dir {
+	var dirs []*Dir
+	for _, d := range c.dirs {
+		if state, cause := d.State(); d.phase == leaving || state.Offline() && !errors.Is(cause, errLoading) {
+			dirs = append(dirs, d)
+		}
+	}
+	return dirs
+}
 
 // Path returns the directory's path.
 func (d *Dir) Path() string { return d.path }

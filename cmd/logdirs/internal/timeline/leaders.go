@@ -1,76 +1,84 @@
 package timeline
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/logdirs/logdirs/assignment"
 )
 
-// maxNames is how many partitions are named before they are just counted.
-const maxNames = 5
+// deleted is the lane of a partition's last term, if its topic was deleted.
+const deleted = -1
 
-// leader is where a partition is led from.
-type leader struct {
-	name string
-	lane *lane
+// partition is one partition's history. The page derives from these what each
+// lane leads, so that it can do so for any choice of partitions.
+type partition struct {
+	Name  string
+	Terms []term
+	// Writes counts acknowledged writes, as [second, count].
+	Writes [][2]int64 `json:",omitempty"`
 }
 
-// leadership follows the leaders that one record moved.
+// term is what the controller records of a partition from At on.
+type term struct {
+	At time.Duration
+	// Lane is the leader's disk, its broker while the disk is not known, or the
+	// controller if there is no leader.
+	Lane   int
+	Leader int32
+	ISR    []int32 `json:",omitempty"`
+}
+
+// leadership follows the partitions that one record changed.
 func (r *Recorder) leadership(u *assignment.Update) {
-	touched := map[*lane]bool{}
-	var routes [][2]*lane
-	moved := map[[2]*lane]map[string]bool{}
 	for _, key := range u.RemovedPartitions {
-		if last, ok := r.leaders[key]; ok {
-			touched[last.lane] = true
-			delete(last.lane.leads, last.name)
-			delete(r.leaders, key)
+		if p := r.partitions[key]; p != nil {
+			r.begin(p, term{Lane: deleted, Leader: assignment.NoLeader})
 		}
 	}
-	for _, p := range u.Partitions {
-		next := leader{p.Name(), r.controller}
-		if dir, ok := p.Dir(p.Leader); ok {
-			next.lane = r.laneOf(p.Leader, dir)
+	for _, next := range u.Partitions {
+		p := r.partitions[next.Key]
+		if p == nil {
+			p = &partition{Name: next.Name()}
+			r.partitions[next.Key], r.chart.Partitions = p, append(r.chart.Partitions, p)
 		}
-		last, known := r.leaders[p.Key]
-		if last == next {
-			continue
+		from := r.controller
+		if dir, ok := next.Dir(next.Leader); ok {
+			from = r.laneOf(next.Leader, dir)
 		}
-		r.leaders[p.Key], next.lane.leads[next.name], touched[next.lane] = next, true, true
-		if !known {
-			continue
-		}
-		touched[last.lane] = true
-		delete(last.lane.leads, last.name)
-		// A new replica's first report says where it is, and moves nothing.
-		if last.lane.Kind == "broker" && last.lane.broker == p.Leader {
-			continue
-		}
-		route := [2]*lane{last.lane, next.lane}
-		if moved[route] == nil {
-			routes, moved[route] = append(routes, route), map[string]bool{}
-		}
-		moved[route][next.name] = true
+		r.begin(p, term{Lane: from.ID, Leader: next.Leader, ISR: slices.Sorted(slices.Values(next.ISR))})
 	}
-	for _, route := range routes {
-		r.chart.Moves = append(r.chart.Moves, move{r.now, route[0].ID, route[1].ID, describe(moved[route])})
-	}
-	for l := range touched {
-		l.Levels = append(l.Levels, level{r.now, len(l.leads), describe(l.leads)})
-		l.changed = u.Offset
-		if l.Kind == "disk" {
-			r.watch(l)
-		}
-	}
-	r.items += len(routes) + len(touched)
 }
 
-func describe(partitions map[string]bool) string {
-	if len(partitions) > maxNames {
-		return fmt.Sprintf("%d partitions", len(partitions))
+// rebuilt takes a state that replaces the controller's, so what it lacks is gone.
+func (r *Recorder) rebuilt(state *assignment.Update) {
+	lacking := maps.Clone(r.partitions)
+	for _, p := range state.Partitions {
+		delete(lacking, p.Key)
 	}
-	return strings.Join(slices.Sorted(maps.Keys(partitions)), ", ")
+	r.registrations(state.Brokers)
+	r.leadership(&assignment.Update{Partitions: state.Partitions, RemovedPartitions: slices.Collect(maps.Keys(lacking))})
+}
+
+// begin starts a term, unless it is the same as the last.
+func (r *Recorder) begin(p *partition, next term) {
+	if n := len(p.Terms); n > 0 {
+		if last := p.Terms[n-1]; last.Lane == next.Lane && last.Leader == next.Leader && slices.Equal(last.ISR, next.ISR) {
+			return
+		}
+	}
+	next.At = r.now
+	p.Terms, r.items = append(p.Terms, next), r.items+1
+}
+
+func (r *Recorder) acknowledged(key assignment.Key) {
+	p, second := r.partitions[key], int64(r.now/time.Second)
+	if p == nil {
+		return
+	}
+	if n := len(p.Writes); n == 0 || p.Writes[n-1][0] != second {
+		p.Writes, r.items = append(p.Writes, [2]int64{second}), r.items+1
+	}
+	p.Writes[len(p.Writes)-1][1]++
 }

@@ -17,74 +17,61 @@ import (
 )
 
 // maxItems bounds a page at some tens of megabytes. The page says where it stops.
-const maxItems = 300_000
+const maxItems = 500_000
 
 var (
 	//go:embed page.html
 	pageHTML string
 	//go:embed page.css
 	pageCSS string
+	//go:embed model.js
+	modelJS string
+	//go:embed paint.js
+	paintJS string
 	//go:embed page.js
 	pageJS string
 )
 
 // chart is what the page's script draws. Times are in nanoseconds.
 type chart struct {
-	End   time.Duration
-	Lanes []*lane
-	Moves []move `json:",omitempty"`
-	// Writes counts acknowledged writes, as [second, count].
-	Writes [][2]int64 `json:",omitempty"`
-	Broken bool
+	// Began is when the cluster was up and the first step ran.
+	Began, End time.Duration
+	Lanes      []*lane
+	Partitions []*partition `json:",omitempty"`
+	Broken     bool
 }
 
 type lane struct {
-	ID     int
-	Name   string
-	Kind   string  // steps, writes, controller, broker or disk
-	Spans  []*span `json:",omitempty"`
-	Marks  []mark  `json:",omitempty"`
-	Levels []level `json:",omitempty"`
+	ID    int
+	Name  string
+	Kind  string  // steps, writes, controller, broker or disk
+	Spans []*span `json:",omitempty"`
+	Marks []mark  `json:",omitempty"`
 
 	broker int32
 	dir    dirid.ID
 	open   map[string]*span // by class
-	// leads holds the partitions that are led from here, or on the controller's
-	// lane those that have no leader.
-	leads   map[string]bool
-	changed int64 // the offset at which leads last did
 }
 
-// span is a state that lasts. Its class is a style in page.js.
+// span is a state that lasts. Its class is a style in paint.js.
 type span struct {
 	Class    string
 	From, To time.Duration
 	Deadline time.Duration `json:",omitzero"`
+	Text     string        `json:",omitzero"`
 }
 
 type mark struct {
 	Class string
 	At    time.Duration
 	Text  string
-}
 
-// level is how many partitions a lane leads from At on.
-type level struct {
-	At    time.Duration
-	Count int
-	Text  string
-}
-
-// move is the leadership that one record took from one lane to another.
-type move struct {
-	At       time.Duration
-	From, To int
-	Text     string
+	step int // the number of the step on whose effect it depends, if any
 }
 
 // Write writes the page of the run that r has observed.
 func (r *Recorder) Write(w io.Writer, title string, report sim.Report) error {
-	c := r.finish(report.Elapsed)
+	c := r.finish(report)
 	data := struct {
 		Title, Problem, Scenario string
 		Shape                    sim.Shape
@@ -94,7 +81,7 @@ func (r *Recorder) Write(w io.Writer, title string, report sim.Report) error {
 		JS                       template.JS
 	}{
 		Title: title, Scenario: report.Played.String(), Shape: report.Played.Shape(),
-		Elapsed: report.Elapsed.Round(time.Millisecond), Chart: c, CSS: template.CSS(pageCSS), JS: template.JS(pageJS),
+		Elapsed: report.Elapsed.Round(time.Millisecond), Chart: c, CSS: template.CSS(pageCSS), JS: template.JS(modelJS + paintJS + pageJS),
 	}
 	if r.full() {
 		data.CutAt = c.End
@@ -110,16 +97,23 @@ func (r *Recorder) Write(w io.Writer, title string, report sim.Report) error {
 	return errors.Wrap(page.Execute(w, data), "write the timeline")
 }
 
-func (r *Recorder) finish(end time.Duration) chart {
+func (r *Recorder) finish(report sim.Report) chart {
 	r.init()
+	r.dropIdleSteps(report.Played)
 	c := r.chart
-	c.End = end
+	c.End = report.Elapsed
 	if r.full() {
 		c.End = r.now
 	}
 	for _, l := range c.Lanes {
 		for _, s := range l.open {
 			s.To = c.End
+		}
+		for _, s := range l.Spans {
+			// A broker keeps a deadline that has passed, but there is nothing left to count down.
+			if s.Deadline != 0 {
+				s.To = min(s.To, s.Deadline)
+			}
 		}
 	}
 	c.Lanes = slices.SortedStableFunc(slices.Values(c.Lanes), func(a, b *lane) int { return cmp.Compare(a.broker, b.broker) })

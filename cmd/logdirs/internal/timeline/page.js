@@ -1,269 +1,22 @@
-"use strict";
-// Draws `run`, a chart from page.go. Only the lanes and times in view are drawn.
-// Text from the run goes through fillText and textContent, never into markup.
+// The reader's input, the details and the table of events.
 
-const SECOND = 1e9, AXIS = 24, LEFT = 104, RIGHT = 18, MAX_ROWS = 300;
-const HEIGHTS = { steps: 54, writes: 28, controller: 28, broker: 24, disk: 38 };
-const $ = (id) => document.getElementById(id);
-const chart = $("chart"), canvas = chart.querySelector("canvas"), tip = $("tip");
-const end = Math.max(run.End, 1e6), moves = run.Moves ?? [], byID = [];
-const events = [];
-let pen, colors, width, shown, from = 0, to = end;
+const MAX_ROWS = 300, MAX_LEADERLESS = 8;
+const tip = $("tip");
 
-for (const lane of run.Lanes) {
-  byID[lane.ID] = lane;
-  for (const list of ["Spans", "Marks", "Levels"]) lane[list] ??= [];
-  lane.troubled = lane.Marks.some((m) => m.Class === "fault" || m.Class === "exit") ||
-    lane.Spans.some((s) => s.Class === "impaired" || s.Class === "failed");
-  for (const m of lane.Marks) events.push({ ...m, lane });
-}
-for (const m of moves) {
-  const [lane, other] = [byID[m.From], byID[m.To]];
-  let Text = `leadership of ${m.Text} moves to ${other.Name}`;
-  if (other.Kind === "controller") Text = `no leader for ${m.Text}`;
-  events.push({ Class: "move", At: m.At, Text, lane, other });
-}
-events.sort((a, b) => a.At - b.At);
-
-const x = (t) => LEFT + (t - from) / (to - from) * (width - LEFT - RIGHT);
-const clampedX = (t) => Math.min(Math.max(x(t), LEFT - 10), width + 10);
-const timeAt = (px) => from + (px - LEFT) / (width - LEFT - RIGHT) * (to - from);
-const seconds = (t, digits = 3) => (t / SECOND).toFixed(digits) + " s";
-
-// firstAfter returns the index of the first item later than t.
-function firstAfter(items, t) {
-  let low = 0, high = items.length;
-  while (low < high) {
-    const mid = (low + high) >> 1;
-    if (items[mid].At > t) high = mid; else low = mid + 1;
-  }
-  return low;
-}
-const between = (items, a, b) => items.slice(firstAfter(items, a - 1), firstAfter(items, b));
-
-function box(color, left, top, w, h, radius = 0) {
-  pen.fillStyle = colors[color];
-  pen.beginPath();
-  pen.roundRect(left, top, Math.max(w, 1.5), h, radius);
-  pen.fill();
-}
-
-function path(points) {
-  pen.beginPath();
-  for (let i = 0; i < points.length; i += 2) pen.lineTo(points[i], points[i + 1]);
-}
-
-function line(color, points, thickness = 1, dash = []) {
-  path(points);
-  pen.strokeStyle = colors[color];
-  pen.lineWidth = thickness;
-  pen.setLineDash(dash);
-  pen.stroke();
-}
-
-function shape(color, points) {
-  path(points);
-  pen.fillStyle = colors[color];
-  pen.fill();
-}
-
-// textWidth sets the font, and measures text in it.
-function textWidth(text, weight) {
-  pen.font = `${weight} 11.5px system-ui, sans-serif`;
-  return pen.measureText(text).width;
-}
-
-// label writes text if it fits into room, and returns the width that it took.
-function label(color, text, left, middle, room = Infinity, weight = 400) {
-  if (room < 12) return 0;
-  const w = textWidth(text, weight);
-  if (w > room) return 0;
-  pen.fillStyle = colors[color];
-  pen.textBaseline = "middle";
-  pen.fillText(text, left, middle + 0.5);
-  return w;
-}
-
-function hatch(color, a, b, top, h) {
-  pen.save();
-  pen.beginPath();
-  pen.rect(a, top, b - a, h);
-  pen.clip();
-  for (let at = a - a % 7 - 7 * Math.ceil(h / 7); at < b; at += 7) line(color, [at, top + h, at + h, top]);
-  pen.restore();
-}
-
-// Spans and marks by class, in drawing order. A disk's lane has its leaders in
-// the upper half, and its faults, reports and watchdog in the lower.
-const SPANS = {
-  failed: ["known to have failed", (a, b, y, h) => box("badFill", a, y + 1, b - a, h - 2)],
-  offline: ["offline at the controller", (a, b, y, h) => hatch("idle", a, b, y + 1, h - 2)],
-  gone: ["thrown away", (a, b, y, h) => box("rule", a, y + 1, b - a, h - 2)],
-  fenced: ["fenced", (a, b, y, h) => box("warnFill", a, y + 1, b - a, h - 2)],
-  down: ["not running", (a, b, y, h) => box("idle", a, y + 6, b - a, h - 12, 3)],
-  impaired: ["link impaired", (a, b, y, h) => line("bad", [a, y + h - 3, b, y + h - 3], 2, [2, 3])],
-  watchdog: ["watchdog, to its deadline", (a, b, y, h, deadline = b - 1) => {
-    const at = y + h - 5;
-    line("dog", [a, at, b, at], 2);
-    pen.globalAlpha = deadline > b + 1 ? 0.45 : 1;
-    line("dog", [b, at, deadline, at], 1, [3, 4]);
-    line("dog", [deadline, at - 6, deadline, at + 3], 2);
-    pen.globalAlpha = 1;
-  }],
-};
-const cross = (color) => (at, y) => {
-  line(color, [at - 4, y - 4, at + 4, y + 4], 2.2);
-  line(color, [at - 4, y + 4, at + 4, y - 4], 2.2);
-};
-const MARKS = {
-  request: ["other request", (at, y) => box("faint", at - 2, y - 2, 4, 4, 2)],
-  report: ["failure report", (at, y) => shape("warn", [at - 4, y + 3, at + 4, y + 3, at, y - 5])],
-  fault: ["fault", cross("bad")],
-  exit: ["exit", (at, y) => box("bad", at - 4, y - 4, 8, 8, 1)],
-  fired: ["watchdog fires", (at, y) => shape("dog", [at - 7, y, at, y - 7, at + 7, y, at, y + 7])],
-};
-
-function arrow(at, a, b) {
-  const way = Math.sign(b - a), bend = Math.min(8 + Math.abs(b - a) / 14, 26);
-  pen.beginPath();
-  pen.moveTo(at, a);
-  pen.quadraticCurveTo(at + bend, (a + b) / 2, at + 1, b - way * 13);
-  pen.strokeStyle = colors.lead;
-  pen.lineWidth = 1.4;
-  pen.setLineDash([]);
-  pen.stroke();
-  box("lead", at - 2.5, a - 2.5, 5, 5, 3);
-  shape("lead", [at, b - way * 6, at - 3, b - way * 14, at + 5, b - way * 13]);
-}
-
-const leadersMiddle = (lane) => lane.top + (lane.Kind === "disk" ? 11 : HEIGHTS[lane.Kind] / 2);
-
-function drawLevels(lane) {
-  const [fill, ink, verb] = lane.Kind === "controller" ? ["badFill", "bad", "no leader: "] : ["leadFill", "lead", ""];
-  const y = leadersMiddle(lane), levels = lane.Levels;
-  for (let i = Math.max(firstAfter(levels, from) - 1, 0), drawn = 0; i < levels.length && levels[i].At <= to; i++) {
-    const a = clampedX(levels[i].At), b = clampedX(levels[i + 1]?.At ?? end), start = Math.max(a, LEFT) + 9;
-    if (levels[i].Count === 0 || b < drawn || lane.Kind === "broker" && b < a + 1) continue;
-    drawn = b + 1;
-    box(fill, a, y - 8, b - a - 1, 16, 3);
-    label(ink, verb + levels[i].Text, start, y, b - start - 3) || label(ink, `${levels[i].Count}`, start, y, b - start - 3);
-  }
-}
-
-function drawSteps(lane, bottom) {
-  const free = [0, 0, 0]; // where each row of labels ends
-  let drawn = -Infinity;
-  for (const step of between(lane.Marks, from, to)) {
-    // The last steps of a failed run matter most, so their labels turn inwards.
-    const at = x(step.At), w = textWidth(step.Text, 600), left = at + w + 6 > width ? at - w - 5 : at + 5;
-    const row = free.findIndex((edge) => edge < Math.min(at, left)), y = lane.top + 11 + 16 * row;
-    if (at >= drawn + 3) line("idle", [(drawn = at), lane.top + HEIGHTS.steps - 5, at, bottom], 1, [1, 3]);
-    if (row < 0) { box("faint", at - 1.5, lane.top + HEIGHTS.steps - 4, 3, 3, 2); continue; }
-    line("faint", [at, y - 6, at, y + 6], 1.5);
-    label("ink", step.Text, left, y, Infinity, 600);
-    free[row] = Math.max(at, left + w) + 7;
-  }
-}
-
-const writes = (run.Writes ?? []).map(([second, Count]) => ({ At: second * SECOND, Count }));
-const mostWrites = writes.reduce((most, w) => Math.max(most, w.Count), 1);
-
-function drawWrites(lane) {
-  pen.globalAlpha = 0.45;
-  let drawn = 0;
-  for (const w of between(writes, from - SECOND, to)) {
-    const a = clampedX(w.At), b = clampedX(Math.min(w.At + SECOND, end)), h = Math.max(20 * w.Count / mostWrites, 1);
-    if (b < drawn) continue;
-    drawn = Math.max(b, a + 1.5) + 0.01;
-    box("good", a, lane.top + 25 - h, b - a - (b - a > 4), h);
-  }
-  pen.globalAlpha = 1;
-}
-
-function drawLane(lane) {
-  const h = HEIGHTS[lane.Kind], y = lane.top + (lane.Kind === "disk" ? 27 : h / 2);
-  const spans = lane.Spans.filter((s) => Math.max(s.To, s.Deadline ?? 0) >= from && s.From <= to);
-  for (const [name, [, paint]] of Object.entries(SPANS)) {
-    for (const s of spans.filter((s) => s.Class === name && (s.Deadline || x(s.To) - x(s.From) > 0.5))) {
-      paint(clampedX(s.From), clampedX(s.To), lane.top, h, s.Deadline && clampedX(s.Deadline));
-    }
-  }
-  drawLevels(lane);
-  const marks = between(lane.Marks, from, to);
-  for (const [name, [, paint]] of Object.entries(MARKS)) {
-    let drawn = -Infinity;
-    for (const m of marks) {
-      if (m.Class !== name || x(m.At) < drawn + 4) continue;
-      // A fault steps aside for the report that follows it at once.
-      const aside = name === "fault" && between(marks, m.At, timeAt(x(m.At) + 6)).some((next) => next.Class === "report") ? 8 : 0;
-      paint((drawn = x(m.At)) - aside, y);
-      if (name === "fired") label("dog", m.Text, drawn + 11, y, width - drawn - 11, 600);
-    }
-  }
-}
-
-// ticks returns round times about 90 pixels apart, with their labels.
-function ticks() {
-  const least = (to - from) * 90 / (width - LEFT - RIGHT), power = 10 ** Math.floor(Math.log10(least));
-  const step = [1, 2, 5, 10].find((n) => n * power >= least) * power;
-  const digits = Math.max(0, Math.ceil(-Math.log10(step / SECOND) - 1e-9)), list = [];
-  for (let t = Math.ceil(from / step) * step; t <= to; t += step) list.push([x(t), seconds(t, digits)]);
-  return list;
-}
-
-function prepare(target, w, h) {
-  target.width = w * devicePixelRatio;
-  target.height = h * devicePixelRatio;
-  target.style.width = w + "px";
-  target.style.height = h + "px";
-  pen = target.getContext("2d");
-  pen.scale(devicePixelRatio, devicePixelRatio);
-}
-
-function draw() {
-  const scroll = chart.scrollTop, height = chart.clientHeight;
-  prepare(canvas, (width = chart.clientWidth), height);
-  const lanes = shown.filter((l) => l.top + HEIGHTS[l.Kind] > scroll && l.top < scroll + height);
-  pen.save();
-  pen.translate(0, -scroll);
-  for (const lane of lanes) {
-    if (lane.Kind === "broker") box("band", 0, lane.top, width, HEIGHTS.broker);
-    line("rule", [0, lane.top + 0.5, width, lane.top + 0.5]);
-    const [disk, y] = [lane.Kind === "disk", lane.top + HEIGHTS[lane.Kind] / 2];
-    label(lane.Kind === "broker" || disk ? "ink" : "faint", lane.Name, disk ? 20 : 10, y, Infinity, lane.Kind === "broker" ? 700 : 400);
-  }
-  pen.beginPath();
-  pen.rect(LEFT - 6, scroll, width, height);
-  pen.clip();
-  for (const lane of lanes) {
-    if (lane.Kind === "steps") drawSteps(lane, scroll + height);
-    else if (lane.Kind === "writes") drawWrites(lane);
-    else drawLane(lane);
-  }
-  drawMoves(new Set(lanes));
-  if (run.Broken) line("bad", [x(end), scroll, x(end), scroll + height], 3);
-  pen.restore();
-  box("paper", 0, 0, width, AXIS);
-  for (const [at, text] of ticks()) {
-    line("idle", [at, AXIS - 14, at, AXIS]);
-    label("faint", text, at + 4, AXIS - 11, width - at - 4);
-  }
-}
-
-// drawMoves draws the arrows that touch a lane in view, more faintly if many.
-function drawMoves(inView) {
-  const arrows = new Map();
-  for (const m of between(moves, from, to)) {
-    const [a, b] = [byID[m.From], byID[m.To]];
-    if (a.top && b.top && (inView.has(a) || inView.has(b))) arrows.set(`${x(m.At) >> 2} ${m.From} ${m.To}`, [x(m.At), leadersMiddle(a), leadersMiddle(b)]);
-  }
-  pen.globalAlpha = Math.max(0.15, Math.min(1, 16 / arrows.size));
-  for (const each of [...arrows.values()].slice(0, 2000)) arrow(...each);
-  pen.globalAlpha = 1;
+// activate makes a click, a tap, Enter and the space bar do the same.
+function activate(element, action) {
+  element.tabIndex = 0;
+  element.onclick = action;
+  element.onkeydown = (e) => {
+    if (e.key !== "Enter" && e.key !== " ") return;
+    e.preventDefault();
+    action();
+  };
 }
 
 function listEvents() {
-  const inView = between(events, from, to).filter((e) => e.lane.top || e.other?.top), body = $("events");
+  const listed = (e) => (e.lane.shown || e.other?.shown) && ($("routine").checked || !isRoutine(e));
+  const inView = between(events, from, to).filter(listed), body = $("events");
   const row = (className, ...cells) => {
     const tr = Object.assign(body.insertRow(), { className });
     for (const text of cells) tr.insertCell().textContent = text;
@@ -271,11 +24,12 @@ function listEvents() {
   };
   body.replaceChildren();
   for (const e of inView.slice(0, MAX_ROWS)) {
-    row(e.Class, seconds(e.At), e.Class === "step" ? "" : e.lane.Name, e.Text).onclick = () => {
+    activate(row(e.Class, seconds(e.At), e.lane.Kind === "steps" ? "" : e.lane.Name, e.Text), () => {
       const half = Math.min((to - from) / 8, SECOND);
-      chart.scrollTop = (e.lane.top || e.other.top) - chart.clientHeight / 2;
       view(e.At - half, 2 * half);
-    };
+      chart.focus();
+      select(e.lane.shown ? e.lane : e.other, e.At);
+    });
   }
   if (inView.length > MAX_ROWS) row("", "", "", `… and ${inView.length - MAX_ROWS} more: zoom in, or name some lanes`);
 }
@@ -285,6 +39,7 @@ function view(start, length) {
   length = Math.min(Math.max(length, 1e6), end);
   from = Math.min(Math.max(start, 0), end - length);
   to = from + length;
+  tip.hidden = true;
   cancelAnimationFrame(frame);
   frame = requestAnimationFrame(draw);
   clearTimeout(pause);
@@ -293,71 +48,126 @@ function view(start, length) {
 const zoom = (factor, at = (from + to) / 2) => view(at - (at - from) * factor, (to - from) * factor);
 const pan = (pixels) => view(timeAt(LEFT + pixels), to - from);
 
-function drawLegend() {
-  const entry = (text, paint) => {
-    const item = document.createElement("span"), sample = document.createElement("canvas");
-    prepare(sample, 20, 18);
-    paint();
-    item.append(sample, text);
-    return item;
-  };
-  const used = new Set(run.Lanes.flatMap((l) => [...l.Spans, ...l.Marks].map((each) => each.Class)));
-  const only = (styles) => Object.keys(styles).filter((name) => used.has(name)).map((name) => styles[name]);
-  $("legend").replaceChildren(
-    entry("leads", () => box("leadFill", 0, 2, 20, 14, 3)),
-    entry("leadership moves", () => { pen.scale(0.75, 0.75); arrow(10, 3, 30); }),
-    ...only(MARKS).map(([text, paint]) => entry(text, () => paint(12, 9))),
-    ...only(SPANS).map(([text, paint]) => entry(text, () => paint(0, 20, 0, 18))));
+// listLeaderless offers to follow the partitions that were longest without a leader.
+function listLeaderless() {
+  const worst = partitions.filter((p) => p.leaderless > 0).sort((a, b) => b.leaderless - a.leaderless);
+  $("leaderless").hidden = worst.length === 0;
+  $("leaderless").append("Without a leader:", ...worst.slice(0, MAX_LEADERLESS).map((p) => Object.assign(document.createElement("button"), {
+    textContent: `${p.Name} for ${seconds(p.leaderless, p.leaderless < SECOND ? 3 : 1)}`,
+    onclick: () => { $("filter").value = p.Name; filter(); },
+  })), worst.length > MAX_LEADERLESS ? ` and ${worst.length - MAX_LEADERLESS} more` : "");
 }
 
-// layOut gives each lane that the filters let through a top, and the rest none.
-function layOut() {
-  const style = getComputedStyle(document.documentElement);
-  colors = Object.fromEntries("paper band rule ink faint lead leadFill bad badFill warn warnFill dog good idle"
-    .split(" ").map((name) => [name, style.getPropertyValue("--" + name)]));
-  const words = $("filter").value.split(/[\s,]+/).filter(Boolean);
-  const named = (l) => words.length === 0 || words.some((w) => l.Name === w || l.Name.startsWith(w + "/") || w.startsWith(l.Name + "/"));
-  shown = run.Lanes.filter((l) => l.Kind !== "broker" && l.Kind !== "disk" || named(l) && (l.troubled || !$("troubled").checked));
-  for (const lane of run.Lanes) lane.top = 0;
-  const height = shown.reduce((top, lane) => (lane.top = top) + HEIGHTS[lane.Kind], AXIS);
-  $("tall").style.height = height + "px";
-  canvas.style.height = 0;
-  drawLegend();
-  draw();
+function filter() {
+  for (const lane of run.Lanes) lane.shown = false;
+  shown = choose($("filter").value.split(/[\s,]+/).filter(Boolean), $("troubled").checked);
+  let top = 0;
+  for (const lane of shown) {
+    Object.assign(lane, { top, shown: true });
+    top += HEIGHTS[lane.Kind];
+  }
+  $("tall").style.height = top + "px";
+  cursor = null;
+  tip.hidden = true;
+  redraw();
   listEvents();
 }
 
-// describe says what a lane's state is at a pixel, and what happened near it.
-function describe(lane, px) {
-  const t = timeAt(px), lines = [`${lane.Name} at ${seconds(t)}`];
-  const level = lane.Levels[firstAfter(lane.Levels, t) - 1];
-  if (level?.Count) lines.push((lane.Kind === "controller" ? "no leader for " : "leads ") + level.Text);
-  if (lane.Kind === "writes") lines.push(`${between(writes, t - SECOND, t)[0]?.Count ?? 0} acknowledged in this second`);
+function redraw() {
+  const style = getComputedStyle(document.documentElement);
+  colors = Object.fromEntries("paper band rule ink faint lead leadFill bad badFill warn warnFill dog good idle"
+    .split(" ").map((name) => [name, style.getPropertyValue("--" + name)]));
+  canvas.style.height = 0;
+  drawLegend();
+  draw();
+}
+
+const eventsOn = (lane, list) => list.filter((e) => e.lane === lane || e.other === lane);
+
+// describe says what a lane's state is at a time, and what happened near it.
+function describe(lane, t) {
+  const lines = [`${lane.Name} at ${seconds(t)}`];
+  const level = lane.levels[firstAfter(lane.levels, t) - 1];
+  if (level?.count) lines.push((lane.Kind === "controller" ? "no leader for " : "leads ") + some(ledAt(lane, level), 60));
+  const term = lane.partition?.Terms[firstAfter(lane.partition.Terms, t) - 1];
+  if (term) lines.push(`${termText(term)}, ${seconds(term.At)} to ${seconds(term.until)}`);
+  if (lane.Kind === "writes") lines.push(`${between(writes, t - SECOND + 1, t)[0]?.count ?? 0} acknowledged in this second`);
   for (const s of lane.Spans.filter((s) => s.From <= t && t <= s.To)) {
-    lines.push(s.Deadline ? `the watchdog's deadline is ${seconds(s.Deadline)}` : `${SPANS[s.Class][0]}, ${seconds(s.From)} to ${seconds(s.To)}`);
+    lines.push(s.Deadline ? `the watchdog's deadline is ${seconds(s.Deadline)}` : `${s.Text ?? SPANS[s.Class][0]}, ${seconds(s.From)} to ${seconds(s.To)}`);
   }
-  const near = between(events, timeAt(px - 6), timeAt(px + 12)).filter((e) => e.lane === lane || e.other === lane);
-  lines.push(...near.slice(0, 10).map((e) => `${seconds(e.At)}  ${e.Text}`));
+  // Of many, the nearest are listed.
+  const near = eventsOn(lane, between(events, timeAt(x(t) - 6), timeAt(x(t) + 12))).sort((a, b) => Math.abs(a.At - t) - Math.abs(b.At - t));
+  lines.push(...near.slice(0, 10).sort(byTime).map((e) => `${seconds(e.At)}  ${e.Text}`));
   if (near.length > 10) lines.push(`… and ${near.length - 10} more`);
   return lines.join("\n");
 }
 
-let dragged = null;
-canvas.onpointerdown = (e) => { dragged = e.offsetX; canvas.setPointerCapture(e.pointerId); };
-canvas.onpointerup = canvas.onpointercancel = () => { dragged = null; };
-canvas.onpointerleave = () => { tip.hidden = true; };
-canvas.onpointermove = (e) => {
+function showDetails(lane, t) {
+  const frame = canvas.getBoundingClientRect(), below = frame.top + lane.top - chart.scrollTop + HEIGHTS[lane.Kind];
+  tip.hidden = false;
+  tip.textContent = describe(lane, t);
+  tip.style.left = 0;
+  tip.style.left = Math.max(Math.min(frame.left + x(t) + 8, innerWidth - tip.offsetWidth - 20), 0) + "px";
+  tip.style.top = Math.max(Math.min(below + 2, innerHeight - tip.offsetHeight - 4), 0) + "px";
+}
+
+// select puts the cursor on a lane and a time, brings it into view and shows its details.
+function select(lane, At) {
+  cursor = { lane, At };
+  if (At < from || At > to) view(At - (to - from) / 2, to - from);
+  chart.scrollTop = Math.min(Math.max(chart.scrollTop, lane.top + HEIGHTS[lane.Kind] - chart.clientHeight), lane.top);
+  draw();
+  showDetails(lane, At);
+}
+
+function deselect() {
+  cursor = null;
+  tip.hidden = true;
+  draw();
+}
+
+function nextLane(way) {
+  const lane = cursor ? shown[shown.indexOf(cursor.lane) + way] ?? cursor.lane : shown[0];
+  select(lane, cursor?.At ?? from);
+}
+
+function nextEvent(way) {
+  const { lane, At } = cursor ?? { lane: shown[0], At: from };
+  const stops = lane.Kind === "writes" ? writes : eventsOn(lane, events);
+  select(lane, (way > 0 ? stops.find((e) => e.At > At) : stops.findLast((e) => e.At < At))?.At ?? At);
+}
+
+// pointedAt returns the lane and the time under a pointer, or null.
+function pointedAt(e) {
   const lane = shown.findLast((l) => l.top <= e.offsetY + chart.scrollTop);
-  tip.hidden = dragged !== null || !lane || e.offsetX < LEFT - 6 || e.offsetY < AXIS;
-  if (dragged !== null) {
-    pan(dragged - e.offsetX);
-    dragged = e.offsetX;
-  } else if (!tip.hidden) {
-    tip.textContent = describe(lane, e.offsetX);
-    tip.style.left = 0;
-    tip.style.left = Math.max(Math.min(e.clientX + 14, innerWidth - tip.offsetWidth - 20), 0) + "px";
-    tip.style.top = Math.min(e.clientY + 16, innerHeight - tip.offsetHeight - 4) + "px";
+  return lane && e.offsetX >= LEFT - 6 ? [lane, Math.min(Math.max(timeAt(e.offsetX), from), to)] : null;
+}
+
+// press is the pointer that is down. It is a tap until it has moved a few pixels.
+let press = null;
+canvas.onpointerdown = (e) => {
+  press = { x: e.offsetX, drags: false };
+  canvas.setPointerCapture(e.pointerId);
+};
+canvas.onpointercancel = () => { press = null; };
+canvas.onpointerup = (e) => {
+  if (press && !press.drags) {
+    const target = pointedAt(e);
+    if (target) select(...target); else deselect();
   }
+  press = null;
+};
+canvas.onpointerleave = (e) => { if (e.pointerType === "mouse") tip.hidden = true; };
+canvas.onpointermove = (e) => {
+  if (press) {
+    press.drags ||= Math.abs(press.x - e.offsetX) > 5;
+    if (!press.drags) return;
+    pan(press.x - e.offsetX);
+    press.x = e.offsetX;
+    return;
+  }
+  const target = pointedAt(e);
+  if (target) showDetails(...target); else tip.hidden = true;
 };
 canvas.ondblclick = (e) => zoom(e.shiftKey ? 4 : 0.25, timeAt(e.offsetX));
 canvas.addEventListener("wheel", (e) => {
@@ -369,9 +179,20 @@ canvas.addEventListener("wheel", (e) => {
 $("in").onclick = () => zoom(0.5);
 $("out").onclick = () => zoom(2);
 $("fit").onclick = () => view(0, end);
-chart.onkeydown = (e) => ({
-  "+": $("in").onclick, "-": $("out").onclick, 0: $("fit").onclick, ArrowLeft: () => pan(-80), ArrowRight: () => pan(80),
-})[e.key]?.();
+chart.onkeydown = (e) => {
+  const sideways = (way) => () => e.shiftKey ? pan(80 * way) : nextEvent(way);
+  const action = {
+    "+": $("in").onclick, "=": $("in").onclick, "-": $("out").onclick, 0: $("fit").onclick, Escape: deselect,
+    ArrowLeft: sideways(-1), ArrowRight: sideways(1), ArrowUp: () => nextLane(-1), ArrowDown: () => nextLane(1),
+  }[e.key];
+  if (!action || e.ctrlKey || e.metaKey || e.altKey) return;
+  e.preventDefault();
+  action();
+};
+chart.onblur = deselect;
 chart.onscroll = draw;
-$("filter").oninput = $("troubled").onchange = onresize = matchMedia("(prefers-color-scheme: dark)").onchange = layOut;
-layOut();
+$("filter").oninput = $("troubled").onchange = filter;
+$("routine").onchange = listEvents;
+onresize = matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
+listLeaderless();
+filter();

@@ -18,27 +18,28 @@ type Recorder struct {
 	chart chart
 	now   time.Duration
 	items int
-	step  string // the one in progress
+	step  step
 
 	steps, controller *lane
 	brokers           map[int32]*broker
 	disks             map[string]*lane
 	byID              map[dirid.ID]*lane
-	leaders           map[assignment.Key]leader
+	partitions        map[assignment.Key]*partition
 }
 
 type broker struct {
 	*lane
 	disks      []*lane // made for it
 	registered []dirid.ID
-	seen       int64 // the offset of its metadata
+	// Its process last started during the step of this number.
+	startStep int
 }
 
 func (r *Recorder) init() {
 	if r.steps != nil {
 		return
 	}
-	r.brokers, r.disks, r.byID, r.leaders = map[int32]*broker{}, map[string]*lane{}, map[dirid.ID]*lane{}, map[assignment.Key]leader{}
+	r.brokers, r.disks, r.byID, r.partitions = map[int32]*broker{}, map[string]*lane{}, map[dirid.ID]*lane{}, map[assignment.Key]*partition{}
 	r.steps = r.newLane("steps", "steps", 0)
 	r.newLane("writes/s", "writes", 0)
 	r.controller = r.newLane("controller", "controller", 0)
@@ -55,36 +56,58 @@ func (r *Recorder) Observe(e sim.Event) {
 	r.now = e.At
 	switch e.Kind {
 	case sim.Scripted:
-		r.step = e.Text
-		if !strings.HasPrefix(e.Text, "run ") && !strings.HasPrefix(e.Text, "show") {
-			r.mark(r.steps, "step", e.Text)
-		}
+		r.scripted(e.Text)
 	case sim.Acknowledged:
-		second := int64(e.At / time.Second)
-		if n := len(r.chart.Writes); n == 0 || r.chart.Writes[n-1][0] != second {
-			r.chart.Writes, r.items = append(r.chart.Writes, [2]int64{second}), r.items+1
-		}
-		r.chart.Writes[len(r.chart.Writes)-1][1]++
-	case sim.Interrupted:
-		r.mark(r.controller, "fault", "interrupted")
+		r.acknowledged(e.Key)
 	case sim.Committed:
 		r.registrations(e.Update.Brokers)
-		r.leadership(e.Update)
-	case sim.Delivered:
-		b := r.broker(e.Broker)
-		b.seen = e.Update.Offset
-		for _, d := range b.disks {
-			r.watch(d)
+		for _, id := range e.Update.RemovedBrokers {
+			r.set(r.broker(id).lane, "fenced", true)
+			r.mark(r.broker(id).lane, "note", "unregistered")
 		}
+		r.leadership(e.Update)
+	case sim.Displaced:
+		r.markFault(r.controller)
+		r.set(r.controller, "displaced", true)
+	case sim.Reinstated:
+		r.set(r.controller, "displaced", false)
+	case sim.Rebuilt:
+		r.set(r.controller, "displaced", false)
+		r.mark(r.controller, "note", "rebuilt from the brokers' disks")
+		r.rebuilt(e.Update)
 	case sim.Sent:
 		r.sent(e)
 	case sim.Impaired, sim.Connected:
 		r.set(r.broker(e.Broker).lane, "impaired", e.Kind == sim.Impaired)
 	case sim.Started, sim.Killed, sim.Exited:
 		r.lifecycle(e)
-	case sim.Attached, sim.Identified, sim.Troubled, sim.Failed, sim.Returned, sim.Removed:
+	case sim.Attached, sim.Identified, sim.Troubled, sim.Slowed, sim.Removed:
 		r.diskEvent(e)
 	default:
+	}
+}
+
+// ObserveDisk takes a change of a disk's status, as [sim.System.Status] gives it.
+func (r *Recorder) ObserveDisk(at time.Duration, disk string, status sim.DiskStatus) {
+	d := r.disks[disk]
+	if d == nil || r.full() {
+		return
+	}
+	r.now = at
+	r.describe(d, "faulty", status.Fault)
+	if r.set(d, "failed", status.Offline) && status.Offline {
+		// The status comes at the end of the instant in which the broker sent its report.
+		i := len(d.Marks)
+		for i > 0 && d.Marks[i-1].At == at && d.Marks[i-1].Class == "report" {
+			i--
+		}
+		d.Marks, r.items = slices.Insert(d.Marks, i, mark{Class: "note", At: at, Text: "taken offline by its broker"}), r.items+1
+	}
+	if armed := d.open["watchdog"]; armed == nil || armed.Deadline != status.Deadline {
+		r.set(d, "watchdog", false)
+		if r.set(d, "watchdog", status.Deadline != 0) {
+			d.open["watchdog"].Deadline = status.Deadline
+		}
 	}
 }
 
@@ -93,6 +116,8 @@ func (r *Recorder) lifecycle(e sim.Event) {
 	r.set(b.lane, "down", e.Kind != sim.Started)
 	cause := strings.TrimPrefix(e.Text, "exit: ")
 	switch e.Kind {
+	case sim.Started:
+		b.startStep = r.step.number
 	case sim.Killed:
 		r.mark(b.lane, "fault", "killed")
 	case sim.Exited:
@@ -100,14 +125,15 @@ func (r *Recorder) lifecycle(e sim.Event) {
 	default:
 	}
 	for _, d := range b.disks {
-		if e.Kind == sim.Exited && d.firedBy(cause) {
-			if armed := d.open["watchdog"]; armed != nil {
-				armed.Deadline = min(armed.Deadline, r.now)
-			}
-			r.mark(d, "fired", "watchdog fires")
+		armed := d.open["watchdog"]
+		if e.Kind != sim.Exited || armed == nil || !d.firedBy(cause) {
+			continue
 		}
-		r.set(d, "failed", false)
-		r.set(d, "watchdog", false)
+		text := "watchdog fires"
+		if late := (r.now - armed.Deadline).Round(time.Millisecond); late > 0 {
+			text = fmt.Sprintf("watchdog fires: the broker leads from here %v past the deadline", late)
+		}
+		r.mark(d, "fired", text)
 	}
 }
 
@@ -129,38 +155,14 @@ func (r *Recorder) diskEvent(e sim.Event) {
 		if r.byID[e.ID] == nil {
 			r.byID[e.ID] = d
 		}
-	case sim.Troubled:
-		// A broker that starts meets its old faults again, which is no news.
-		if !r.broker(e.Broker).startedAt(r.now) {
-			r.mark(d, "fault", "fault from "+r.step)
+	case sim.Troubled, sim.Slowed:
+		// A broker that starts meets its old faults again, and retiring a disk is no fault.
+		if r.broker(e.Broker).startStep != r.step.number && !strings.HasPrefix(r.step.text, "retire ") && !strings.HasPrefix(r.step.text, "run ") {
+			r.markFault(d)
 		}
-	case sim.Failed, sim.Returned:
-		if e.Kind == sim.Failed && d.open["failed"] == nil {
-			r.mark(d, "note", "known to have failed")
-		}
-		r.set(d, "failed", e.Kind == sim.Failed)
-		r.watch(d)
 	case sim.Removed:
 		r.set(d, "gone", true)
 	default:
-	}
-}
-
-func (b *broker) startedAt(now time.Duration) bool {
-	for _, s := range slices.Backward(b.Spans) {
-		if s.Class == "down" {
-			return s.To == now
-		}
-	}
-	return false
-}
-
-// watch shows a watchdog's deadline for as long as the broker's metadata has
-// it lead from a failed disk.
-func (r *Recorder) watch(d *lane) {
-	r.set(d, "watchdog", d.open["failed"] != nil && (len(d.leads) > 0 || r.broker(d.broker).seen < d.changed))
-	if s := d.open["watchdog"]; s != nil {
-		s.Deadline = s.From + failure.DefaultTimeout
 	}
 }
 
@@ -183,7 +185,7 @@ func (r *Recorder) sent(e sim.Event) {
 		}
 		for l, n := range counts {
 			if l == b.lane {
-				r.mark(l, "request", fmt.Sprintf("gives up replicas: %d", n))
+				r.mark(l, "lost", fmt.Sprintf("gives up replicas: %d", n))
 			} else {
 				r.mark(l, "request", fmt.Sprintf("reports replicas here: %d", n))
 			}
@@ -207,7 +209,7 @@ func (r *Recorder) registrations(changed []assignment.Broker) {
 }
 
 func (r *Recorder) newLane(name, kind string, broker int32) *lane {
-	l := &lane{ID: len(r.chart.Lanes), Name: name, Kind: kind, broker: broker, open: map[string]*span{}, leads: map[string]bool{}}
+	l := &lane{ID: len(r.chart.Lanes), Name: name, Kind: kind, broker: broker, open: map[string]*span{}}
 	r.chart.Lanes = append(r.chart.Lanes, l)
 	return l
 }
@@ -228,8 +230,18 @@ func (r *Recorder) laneOf(broker int32, dir dirid.ID) *lane {
 }
 
 func (r *Recorder) mark(l *lane, class, text string) {
-	if m := (mark{class, r.now, text}); len(l.Marks) == 0 || l.Marks[len(l.Marks)-1] != m {
+	if m := (mark{Class: class, At: r.now, Text: text}); len(l.Marks) == 0 || l.Marks[len(l.Marks)-1] != m {
 		l.Marks, r.items = append(l.Marks, m), r.items+1
+	}
+}
+
+// describe keeps a span that has a text open until the text changes or is empty.
+func (r *Recorder) describe(l *lane, class, text string) {
+	if s := l.open[class]; s != nil && s.Text != text {
+		r.set(l, class, false)
+	}
+	if r.set(l, class, text != "") {
+		l.open[class].Text = text
 	}
 }
 

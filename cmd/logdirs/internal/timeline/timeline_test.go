@@ -2,6 +2,8 @@ package timeline
 
 import (
 	"encoding/json"
+	"flag"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -14,6 +16,8 @@ import (
 
 	"github.com/logdirs/logdirs/sim"
 )
+
+var seeds = flag.Int("seeds", 10, "how many generated runs to draw")
 
 // draw returns a run's page, and the chart in it.
 func draw(t *testing.T, r *Recorder, title string, report sim.Report) (string, chart) {
@@ -31,7 +35,7 @@ func play(t *testing.T, text string) (*Recorder, sim.Report) {
 	s, err := sim.Parse(text)
 	require.NoError(t, err)
 	r := new(Recorder)
-	report := s.Run(sim.System{Trace: r.Observe})
+	report := s.Run(sim.System{Trace: r.Observe, Status: r.ObserveDisk})
 	require.NoError(t, report.Err)
 	return r, report
 }
@@ -71,10 +75,16 @@ func TestLanesShowFaultsReportsDeadlinesAndMoves(t *testing.T) {
 	assert.Equal(t, []time.Duration{8*time.Second + created}, heard.times("fault"))
 	assert.Len(t, heard.times("report"), 1)
 	assert.Empty(t, heard.times("fired"))
-	assert.Equal(t, heard.ID, c.Moves[0].From)
-	assert.InDelta(t, c.Moves[0].At, heard.span("watchdog").To, float64(time.Millisecond))
-	assert.Equal(t, c.Moves[0].At, heard.span("offline").From)
-	assert.Equal(t, 36*time.Second+created, heard.span("failed").To)
+	var left time.Duration
+	for _, p := range c.Partitions {
+		if i := slices.IndexFunc(p.Terms, func(each term) bool { return each.Lane == heard.ID }); i >= 0 {
+			left = max(left, p.Terms[i+1].At)
+		}
+	}
+	assert.InDelta(t, left, heard.span("watchdog").To, float64(time.Millisecond))
+	assert.Equal(t, left, heard.span("offline").From)
+	assert.Equal(t, span{Class: "faulty", From: 8*time.Second + created, To: 36*time.Second + created, Text: "dead"}, *heard.span("faulty"))
+	assert.InDelta(t, 36*time.Second+created, heard.span("failed").To, float64(10*time.Millisecond))
 
 	cutOff := c.lane("b3/d0")
 	assert.Greater(t, len(cutOff.times("report")), 10)
@@ -82,6 +92,81 @@ func TestLanesShowFaultsReportsDeadlinesAndMoves(t *testing.T) {
 	assert.InDelta(t, cutOff.span("watchdog").Deadline, cutOff.times("fired")[0], float64(10*time.Millisecond))
 	assert.Equal(t, span{Class: "down", From: cutOff.times("fired")[0], To: 59*time.Second + created}, *c.lane("b3").span("down"))
 	assert.Empty(t, c.lane("b3/d1").times("fired"))
+}
+
+func TestOnlyStepsWithAnEffectAreFaults(t *testing.T) {
+	r, report := play(t, `# A comment.
+cluster brokers=2 dirs=2
+kill b1
+start b1
+hang b1/d0 # at the instant of the start
+run 1s
+show
+
+hang b1/d0
+run 2s
+mend b1/d0
+slow b1/d0 20ms
+controller slow
+create orders
+run 10s
+controller slow
+heal`)
+	_, c := draw(t, r, "run", report)
+	d := c.lane("b1/d0")
+	assert.Equal(t, []time.Duration{time.Second, 4 * time.Second}, d.times("fault"))
+	assert.Equal(t, span{Class: "faulty", From: time.Second, To: 4 * time.Second, Text: "hung"}, *d.span("faulty"))
+	assert.Contains(t, d.Spans, &span{Class: "faulty", From: 4 * time.Second, To: 14010 * time.Millisecond, Text: "slow, up to 20ms"})
+	assert.Equal(t, []time.Duration{4 * time.Second}, c.lane("controller").times("fault"))
+	assert.Contains(t, c.lane("steps").Marks, mark{Class: "idle", At: 2 * time.Second, Text: "hang b1/d0 (no effect: it is so already)"})
+}
+
+func TestAWrongStoreHasALength(t *testing.T) {
+	r, report := play(t, "cluster brokers=2 dirs=1\nstore blank\nrun 2s\nstore return\nrun 5s")
+	controller := r.finish(report).lane("controller")
+	assert.Equal(t, []*span{{Class: "displaced", From: time.Second, To: 3 * time.Second}}, controller.Spans)
+	assert.Equal(t, []time.Duration{time.Second}, controller.times("fault"))
+}
+
+func TestRunsAreDrawnTruly(t *testing.T) {
+	fired := 0
+	const start = "cluster brokers=3 dirs=2\ncreate a partitions=6\nwrites 5\nrun 1s\n"
+	runs := map[string]string{
+		"a hung disk's watchdog": start + "drop b1\nhang b1/d0\nrun 50s",
+		"a retired disk":         start + "fail b1/d0\nretire b1/d0\nrun 5s",
+		"the only disk":          "cluster brokers=2 dirs=1\ncreate a partitions=2\nrun 1s\nhang b1/d0\nrun 90s",
+	}
+	for seed := range uint64(*seeds) {
+		runs[fmt.Sprint("seed ", seed)] = sim.Generate(seed).String()
+	}
+	for name, text := range runs {
+		r, report := play(t, text)
+		c := r.finish(report)
+		assert.Len(t, c.lane("steps").times("idle"), len(report.Skipped), name)
+		exits, marks := 0, 0
+		for _, l := range c.Lanes {
+			began := func(class string, at time.Duration) bool {
+				return slices.ContainsFunc(l.Spans, func(s *span) bool { return s.Class == class && s.From <= at && s.Deadline <= at })
+			}
+			for _, s := range l.Spans {
+				assert.True(t, s.From <= s.To && (s.Deadline == 0 || s.To <= s.Deadline), "%s: %s has %+v", name, l.Name, s)
+			}
+			for _, m := range l.Marks {
+				switch {
+				case m.Class == "exit" && strings.Contains(m.Text, "log.dir.failure.timeout.ms"):
+					exits++
+				case m.Class == "fired":
+					marks++
+					assert.True(t, began("watchdog", m.At), "%s: %s has no line before %v", name, l.Name, m)
+				case m.Class == "report":
+					assert.True(t, began("failed", m.At), "%s: %s is not offline before %v", name, l.Name, m)
+				}
+			}
+		}
+		assert.Equal(t, exits, marks, "%s: each exit by a watchdog has its mark", name)
+		fired += marks
+	}
+	assert.Positive(t, fired, "no watchdog fired")
 }
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -93,7 +178,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	assert.NotContains(t, page, "<img")
 	assert.NotContains(t, page, "Every guarantee held")
 	assert.Equal(t, 2, strings.Count(page, "</script>"))
-	assert.Contains(t, c.lane("b1").Marks, mark{"exit", report.Elapsed, "exits: " + markup})
+	assert.Contains(t, c.lane("b1").Marks, mark{Class: "exit", At: report.Elapsed, Text: "exits: " + markup})
 }
 
 func TestSameRunGivesSamePage(t *testing.T) {
