@@ -30,11 +30,16 @@ const (
 // are refused it compares, byte by byte, each file that has changed since just before it was first
 // copied. For a segmented log that is the active segment. It refuses a symbolic link.
 func CopyFiles(ctx context.Context, from, to *Replica) error {
-	if to.settled == nil {
-		to.settled = map[string]fs.FileInfo{}
+	c := copier{
+		ctx: ctx, fs: from.node.cfg.FS, from: from, to: to,
+		settled: map[string]fs.FileInfo{}, want: make([]byte, copyPiece), have: make([]byte, copyPiece),
 	}
-	c := copier{ctx: ctx, fs: from.node.cfg.FS, from: from, to: to, want: make([]byte, copyPiece), have: make([]byte, copyPiece)}
-	return c.folder("")
+	if err := c.folder(""); err != nil {
+		to.settled = nil // The call may have left any file half copied.
+		return err
+	}
+	to.settled = c.settled
+	return nil
 }
 
 // copier is one call of CopyFiles. The names that its methods take are relative to both folders.
@@ -43,6 +48,8 @@ type copier struct {
 	fs         disk.FS
 	from, to   *Replica
 	want, have []byte
+	// settled has the files that the next call may skip if they are unchanged, should this one succeed.
+	settled map[string]fs.FileInfo
 }
 
 func (c *copier) source(name string) string { return filepath.Join(c.from.Path(), name) }
@@ -152,8 +159,12 @@ func (c *copier) file(name string) error {
 		}
 		return err
 	})
-	if err != nil || !found || unchanged(c.to.settled[name], info) {
+	if err != nil || !found {
 		return err
+	}
+	if unchanged(c.to.settled[name], info) {
+		c.settled[name] = info
+		return nil
 	}
 	if err := c.settle(name, source, info); err != nil {
 		return err
@@ -178,14 +189,13 @@ func unchanged(before, now fs.FileInfo) bool {
 // settle remembers a file if any later change to it is sure to show in its modification time. A
 // write through a memory map shows only if the page was clean, so the file is synced first.
 func (c *copier) settle(name string, source disk.File, info fs.FileInfo) error {
-	delete(c.to.settled, name)
 	if info.ModTime().IsZero() || time.Since(info.ModTime()) <= timestampGrain {
 		return nil
 	}
 	return c.from.Read(func() error {
 		err := source.Sync()
 		if err == nil {
-			c.to.settled[name] = info
+			c.settled[name] = info
 		}
 		if errors.Is(err, fs.ErrPermission) { // Windows syncs no file that is open for reading.
 			return nil

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -82,6 +83,50 @@ func TestCopyFilesFollowsEveryKindOfChange(t *testing.T) {
 	assert.Len(t, got, 7)
 	for name, content := range want {
 		assert.True(t, got[name] == content, "%s differs", name) // A diff would be megabytes.
+	}
+}
+
+// endsAt is a context that ends as soon as a file exists.
+type endsAt struct {
+	context.Context
+	path string
+}
+
+func (c endsAt) Err() error {
+	if _, err := os.Stat(c.path); err == nil {
+		return context.Canceled
+	}
+	return nil
+}
+
+// A host's CopyFunc may call CopyFiles in a loop, to retry or to catch up.
+func TestCopyFilesSkipsOnlyWhatTheTargetHas(t *testing.T) {
+	for name, before := range map[string]func(t *testing.T, from, to *Replica){
+		"a call that broke off": func(t *testing.T, from, to *Replica) {
+			ctx := endsAt{t.Context(), filepath.Join(to.Path(), "folder", "sealed")}
+			require.ErrorIs(t, CopyFiles(ctx, from, to), context.Canceled)
+		},
+		"a folder that was away during a call": func(t *testing.T, from, to *Replica) {
+			here, away := filepath.Join(from.Path(), "folder"), filepath.Join(from.Path(), "away")
+			require.NoError(t, CopyFiles(t.Context(), from, to))
+			require.NoError(t, os.Rename(here, away))
+			require.NoError(t, CopyFiles(t.Context(), from, to))
+			require.NoError(t, os.Rename(away, here))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n, r, other := onRealDisks(t)
+			sealed, old := filepath.Join(r.Path(), "folder", "sealed"), time.Now().Add(-time.Hour)
+			require.NoError(t, os.Mkdir(filepath.Dir(sealed), 0o755))
+			require.NoError(t, os.WriteFile(sealed, []byte("records"), 0o644))
+			require.NoError(t, os.Chtimes(sealed, old, old))
+			var first sync.Once
+			require.NoError(t, n.Move(t.Context(), "t", 0, other, func(ctx context.Context, from, to *Replica) error {
+				first.Do(func() { before(t, from, to) })
+				return CopyFiles(ctx, from, to)
+			}))
+			assert.Equal(t, map[string]string{"folder/sealed": "records"}, hostFiles(t, filepath.Join(other, "t-0")))
+		})
 	}
 }
 

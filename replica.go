@@ -33,7 +33,7 @@ type Replica struct {
 	awaited atomic.Bool
 	// log is the host's, from Attach on.
 	log atomic.Pointer[Log]
-	// settled is what [CopyFiles] remembers between its two calls, on the target of a move.
+	// settled is what [CopyFiles] remembers from its last call, on the target of a move.
 	settled map[string]fs.FileInfo
 }
 
