@@ -200,6 +200,18 @@ func TestDamagedRosterIsMendedAndANewerOneIsLeft(t *testing.T) {
 	})
 }
 
+// Nothing could come after such an entry, so no call would take effect again.
+func TestARosterWithATimeThatCannotBeRaisedIsDamaged(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(2)
+		content := `{"version": 1, "directories": {"` + h.dir(d2).ID.String() + `": {"standing": "active", "at": 9223372036854775807}}}`
+		h.crash()
+		require.NoError(t, disk.WriteFile(h.fs, filepath.Join(d1, roster.FileName), []byte(content)))
+		require.NoError(t, h.start().CordonDir(d2))
+		assert.Equal(t, []string{"d1", "d2 cordoned"}, h.powerCycle().standings())
+	})
+}
+
 // The file never changes: a new format gets one beside it.
 func TestRosterInFormat1IsReadAndWritten(t *testing.T) {
 	golden, err := os.ReadFile("testdata/roster-v1.json")

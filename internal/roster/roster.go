@@ -25,6 +25,8 @@ const (
 	version  = 1
 	// maxSize has room for about 100,000 disks.
 	maxSize = 16 << 20
+	// maxAt is beyond any clock, and leaves room for later entries above it.
+	maxAt = 1 << 62
 )
 
 // ErrDamaged means that a file is no roster. Another directory's copy makes up for it.
@@ -214,15 +216,21 @@ func (f file) check() error {
 	if f.Version != version {
 		return errors.New("it has no version")
 	}
+	var latest int64
 	for id, e := range f.Dirs {
 		if id.Reserved() || !valid(e.Standing) {
 			return errors.Errorf("directory %s cannot be %q", id, e.Standing)
 		}
+		latest = max(latest, e.At)
 	}
 	for path, e := range f.Paths {
 		if e.ID.Reserved() && !valid(e.Standing) || !e.ID.Reserved() && e.Standing != "" {
 			return errors.Errorf("path %s needs either an ID or a standing", path)
 		}
+		latest = max(latest, e.At)
+	}
+	if latest > maxAt {
+		return errors.Errorf("%d is not a time", latest)
 	}
 	return nil
 }
