@@ -18,6 +18,9 @@
 //	go run ./cmd/logdirs restore --node /tmp/cluster/broker-1.sock /tmp/cluster/disk-1a
 //	curl --unix-socket /tmp/cluster/broker-1.sock http://broker/metrics
 //
+// Broker 1 starts with disk-1a and disk-1b. Call one that you add disk-1c, up to
+// disk-1z, and the broker finds it again at its next start.
+//
 // A process that you kill stays down until you add its name to the command, such as "broker 2"
 // or "controller 3".
 //

@@ -34,6 +34,19 @@ func TestAFolderKeepsItsKindOfController(t *testing.T) {
 	}
 }
 
+func TestADiskThatWasAddedIsUsedAfterARestart(t *testing.T) {
+	c := cluster.Cluster{Dir: filepath.Join(t.TempDir(), "[cluster]")}
+	require.NoError(t, c.Format(t.Context(), cluster.Local))
+	disk1 := filepath.Join(c.Dir, "disk-1")
+	for _, letter := range []string{"d", "c.old"} {
+		_, err := metaprops.Format(disk.OS{}, metaprops.FormatOptions{Paths: []string{disk1 + letter}, ClusterID: cluster.ID, NodeID: 1})
+		require.NoError(t, err)
+	}
+	require.NoError(t, os.RemoveAll(disk1+"b"))
+	assert.Equal(t, []string{disk1 + "a", disk1 + "b", disk1 + "d"}, c.Broker(1, nil).Node.LogDirs)
+	assert.Len(t, c.Broker(2, nil).Node.LogDirs, 2)
+}
+
 func TestJoinTakesTheClusterIDFromAnyFormattedDirectory(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("server.properties", []byte(`node.id=7

@@ -34,7 +34,9 @@ func runController(ctx context.Context, c cluster.Cluster, id int) error {
 		return errors.Join(err, member.Close())
 	}
 	defer listener.Close()
-	go http.Serve(listener, admin.MetricsHandler(admin.NewMemberCollector(member))) //nolint:errcheck // It ends with the listener.
+	paths := http.NewServeMux()
+	paths.Handle("GET /metrics", admin.MetricsHandler(admin.NewMemberCollector(member)))
+	go http.Serve(listener, paths) //nolint:errcheck // It ends with the listener.
 	select {
 	case <-ctx.Done():
 		time.Sleep(time.Second) // The brokers get the same Ctrl-C, and need a controller to stop cleanly.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -68,13 +69,23 @@ func (c Cluster) Client() quorum.ClientConfig {
 	return quorum.ClientConfig{ClusterID: ID, Members: []string{c.Addr(11), c.Addr(12), c.Addr(13)}}
 }
 
-// Broker returns the settings of a broker, which has two disks.
+// disks is a broker's log.dirs: the two that it starts with, and any from c to z that were added.
+func (c Cluster) disks(id int) (paths []string) {
+	for letter := 'a'; letter <= 'z'; letter++ {
+		path := filepath.Join(c.Dir, fmt.Sprintf("disk-%d%c", id, letter))
+		if _, err := os.Lstat(path); letter <= 'b' || !errors.Is(err, fs.ErrNotExist) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// Broker returns the settings of a broker.
 func (c Cluster) Broker(id int, controller server.Controller) server.Config {
-	disks := filepath.Join(c.Dir, fmt.Sprint("disk-", id))
 	return server.Config{
 		Controller: controller, DefaultReplicationFactor: Size, AdminSocket: c.Socket("broker", id),
 		Node: logdirs.Config{
-			ClusterID: ID, NodeID: int32(id), LogDirs: []string{disks + "a", disks + "b"}, Durability: c.Durability,
+			ClusterID: ID, NodeID: int32(id), LogDirs: c.disks(id), Durability: c.Durability,
 			Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: Host, Port: uint16(c.Port + id)}},
 		},
 	}
