@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// maxCalls is how many calls may be under way at once, and maxBody the size of one.
-	maxCalls = 256
+	// maxCalls is how many calls may be under way at once, and maxBody the size of one. The
+	// command makes a call for each move, and has up to 1,000 under way.
+	maxCalls = 2048
 	maxBody  = 1 << 20
 	// progressInterval is how often a move reports the bytes that it has copied.
 	progressInterval = 500 * time.Millisecond

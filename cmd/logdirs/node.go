@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,8 +12,8 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
 )
 
 func restoreCommand() *cobra.Command {
@@ -61,12 +60,13 @@ func dirCall(name, short, long, done string, call func(*admin.Client, context.Co
 		if err != nil {
 			return err
 		}
+		var listed []string
+		for _, d := range status.Dirs {
+			listed = append(listed, d.Path)
+		}
 		for _, arg := range args {
-			dir, err := nodePath(status.Dirs, arg)
-			if err == nil {
-				err = call(node, ctx, dir)
-			}
-			if err != nil {
+			dir := live.NodePath(listed, arg)
+			if err := call(node, ctx, dir); err != nil {
 				return err
 			}
 			say(cmd, done, dir)
@@ -122,13 +122,4 @@ func onNode(cmd *cobra.Command, run func(ctx context.Context, node *admin.Client
 		return err
 	}
 	return cmd
-}
-
-// nodePath returns a directory as the node spells it. The node has a working directory of its own, so
-// a path that it does not list is made absolute. No disk is asked, since it may hang.
-func nodePath(dirs []logdirs.DirStatus, arg string) (string, error) {
-	if slices.ContainsFunc(dirs, func(d logdirs.DirStatus) bool { return d.Path == filepath.Clean(arg) }) {
-		return filepath.Clean(arg), nil
-	}
-	return filepath.Abs(arg)
 }

@@ -40,9 +40,10 @@ func typeIn(ctx context.Context, t *testing.T, status int, words ...string) stri
 type servedNode struct {
 	*testing.T
 	*logdirs.Node
-	fs     *memdisk.FS
-	socket string
-	book   runbook.Book
+	controller *local.Controller
+	fs         *memdisk.FS
+	socket     string
+	book       runbook.Book
 	// beforeCopy, if set, is called before each pass of a move.
 	beforeCopy atomic.Pointer[func(ctx context.Context)]
 }
@@ -56,6 +57,7 @@ func serveNode(t *testing.T) *servedNode {
 	controller, err := local.Open(t.TempDir(), local.Config{ClusterID: "test", Logger: quiet})
 	require.NoError(t, err)
 	t.Cleanup(func() { controller.Close() })
+	n.controller = controller
 	cfg := logdirs.Config{
 		NodeID: 1, ClusterID: "test", LogDirs: []string{"/data/1", "/data/2", "/data/3"}, FS: n.fs, Controller: controller, Logger: quiet,
 		ProbeInterval: 10 * time.Millisecond, Placement: func(assignment.Partition, []assignment.Dir) int { return 0 },

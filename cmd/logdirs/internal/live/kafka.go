@@ -151,11 +151,9 @@ func (b KafkaBroker) look(ctx context.Context, flights []*flight) ([]Dir, error)
 		return nil, err
 	}
 	for _, f := range flights {
-		if err := f.follow(dirs); err != nil {
-			return nil, err
-		}
+		err = cmp.Or(err, f.follow(dirs))
 	}
-	return dirs, nil
+	return dirs, err
 }
 
 // follow updates a move from Kafka's listing, which is all that Kafka says of it.

@@ -29,7 +29,7 @@ type Broker interface {
 	cordon(ctx context.Context, paths []string) (bool, error)
 	// begin starts moves, and does not wait for them. Some brokers abandon them when ctx ends.
 	begin(ctx context.Context, flights []*flight) error
-	// look updates the moves under way. It returns the directories, perhaps without their replicas.
+	// look updates the moves under way, even if one has failed. It returns the directories, perhaps without their replicas.
 	look(ctx context.Context, flights []*flight) ([]Dir, error)
 }
 
@@ -41,6 +41,8 @@ type Description struct {
 
 	// noMoves says why the broker would refuse every move, if it would.
 	noMoves error
+	// local says that the broker is on this machine, so that a path may be relative to the shell's folder.
+	local bool
 }
 
 // Dir is a log directory.
@@ -75,11 +77,14 @@ type Replica struct {
 // Find returns the index of the directory that the broker knows by a path.
 func (d Description) Find(name string) (int, error) {
 	var known []string
-	for i, dir := range d.Dirs {
-		if path.Clean(dir.Path) == path.Clean(name) {
-			return i, nil
-		}
+	for _, dir := range d.Dirs {
 		known = append(known, dir.Path)
+	}
+	if d.local {
+		name = NodePath(known, name)
+	}
+	if i := slices.IndexFunc(known, func(dir string) bool { return path.Clean(dir) == path.Clean(name) }); i >= 0 {
+		return i, nil
 	}
 	return 0, errors.Errorf("%s is not among the log directories of broker %d, which are %s", name, d.BrokerID, strings.Join(known, ", "))
 }

@@ -1,7 +1,10 @@
 package live
 
 import (
+	"cmp"
 	"context"
+	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/pkg/errors"
@@ -25,11 +28,23 @@ type moveCall struct {
 	copied   int64
 	returned bool
 	err      error
+	// gone says that the move failed because the replica has left the node.
+	gone bool
 }
 
 // NewNode returns the node behind a client.
 func NewNode(client *admin.Client) *Node {
 	return &Node{client: client, calls: map[*flight]*moveCall{}}
+}
+
+// NodePath returns a directory as a node spells it, given those that it lists. The node has a working
+// directory of its own, so any other path is made absolute if it can be. No disk is asked, since it may hang.
+func NodePath(listed []string, name string) string {
+	name = filepath.Clean(name)
+	if absolute, err := filepath.Abs(name); err == nil && !slices.Contains(listed, name) {
+		return absolute
+	}
+	return name
 }
 
 // Describe lists the directories with their replicas.
@@ -39,7 +54,7 @@ func (n *Node) Describe(ctx context.Context) (Description, error) {
 		return Description{}, err
 	}
 	dirs, err := n.client.LogDirs(ctx)
-	described := Description{ClusterID: status.ClusterID, BrokerID: status.NodeID}
+	described := Description{ClusterID: status.ClusterID, BrokerID: status.NodeID, local: true}
 	for _, d := range dirs {
 		dir := nodeDir(d.Status)
 		for _, r := range d.Replicas {
@@ -87,12 +102,25 @@ func (n *Node) begin(ctx context.Context, flights []*flight) error {
 				defer n.mu.Unlock()
 				call.copied = p.Copied
 			})
+			gone := err != nil && n.hasLeft(ctx, m.Partition, err)
 			n.mu.Lock()
 			defer n.mu.Unlock()
-			call.returned, call.err = true, err
+			call.returned, call.err, call.gone = true, err, gone
 		}()
 	}
 	return nil
+}
+
+// hasLeft reports whether a replica whose move failed was deleted or reassigned meanwhile. If
+// that happened during the copy, the error is whichever the host's CopyFunc ran into.
+func (n *Node) hasLeft(ctx context.Context, tp layout.TopicPartition, cause error) bool {
+	if errors.Is(cause, errcode.UnknownTopicOrPartition) {
+		return true
+	}
+	status, err := n.client.Status(ctx)
+	return err == nil && status.Err == nil && !slices.ContainsFunc(status.Replicas, func(r logdirs.ReplicaStatus) bool {
+		return r.Partition.Topic == tp.Topic && r.Partition.Index == tp.Index
+	})
 }
 
 func (n *Node) look(ctx context.Context, flights []*flight) ([]Dir, error) {
@@ -107,24 +135,24 @@ func (n *Node) look(ctx context.Context, flights []*flight) ([]Dir, error) {
 	return dirs, err
 }
 
-func (n *Node) update(flights []*flight) error {
+func (n *Node) update(flights []*flight) (failed error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, f := range flights {
 		switch call := n.calls[f]; {
 		case call == nil:
-			return errors.Errorf("another caller is moving %s to %s: wait for it, or stop it", f.Partition, f.To)
+			failed = cmp.Or(failed, errors.Errorf("another caller is moving %s to %s: wait for it, or stop it", f.Partition, f.To))
 		case !call.returned:
 			f.copied = call.copied
 			continue
 		case call.err == nil:
 			f.stage = arrived
-		case errors.Is(call.err, errcode.UnknownTopicOrPartition):
+		case call.gone:
 			f.stage = gone
 		default:
-			return call.err
+			failed = cmp.Or(failed, call.err)
 		}
 		delete(n.calls, f)
 	}
-	return nil
+	return failed
 }

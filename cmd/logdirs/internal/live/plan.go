@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	stderrors "errors"
-	"path"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -152,8 +151,12 @@ func (t Tool) PlanMove(ctx context.Context, from, to string, names []string) (*P
 		reasons []error
 		named   = make(map[layout.TopicPartition]bool, len(names))
 	)
+	isFrom := func(parent string) bool {
+		i, err := m.find(parent)
+		return err == nil && i == source
+	}
 	for _, name := range names {
-		tp, err := plan.ParseReplica(name, from, func(parent string) bool { return path.Clean(parent) == path.Clean(from) })
+		tp, err := plan.ParseReplica(name, from, isFrom)
 		r, holder, _ := locate(m.described.Dirs, tp)
 		switch {
 		case err != nil:

@@ -108,10 +108,10 @@ func (r *runner) run(ctx context.Context, p *Plan) error {
 	pause, lastCopied, lastAdvance := shortestPause, int64(0), time.Now()
 	for len(r.waiting)+len(r.flights) > 0 {
 		dirs, err := r.Broker.look(ctx, r.flights)
+		ended, copied := r.report()
 		if err != nil {
 			return err
 		}
-		ended, copied := r.report()
 		if ended {
 			pause = shortestPause
 		}
