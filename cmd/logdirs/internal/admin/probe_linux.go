@@ -19,6 +19,8 @@ const probeVariable = "LOGDIRS_PROBE_WRITES"
 // wait like any write while the filesystem is frozen.
 func init() { //nolint:gochecknoinits // Every program with this package must do it, a test's too.
 	if dir := os.Getenv(probeVariable); dir != "" {
+		// The parent may be gone by then, and a lookup that hangs holds up others of that path.
+		time.AfterFunc(patience+time.Second, func() { unix.Exit(0) })
 		_ = unix.Rmdir(filepath.Join(dir, ".absent-"+rand.Text()))
 		unix.Exit(0)
 	}
