@@ -50,6 +50,21 @@ func (f *rawFile) Read(p []byte) (int, error) {
 	}
 }
 
+// ReadAt and WriteAt leave whatever one call does not finish to os.File, which repeats it all.
+func (f *rawFile) ReadAt(p []byte, at int64) (int, error) {
+	if n, err := unix.Pread(f.fd, p, at); err == nil && n == len(p) {
+		return n, nil
+	}
+	return f.full().ReadAt(p, at)
+}
+
+func (f *rawFile) WriteAt(p []byte, at int64) (int, error) {
+	if n, err := unix.Pwrite(f.fd, p, at); err == nil && n == len(p) {
+		return n, nil
+	}
+	return f.full().WriteAt(p, at)
+}
+
 func (f *rawFile) Close() error {
 	fd := f.fd
 	f.fd = -1
@@ -60,8 +75,6 @@ func (f *rawFile) Close() error {
 }
 
 func (f *rawFile) Write(p []byte) (int, error)              { return f.full().Write(p) }
-func (f *rawFile) ReadAt(p []byte, at int64) (int, error)   { return f.full().ReadAt(p, at) }
-func (f *rawFile) WriteAt(p []byte, at int64) (int, error)  { return f.full().WriteAt(p, at) }
 func (f *rawFile) Seek(at int64, whence int) (int64, error) { return f.full().Seek(at, whence) }
 func (f *rawFile) Stat() (fs.FileInfo, error)               { return f.full().Stat() }
 func (f *rawFile) Sync() error                              { return f.full().Sync() }

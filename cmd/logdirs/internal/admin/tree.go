@@ -156,7 +156,9 @@ func (t Tool) copyItem(from, to string, info fs.FileInfo, syncIt bool) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	if err = t.copyData(src, dst, info.Size()); err == nil {
+	if info.Size() <= block {
+		err = t.copySmall(src, dst, info.Size())
+	} else if err = t.copyData(src, dst, info.Size()); err == nil {
 		err = t.compare(src, dst)
 	}
 	if err == nil {
@@ -169,6 +171,36 @@ func (t Tool) copyItem(from, to string, info fs.FileInfo, syncIt bool) error {
 		err = closeErr
 	}
 	return errors.Wrapf(err, "copy %s", from)
+}
+
+// copySmall copies and compares a file of at most one block, as most of a replica's are, in few system calls.
+func (t Tool) copySmall(src, dst disk.File, size int64) error {
+	buffer := buffers.Get().(*[2][chunk]byte)
+	defer buffers.Put(buffer)
+	// The extra byte shows a file that has grown since it was measured.
+	n, err := io.ReadAtLeast(src, buffer[0][:size+1], max(int(size), 1))
+	switch {
+	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
+		return err
+	case int64(n) != size:
+		return errors.Wrap(errDiffers, "its size changed meanwhile")
+	case size == 0:
+		return nil
+	}
+	data, back := buffer[0][:size], buffer[1][:size]
+	if _, err := dst.WriteAt(data, 0); err != nil {
+		return err
+	}
+	if err := readAt(dst, back, 0); err != nil {
+		return err
+	}
+	if !bytes.Equal(data, back) {
+		return errDiffers
+	}
+	if t.progress != nil {
+		t.progress(2 * size)
+	}
+	return nil
 }
 
 // chunks calls do with two buffers for each piece of the parts.
