@@ -159,6 +159,9 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 		return nil, err
 	}
 	after, err := metaprops.Format(t.FS, opts)
+	if err := t.openNewDirs(before, after); err != nil {
+		return nil, err
+	}
 	if err == nil {
 		t.recordMounts(after)
 	}

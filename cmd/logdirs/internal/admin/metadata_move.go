@@ -134,7 +134,7 @@ func (mv *metadataMove) checkBlank(d metaprops.Dir) error {
 	if mv.serves(mv.to) {
 		return errors.New("it is in log.dirs, and not formatted: set metadata.log.dir to a new folder outside log.dirs")
 	}
-	if why, _ := mv.missingMount(mv.to, mv.siblings(mv.to)); why != "" {
+	if why, _ := mv.missingMount(d, mv.siblings(mv.to)); why != "" {
 		return errors.New("its volume is not mounted: " + why)
 	}
 	list, err := layout.List(mv.layoutOf(d))
@@ -171,7 +171,10 @@ func (mv *metadataMove) checkSameLog(items tree) error {
 }
 
 func (mv *metadataMove) run() error {
-	if err := mv.prepareTarget(); err != nil {
+	if err := disk.MkdirAll(mv.FS, mv.to); err != nil {
+		return err
+	}
+	if err := mv.openToBroker(mv.to, mv.from.Path); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(mv.dirs, func(d *logDir) bool { return mv.samePath(d.Path, mv.to) }) {
@@ -204,20 +207,6 @@ func (mv *metadataMove) run() error {
 		return err
 	}
 	return mv.syncDirs(mv.from.Path)
-}
-
-// prepareTarget creates the target. One that would be root's gets the owner and mode of the source.
-func (mv *metadataMove) prepareTarget() error {
-	if err := disk.MkdirAll(mv.FS, mv.to); err != nil {
-		return err
-	}
-	source, sourceErr := mv.FS.Stat(mv.from.Path)
-	target, targetErr := mv.FS.Stat(mv.to)
-	err := cmp.Or(sourceErr, targetErr)
-	if err == nil && attributesOf(target).uid == 0 && sharedBits(target.Mode(), 0) == 0 && !mv.serves(mv.to) {
-		err = mv.FS.SetAttributes(mv.to, source)
-	}
-	return errors.WithStack(err)
 }
 
 func (mv *metadataMove) copyLog() error {

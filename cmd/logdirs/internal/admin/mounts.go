@@ -10,6 +10,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/internal/paths"
 	"github.com/logdirs/logdirs/metaprops"
@@ -30,8 +31,13 @@ const (
 // mountRecord is the content of a mountsFile.
 type mountRecord struct {
 	Version int `json:"version"`
-	// MountPoints has, by a directory's absolute path, where its filesystem was mounted.
-	MountPoints map[string]string `json:"mountPoints"`
+	// Dirs is by each directory's absolute path.
+	Dirs map[string]mountedDir `json:"directories"`
+}
+
+type mountedDir struct {
+	ID         dirid.ID `json:"id,omitzero"`
+	MountPoint string   `json:"mountPoint"`
 }
 
 // mountPoint returns the top of the mount that holds path, or would if it were created.
@@ -46,22 +52,22 @@ func (t Tool) mountPoint(path string) string {
 }
 
 // recordedMounts returns nothing if the record is missing or illegible. The other directories have it too.
-func (t Tool) recordedMounts(dir string) map[string]string {
+func (t Tool) recordedMounts(dir string) map[string]mountedDir {
 	var record mountRecord
 	data, _ := disk.ReadFile(t.FS, filepath.Join(dir, mountsFile), maxMountsSize)
 	if json.Unmarshal(data, &record) != nil || record.Version != mountsVersion {
 		return nil
 	}
-	return record.MountPoints
+	return record.Dirs
 }
 
 // recordMounts tells each formatted directory where the others are mounted.
 func (t Tool) recordMounts(dirs []metaprops.Dir) {
-	now, mounts := map[string]string{}, map[string]bool{}
+	now, mounts := map[string]mountedDir{}, map[string]bool{}
 	for _, d := range dirs {
 		if d.State == metaprops.Formatted {
 			mount := t.mountPoint(d.Path)
-			now[absolute(d.Path)], mounts[mount] = mount, true
+			now[absolute(d.Path)], mounts[mount] = mountedDir{d.Props.DirectoryID, mount}, true
 		}
 	}
 	for _, d := range dirs {
@@ -69,7 +75,7 @@ func (t Tool) recordMounts(dirs []metaprops.Dir) {
 			continue
 		}
 		old := t.recordedMounts(d.Path)
-		merged := map[string]string{}
+		merged := map[string]mountedDir{}
 		maps.Copy(merged, old)
 		maps.Copy(merged, now)
 		// Directories on one mount come and go together, so they need no record.
@@ -99,43 +105,47 @@ func (t Tool) fstabMounts() (mounts []string) {
 	return mounts
 }
 
-// missingMount says why a mount that should hold path is known to be absent, or returns "".
-// It also reports whether path is known to have been where it is now.
-func (t Tool) missingMount(path string, dirs []metaprops.Dir) (why string, asBefore bool) {
-	mount, resolved := t.mountPoint(path), t.FS.Resolve(path)
+// missingMount says why a mount that should hold a directory is known to be absent, or returns "".
+// It also reports whether the directory is known to have been where it is now.
+//
+// A formatted directory may be one that was left under a mount point. It counts as
+// that only if another was mounted over it, since a copy of a disk keeps its ID.
+func (t Tool) missingMount(d metaprops.Dir, dirs []metaprops.Dir) (why string, asBefore bool) {
+	mount, resolved := t.mountPoint(d.Path), t.FS.Resolve(d.Path)
 	absent := func(expected string) bool {
 		return paths.Inside(mount, expected) && (expected == resolved || paths.Inside(expected, resolved))
 	}
+	blank := d.State == metaprops.Unformatted
 	for _, expected := range t.fstabMounts() {
-		if absent(expected) {
+		if blank && absent(expected) {
 			return fstabFile + " has a filesystem for " + expected, false
 		}
 	}
-	for _, d := range dirs {
-		if d.State != metaprops.Formatted {
+	for _, other := range dirs {
+		if other.State != metaprops.Formatted {
 			continue
 		}
-		recorded, known := t.recordedMounts(d.Path)[absolute(path)]
-		if known && absent(recorded) {
-			return "a filesystem used to be mounted at " + recorded, false
+		recorded, known := t.recordedMounts(other.Path)[absolute(d.Path)]
+		if known && absent(recorded.MountPoint) && (blank || !recorded.ID.Reserved() && recorded.ID != d.Props.DirectoryID) {
+			return "another filesystem used to be mounted at " + recorded.MountPoint, false
 		}
-		asBefore = asBefore || recorded == mount
+		asBefore = asBefore || recorded.MountPoint == mount
 	}
 	return "", asBefore
 }
 
-// refuseUnmounted refuses each blank directory whose volume seems not to be mounted.
+// refuseUnmounted refuses each directory whose volume seems not to be mounted.
 func (t Tool) refuseUnmounted(dirs []metaprops.Dir) error {
 	var reasons []error
 	begun := slices.ContainsFunc(dirs, func(d metaprops.Dir) bool { return d.State != metaprops.Unformatted })
 	for _, d := range dirs {
-		if d.State != metaprops.Unformatted || t.indexOf(t.AllowUnmounted, d.Path) >= 0 {
+		if d.State == metaprops.Damaged || d.State == metaprops.Unreadable || t.indexOf(t.AllowUnmounted, d.Path) >= 0 {
 			continue
 		}
 		mount := t.mountPoint(d.Path)
-		why, asBefore := t.missingMount(d.Path, dirs)
+		why, asBefore := t.missingMount(d, dirs)
 		// Many brokers keep their metadata log on the system's disk on purpose.
-		if why == "" && !asBefore && !t.onlyMetadata(d.Path) {
+		if why == "" && !asBefore && d.State == metaprops.Unformatted && !t.onlyMetadata(d.Path) {
 			i := slices.IndexFunc(dirs, func(other metaprops.Dir) bool { return paths.Inside(mount, t.mountPoint(other.Path)) })
 			resumed, _ := t.exists(filepath.Join(d.Path, metaprops.DraftName))
 			switch {

@@ -55,6 +55,13 @@ func TestFormatTellsAMissingMountFromANewDisk(t *testing.T) {
 			tool.AllowUnmounted = []string{"/m/2/k"}
 			require.NoError(t, format())
 			require.Equal(t, metaprops.Formatted, metaprops.Load(m, "/m/2/k").State)
+
+			// What was left under the mount point does not pass for the disk.
+			tool.AllowUnmounted = nil
+			m.Mount("/m/2", memdisk.NewDisk())
+			require.NoError(t, format())
+			m.Unmount("/m/2")
+			require.ErrorContains(t, format(), "used to be mounted at /m/2")
 		})
 	}
 }

@@ -1,11 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/metaprops"
@@ -88,6 +91,36 @@ func tenantOf(folder string, fallback int) (uid int) {
 		}
 	}
 	return fallback
+}
+
+// openToBroker gives a directory that only root can write, as on a new disk, the owner
+// and mode of one that the broker uses.
+func (t Tool) openToBroker(dir, inUse string) error {
+	onlyRoots := func(info fs.FileInfo) bool { return attributesOf(info).uid == 0 && sharedBits(info.Mode(), 0) == 0 }
+	like, likeErr := t.FS.Stat(inUse)
+	info, err := t.FS.Stat(dir)
+	if err := cmp.Or(err, likeErr); err != nil || !onlyRoots(info) || onlyRoots(like) {
+		return errors.WithStack(err)
+	}
+	for _, name := range []string{metaprops.FileName, disk.LockFile} {
+		if err := t.FS.SetAttributes(filepath.Join(dir, name), asFile{like}); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return errors.WithStack(err)
+		}
+	}
+	return errors.WithStack(t.FS.SetAttributes(t.FS.Resolve(dir), like))
+}
+
+// openNewDirs lets the broker write the directories that were just formatted, if it can write an earlier one.
+func (t Tool) openNewDirs(before, after []metaprops.Dir) error {
+	inUse := slices.IndexFunc(before, func(d metaprops.Dir) bool { return d.State == metaprops.Formatted })
+	for i, d := range after {
+		if inUse >= 0 && d.State == metaprops.Formatted && before[i].State == metaprops.Unformatted {
+			if err := t.openToBroker(d.Path, before[inUse].Path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // asFile is a folder's attributes, as they suit a file in it.

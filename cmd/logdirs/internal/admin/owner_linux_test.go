@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/metaprops"
 )
 
 func TestWhoeverCanWriteAFolderCanWriteWhatIsCreatedInIt(t *testing.T) {
@@ -35,5 +36,22 @@ func TestWhoeverCanWriteAFolderCanWriteWhatIsCreatedInIt(t *testing.T) {
 			require.Equal(t, want, info.Mode(), "%s in %s", name, c.parent)
 			require.Equal(t, group, attributesOf(info).gid, "%s in %s", name, c.parent)
 		}
+	}
+}
+
+func TestANewDiskGoesToTheBrokersUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a folder away")
+	}
+	root := t.TempDir()
+	putFiles(t, root, map[string][]byte{"old/meta.properties": []byte(meta(sourceID))})
+	require.NoError(t, os.Chown(root+"/old", 1234, 1234))
+	tool := Tool{FS: Host{}, Config: &metaprops.ServerConfig{NodeID: new(int32(1)), LogDirs: []string{root + "/old", root + "/new"}}}
+	_, err := tool.Format("demo", true)
+	require.NoError(t, err)
+	for _, name := range []string{"new", "new/meta.properties", "new/.lock"} {
+		info, err := os.Stat(root + "/" + name)
+		require.NoError(t, err)
+		require.Equal(t, 1234, attributesOf(info).uid, name)
 	}
 }
