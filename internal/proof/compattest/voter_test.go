@@ -3,6 +3,7 @@
 package compattest
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 )
 
@@ -68,7 +70,11 @@ func TestDrainMovesACombinedNodesMetadataLog(t *testing.T) {
 	command.run(t, 0, "verify", "-c", node.ConfigPath())
 	require.NoError(t, node.Start(t.Context()))
 	for i := range int32(partitions) {
-		_ = c.Elect(patiently(t), "orders", i, false) // Most need no election, and the writes below show whether all have a leader.
+		// The election fails until the node has reported where a moved replica is.
+		until(t, "the partition has a leader", func() bool {
+			err := c.Elect(patiently(t), "orders", i, false)
+			return err == nil || errors.Is(err, errcode.ElectionNotNeeded)
+		})
 	}
 	produce(1)
 }
