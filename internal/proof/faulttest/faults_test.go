@@ -188,6 +188,9 @@ func TestFUSEDelay(t *testing.T) {
 	start := time.Now()
 	require.NoError(t, write(f))
 	assert.GreaterOrEqual(t, time.Since(start), 50*time.Millisecond)
+	m.Delay(Write, time.Hour)
+	m.Delay(Write, time.Millisecond)
+	require.NoError(t, write(f))
 	m.Delay(Sync, time.Hour)
 	hangs(t, f.Sync, m.Heal)
 }

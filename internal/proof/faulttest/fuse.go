@@ -76,7 +76,8 @@ func (m FUSEMount) FailOnce(ops Ops, errno syscall.Errno) {
 	m.send(order{Ops: ops, Errno: errno, Once: true})
 }
 
-// Delay holds each of ops for d, or until Heal. A long delay is a hang.
+// Delay holds each of ops for d, or until Heal. A long delay is a hang. It replaces an earlier
+// delay of the same ops.
 func (m FUSEMount) Delay(ops Ops, d time.Duration) {
 	m.t.Helper()
 	m.t.Cleanup(m.Heal)

@@ -65,6 +65,7 @@ func (f *faultyFS) apply(o order) {
 	case o.SillyRename:
 		f.nfs.on.Store(true)
 	default:
+		f.faults = slices.DeleteFunc(f.faults, func(old order) bool { return o.Delay > 0 && old.Delay > 0 && old.Ops == o.Ops })
 		f.faults = append(f.faults, o)
 	}
 }
