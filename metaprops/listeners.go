@@ -45,7 +45,7 @@ func (c ServerConfig) listeners(thisHost func() (string, error)) ([]heartbeat.Li
 	e := c.firstSet("advertised.listeners", "listeners")
 	e.value = cmp.Or(e.value, "PLAINTEXT://:9092")
 	var listeners []heartbeat.Listener
-	for _, item := range e.list() {
+	for _, item := range e.distinct() {
 		name, addr, ok := strings.Cut(item, "://")
 		switch name = strings.ToUpper(name); {
 		case !ok || name == "":

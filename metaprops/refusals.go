@@ -2,6 +2,7 @@ package metaprops
 
 import (
 	"cmp"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -10,6 +11,8 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/internal/hostport"
 )
 
 // Refusals lists what Kafka 4.4 would not start on, in the settings of its directories,
@@ -102,6 +105,13 @@ func (c ServerConfig) listenerConflicts() (flaws []disk.Flaw) {
 			flaws = append(flaws, listeners.flaw("lacks %s, which controller.listener.names has: add it", name))
 		}
 	}
+	flaws = append(flaws, sharedPorts(listeners)...)
+	var flaw disk.Flaw
+	for _, name := range slices.Concat(names, controllers[:1]) {
+		if _, err := c.protocol(name); errors.As(err, &flaw) {
+			return append(flaws, flaw)
+		}
+	}
 	if !c.Broker {
 		return flaws
 	}
@@ -111,15 +121,41 @@ func (c ServerConfig) listenerConflicts() (flaws []disk.Flaw) {
 			flaws = append(flaws, advertised.flaw("has %s, which listeners lacks: add it there", name))
 		}
 	}
-	var flaw disk.Flaw
-	if _, err := c.Listeners(); len(flaws) == 0 && errors.As(err, &flaw) {
-		flaws = append(flaws, flaw)
+	if len(flaws) > 0 {
+		return flaws
+	}
+	offered, err := c.Listeners()
+	if errors.As(err, &flaw) {
+		return []disk.Flaw{flaw}
+	}
+	e := cmp.Or(c.entries["inter.broker.listener.name"], c.entries["security.inter.broker.protocol"],
+		entry{key: "inter.broker.listener.name", value: "PLAINTEXT"})
+	if err == nil && e.unresolved == nil && !slices.ContainsFunc(offered, func(l heartbeat.Listener) bool { return strings.EqualFold(l.Name, e.value) }) {
+		return []disk.Flaw{e.flaw("comes to %s, which is not among the broker's advertised listeners: name one that is", e.value)}
+	}
+	return nil
+}
+
+// sharedPorts finds the listeners on one port. Kafka allows an IPv4 address beside an IPv6 one.
+func sharedPorts(listeners entry) (flaws []disk.Flaw) {
+	hosts := map[uint16]netip.Addr{}
+	for _, item := range listeners.distinct() {
+		_, addr, _ := strings.Cut(item, "://")
+		host, port, err := hostport.Split(addr)
+		if err != nil {
+			continue
+		}
+		ip, _ := netip.ParseAddr(host) // A name is of neither kind.
+		if other, taken := hosts[port]; taken && (!ip.IsValid() || !other.IsValid() || ip.Is4() == other.Is4()) {
+			flaws = append(flaws, listeners.flaw("has port %d twice: give each listener its own", port))
+		}
+		hosts[port] = ip
 	}
 	return flaws
 }
 
 func listenerNames(e entry) (names []string) {
-	for _, item := range e.list() {
+	for _, item := range e.distinct() {
 		name, _, _ := strings.Cut(item, "://")
 		names = append(names, strings.ToUpper(name))
 	}

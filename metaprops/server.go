@@ -224,3 +224,13 @@ func (e entry) list() []string {
 	}
 	return items
 }
+
+// distinct is like list, but drops an item's exact repeats, as Kafka does.
+func (e entry) distinct() []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(e.list(), func(item string) bool {
+		repeat := seen[item]
+		seen[item] = true
+		return repeat
+	})
+}

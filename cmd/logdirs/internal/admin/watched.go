@@ -46,7 +46,7 @@ func Watched[T any](t Tool, named []string, look func(Tool) (T, error)) (T, erro
 	}
 	var hung []string
 	for {
-		w := &watchedFS{FS: t.FS, hung: slices.Clone(hung), calls: map[*call]struct{}{}}
+		w := &watchedFS{FS: t.FS, hung: slices.Clone(hung)}
 		tool, done := t, make(chan result, 1)
 		tool.FS = w
 		go func() {
@@ -58,7 +58,7 @@ func Watched[T any](t Tool, named []string, look func(Tool) (T, error)) (T, erro
 			select {
 			case r := <-done:
 				return r.value, r.err
-			case <-time.After(patience / 10):
+			case <-time.After(patience / 20):
 				hung = append(hung, w.overdue(dirs)...)
 			}
 		}
@@ -91,13 +91,35 @@ type watchedFS struct {
 	// hung has the folders and files below which every call fails.
 	hung []string
 
-	mu    sync.Mutex
-	calls map[*call]struct{}
+	mu sync.Mutex
+	// calls has a slot for each call under way, and idle the numbers of the other slots.
+	// There are millions of calls, so none allocates or reads the clock.
+	calls []call
+	idle  []int
 }
 
 type call struct {
-	name  string
-	began time.Time
+	name string
+	// noticed is when [watchedFS.overdue] first saw the call.
+	noticed time.Time
+}
+
+func (w *watchedFS) begin(name string) (slot int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.idle) == 0 {
+		w.calls = append(w.calls, call{name: name})
+		return len(w.calls) - 1
+	}
+	slot, w.idle = w.idle[len(w.idle)-1], w.idle[:len(w.idle)-1]
+	w.calls[slot].name = name
+	return slot
+}
+
+func (w *watchedFS) end(slot int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls[slot], w.idle = call{}, append(w.idle, slot)
 }
 
 // touch reaches past the cache to every disk at once. So the hung ones are found in one
@@ -123,8 +145,11 @@ func (w *watchedFS) touch(dirs []string, p prober) {
 func (w *watchedFS) overdue(dirs []string) (hung []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for c := range w.calls {
-		if time.Since(c.began) < patience {
+	for i, c := range w.calls {
+		if c.name != "" && c.noticed.IsZero() {
+			w.calls[i].noticed = time.Now()
+		}
+		if c.noticed.IsZero() || time.Since(c.noticed) < patience {
 			continue
 		}
 		innermost := ""
@@ -149,15 +174,7 @@ func watch[T any](w *watchedFS, name string, do func(name string) (T, error)) (T
 		var none T
 		return none, errHung
 	}
-	c := &call{name, time.Now()}
-	w.mu.Lock()
-	w.calls[c] = struct{}{}
-	w.mu.Unlock()
-	defer func() {
-		w.mu.Lock()
-		delete(w.calls, c)
-		w.mu.Unlock()
-	}()
+	defer w.end(w.begin(name))
 	return do(name)
 }
 
