@@ -82,7 +82,7 @@ func (r *Recorder) Observe(e sim.Event) {
 		r.set(r.broker(e.Broker).lane, "impaired", e.Kind == sim.Impaired)
 	case sim.Started, sim.Killed, sim.Exited:
 		r.lifecycle(e)
-	case sim.Attached, sim.Identified, sim.Troubled, sim.Failed, sim.Returned, sim.Removed:
+	case sim.Attached, sim.Identified, sim.Slowed, sim.Troubled, sim.Failed, sim.Returned, sim.Removed:
 		r.diskEvent(e)
 	default:
 	}
@@ -129,7 +129,7 @@ func (r *Recorder) diskEvent(e sim.Event) {
 		if r.byID[e.ID] == nil {
 			r.byID[e.ID] = d
 		}
-	case sim.Troubled:
+	case sim.Slowed, sim.Troubled:
 		// A broker that starts meets its old faults again, which is no news.
 		if !r.broker(e.Broker).startedAt(r.now) {
 			r.mark(d, "fault", "fault from "+r.step)
