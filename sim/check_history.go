@@ -38,7 +38,21 @@ func (c *Checker) rebuilt(u *assignment.Update) {
 	for _, b := range c.brokers {
 		b.registration, b.joined = nil, false
 	}
+	// A journal from before a reassignment lists a broker that has rightly deleted its copy.
+	var former []Copy
+	for _, p := range u.Partitions {
+		for _, id := range p.LastKnown {
+			if s := c.seat(id, p.Key); s == nil || s.home == nil {
+				former = append(former, Copy{Broker: id, Key: p.Key})
+			}
+		}
+	}
 	c.committed(u)
+	for _, each := range former {
+		if s := c.seat(each.Broker, each.Key); s != nil {
+			s.taken = true
+		}
+	}
 	for _, p := range lost {
 		p.lossEpoch = p.LeaderEpoch
 	}

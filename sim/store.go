@@ -209,6 +209,13 @@ func (c *Cluster) recoverStore(a *args) reason {
 	}
 	c.fired[faultRecover]++
 	full := plan.Snapshot.Full()
+	if full.Offset <= c.checker.offset {
+		// No disk tells of the last recovery yet, and a node that runs would halt this one.
+		for _, m := range c.machines {
+			m.kill(false)
+		}
+		c.print("the brokers are stopped, since no disk tells of the last recovery")
+	}
 	s.wrong, s.backup, s.history, s.topics = nil, nil, full.History, slices.Clone(full.Topics)
 	clear(c.topics)
 	for _, t := range full.Topics {
