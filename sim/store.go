@@ -9,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/recovery"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
 )
 
@@ -198,7 +199,10 @@ func (c *Cluster) recoverStore(a *args) reason {
 		surveys = append(surveys, survey)
 	}
 	plan, err := recovery.NewPlan(surveys, opts)
-	if err != nil {
+	switch {
+	case err != nil && slices.ContainsFunc(c.machines, (*machine).hasNamesake):
+		return refusal("recovery", err)
+	case err != nil:
 		c.checker.violate(G9, "the metadata cannot be rebuilt: %s", portable(err))
 		return applied
 	}
@@ -224,6 +228,18 @@ func (c *Cluster) recoverStore(a *args) reason {
 	c.emit(&Event{Kind: Rebuilt, Update: &full})
 	c.restartControllers(store{snapshot: plan.Snapshot.Encode()})
 	return applied
+}
+
+// hasNamesake reports whether the machine has a folder of a deleted topic, under whose name
+// nothing has been acknowledged since. No journal need say yet which topic is the later.
+func (m *machine) hasNamesake() bool {
+	c := m.cluster
+	return slices.ContainsFunc(m.drives(), func(d *drive) bool {
+		return slices.ContainsFunc(d.folders(), func(f layout.Copy) bool {
+			written := func(p *partitionTruth) bool { return p.Topic == f.Topic && p.acked > 0 }
+			return f.State == layout.Current && f.TopicID != c.topics[f.Topic] && !slices.ContainsFunc(c.checker.live(), written)
+		})
+	})
 }
 
 // survey reads all the disks that a machine still has, past their faults, and lists the
