@@ -111,15 +111,18 @@ func (pl *planner) deleted(t *topic) bool {
 }
 
 // later returns which of two topics with one name was made after the other was deleted. A node
-// clears the old one's folders away as soon as it hears of that, so those are only found beside
-// an earlier mark.
+// clears the old one's folders away as soon as it hears of that, so those are found beside
+// an earlier mark or, if its host still holds them, beside a journal that no longer lists them.
 func (pl *planner) later(t, rival *topic) (*topic, error) {
 	if rival == nil {
 		return t, nil
 	}
-	order := compareBool(t.holder == nil, rival.holder == nil)
+	ours, theirs := t.keeper(), rival.keeper()
+	order := cmp.Or(compareBool(t.holder == nil, rival.holder == nil), compareBool(ours == nil, theirs == nil))
 	switch {
 	case order != 0:
+	case ours != nil:
+		order = byPrecedence(ours, theirs)
 	case t.holder != nil:
 		order = byPrecedence(t.holder, rival.holder)
 	case t.newest != nil && rival.newest != nil:
@@ -134,4 +137,21 @@ func (pl *planner) later(t, rival *topic) (*topic, error) {
 	}
 	pl.notef("Topic %s has two IDs. %s is the later, and the copies of %s will be set aside.", t.Name, t.ID, rival.ID)
 	return t, nil
+}
+
+// keeper returns the first directory, by precedence, that has a copy and no whole journal which
+// lacks the topic. One that has taken a record has such a directory.
+func (t *topic) keeper() (first *source) {
+	listed := map[*source]bool{}
+	for _, a := range t.accounts {
+		listed[a.by] = true
+	}
+	for _, e := range t.parts {
+		for _, c := range e.copies {
+			if d := c.by; (listed[d] || !d.hasHistory() || d.JournalFlaw != "") && (first == nil || byPrecedence(d, first) < 0) {
+				first = d
+			}
+		}
+	}
+	return first
 }

@@ -37,9 +37,11 @@ type dirJournal struct {
 	topics []dirid.ID
 	// room is how many more bytes may be appended. At zero or below the next write starts the
 	// file afresh, as the first one and any after a failure must.
-	room    int
-	writing bool
-	retry   backoff.Timer
+	room int
+	// outdated asks for a fresh start too, so that a folder which outlasts its replica is not listed.
+	outdated bool
+	writing  bool
+	retry    backoff.Timer
 	// err is set while the last write has failed, as all have from failingSince on.
 	err          error
 	failingSince time.Time
@@ -110,6 +112,9 @@ func (c *Core) tendJournal(d *Dir) {
 		return
 	}
 	due, listed, write := j.due, j.due, journal.Append
+	if j.outdated {
+		j.room, j.outdated = 0, false
+	}
 	if j.room <= 0 {
 		listed, write = slices.DeleteFunc(slices.Clone(c.all), func(r *Replica) bool { return !r.hasCopy(d.id) }), journal.Rewrite
 	}

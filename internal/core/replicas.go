@@ -138,6 +138,9 @@ func (c *Core) partitionChanged(key assignment.Key) {
 		c.act()
 		for _, f := range c.takeCopies(r, anyDir) {
 			f.dir.dispose(f.Copy, layout.Deleted)
+			if c.byName[heldName{f.dir.path, r.name()}] != nil {
+				f.dir.journal.outdated = true
+			}
 		}
 	}
 }
