@@ -40,6 +40,8 @@ type controllers struct {
 	wrong  *displacement
 	// starting lasts from a change of store until the controller has published something.
 	starting bool
+	// restarted is when the store last changed. No connection of a process that has ended outlasts that.
+	restarted time.Duration
 	// history and topics are as last published.
 	history    assignment.History
 	topics     []assignment.Topic

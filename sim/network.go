@@ -198,7 +198,7 @@ func (x *exchange) arrive() {
 	}
 	m.link.arrived = max(m.link.arrived, x.serial)
 	switch {
-	case !c.controllers.talksTo(x.from):
+	case !c.controllers.talksTo(x.from), x.from.dead && x.sentAt <= c.controllers.restarted:
 		x.lost()
 		return
 	case c.controllers.paused:

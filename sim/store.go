@@ -102,7 +102,7 @@ func (c *Cluster) returnStore() reason {
 
 // restartControllers breaks every metadata stream, until the new controller has begun its term.
 func (c *Cluster) restartControllers(with store) {
-	c.controllers.store, c.controllers.starting = with, true
+	c.controllers.store, c.controllers.starting, c.controllers.restarted = with, true, c.now
 	for _, m := range c.machines {
 		m.link.update(m)
 		if m.running() {
