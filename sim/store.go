@@ -213,12 +213,12 @@ func (c *Cluster) recoverStore(a *args) reason {
 	}
 	c.fired[faultRecover]++
 	full := plan.Snapshot.Full()
-	if full.Offset <= c.checker.offset {
-		// No disk tells of the last recovery yet, and a node that runs would halt this one.
+	if full.Offset <= c.checker.offset || full.History.Origin != s.history.Origin {
+		// No journal tells of the present history yet, so a node that runs could refuse the new one.
 		for _, m := range c.machines {
 			m.kill(false)
 		}
-		c.print("the brokers are stopped, since no disk tells of the last recovery")
+		c.print("the brokers are stopped, since no journal tells of their history")
 	}
 	s.wrong, s.backup, s.history, s.topics = nil, nil, full.History, slices.Clone(full.Topics)
 	clear(c.topics)
