@@ -9,6 +9,7 @@ import (
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/recovery"
 	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
 )
 
@@ -101,7 +102,7 @@ func (c *Cluster) returnStore() reason {
 
 // restartControllers breaks every metadata stream, until the new controller has begun its term.
 func (c *Cluster) restartControllers(with store) {
-	c.controllers.store, c.controllers.starting = with, true
+	c.controllers.store, c.controllers.starting, c.controllers.restarted = with, true, c.now
 	for _, m := range c.machines {
 		m.link.update(m)
 		if m.running() {
@@ -198,7 +199,10 @@ func (c *Cluster) recoverStore(a *args) reason {
 		surveys = append(surveys, survey)
 	}
 	plan, err := recovery.NewPlan(surveys, opts)
-	if err != nil {
+	switch {
+	case err != nil && slices.ContainsFunc(c.machines, (*machine).hasNamesake):
+		return refusal("recovery", err)
+	case err != nil:
 		c.checker.violate(G9, "the metadata cannot be rebuilt: %s", portable(err))
 		return applied
 	}
@@ -209,6 +213,13 @@ func (c *Cluster) recoverStore(a *args) reason {
 	}
 	c.fired[faultRecover]++
 	full := plan.Snapshot.Full()
+	if full.Offset <= c.checker.offset || full.History.Origin != s.history.Origin {
+		// No journal tells of the present history yet, so a node that runs could refuse the new one.
+		for _, m := range c.machines {
+			m.kill(false)
+		}
+		c.print("the brokers are stopped, since no journal tells of their history")
+	}
 	s.wrong, s.backup, s.history, s.topics = nil, nil, full.History, slices.Clone(full.Topics)
 	clear(c.topics)
 	for _, t := range full.Topics {
@@ -217,6 +228,18 @@ func (c *Cluster) recoverStore(a *args) reason {
 	c.emit(&Event{Kind: Rebuilt, Update: &full})
 	c.restartControllers(store{snapshot: plan.Snapshot.Encode()})
 	return applied
+}
+
+// hasNamesake reports whether the machine has a folder of a deleted topic, under whose name
+// nothing has been acknowledged since. No journal need say yet which topic is the later.
+func (m *machine) hasNamesake() bool {
+	c := m.cluster
+	return slices.ContainsFunc(m.drives(), func(d *drive) bool {
+		return slices.ContainsFunc(d.folders(), func(f layout.Copy) bool {
+			written := func(p *partitionTruth) bool { return p.Topic == f.Topic && p.acked > 0 }
+			return f.State == layout.Current && f.TopicID != c.topics[f.Topic] && !slices.ContainsFunc(c.checker.live(), written)
+		})
+	})
 }
 
 // survey reads all the disks that a machine still has, past their faults, and lists the
