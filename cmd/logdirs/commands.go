@@ -14,6 +14,6 @@ func commands() []*cobra.Command {
 		moveCommand(), drainCommand(), balanceCommand(), repairCommand(),
 		restoreCommand(), replaceCommand(), retireCommand(), addCommand(), cordonCommand(), uncordonCommand(), acceptLossCommand(),
 		watchCommand(), watchRunnerCommand(),
-		statusCommand(), electCommand(), surveyCommand(), recoverCommand(), simulateCommand(sim.System{}),
+		statusCommand(), electCommand(), membersCommand(), surveyCommand(), recoverCommand(), simulateCommand(sim.System{}),
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"os/signal"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
+	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
 )
@@ -37,7 +39,24 @@ func retireCommand() *cobra.Command {
 func addCommand() *cobra.Command {
 	return dirCall("add", "Put one more directory into a running node",
 		"Add puts a directory into service, and formats it if it is blank. It also takes\na retired one back. Mount the disk first.",
-		"Added %s. Make sure that it is in log.dirs for the next start.", (*admin.Client).Add)
+		"Added %s. Make sure that it is in log.dirs for the next start.", addExisting)
+}
+
+// addExisting keeps a mistyped path from becoming a log directory on the root disk. It cannot
+// judge for a node whose directories it does not see, as in a container.
+func addExisting(node *admin.Client, ctx context.Context, dir string) error { //nolint:revive // It has the shape of a client's method.
+	status, err := node.Summary(ctx)
+	if err != nil {
+		return err
+	}
+	missing := func(path string) bool {
+		_, err := os.Stat(path)
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	if missing(dir) && slices.ContainsFunc(status.Dirs, func(d logdirs.DirStatus) bool { return !d.State.Offline() && !missing(d.Path) }) {
+		return errors.Errorf("%s does not exist: mount the disk, and make the folder on it", dir)
+	}
+	return node.Add(ctx, dir)
 }
 
 func cordonCommand() *cobra.Command {

@@ -129,7 +129,7 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 		err = local.Create(r.into, plan.Snapshot)
 	} else {
 		next = "Start this member on it with no bootstrap list, and then the brokers. " +
-			"It is the only member until you open the others on empty directories and call AddMember for each."
+			"It is the only member until you open the others on empty directories and run logdirs members add for each."
 		err = quorum.Create(r.into, r.member, plan.Snapshot)
 	}
 	if err == nil && !r.asJSON {

@@ -37,7 +37,8 @@ type liveCluster struct {
 
 func liveDir(broker int32, n byte) dirid.ID { return dirid.ID{0: byte(broker) << 2, 1: n << 4} }
 
-func startCluster(t *testing.T, secure *tls.Config) *liveCluster {
+// openMember opens a member on loopback, which founds a quorum or waits to be added to one.
+func openMember(t *testing.T, secure *tls.Config, founds bool) (*quorum.Member, quorum.Peer) {
 	listeners := map[string]net.Listener{}
 	listen := func() string {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -46,15 +47,25 @@ func startCluster(t *testing.T, secure *tls.Config) *liveCluster {
 		return l.Addr().String()
 	}
 	self := quorum.Peer{Addr: listen(), RaftAddr: listen()}
+	var founders []quorum.Peer
+	if founds {
+		founders = append(founders, self)
+	}
 	member, err := quorum.Open(t.TempDir(), quorum.Config{
-		ClusterID: "live", Self: self, Bootstrap: []quorum.Peer{self}, TLS: secure,
+		ClusterID: "live", Self: self, Bootstrap: founders, TLS: secure,
 		ElectionTimeout: 20 * time.Millisecond, BrokerSessionTimeout: time.Hour, Logger: slog.New(slog.DiscardHandler),
 		Listen: func(_, addr string) (net.Listener, error) { return listeners[addr], nil },
 	})
 	require.NoError(t, err)
+	t.Cleanup(func() { _ = member.Close() })
+	return member, self
+}
+
+func startCluster(t *testing.T, secure *tls.Config) *liveCluster {
+	member, self := openMember(t, secure, true)
 	client, err := quorum.NewClient(quorum.ClientConfig{Members: []string{self.Addr}, TLS: secure})
 	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = client.Close(), member.Close() })
+	t.Cleanup(func() { _ = client.Close() })
 	c := &liveCluster{t, client, member, self.Addr, map[int32]int64{}}
 	c.join(1)
 	c.join(2)
