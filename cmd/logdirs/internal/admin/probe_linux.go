@@ -34,8 +34,11 @@ func (Host) TakesWrites(dir string, within time.Duration) bool {
 	if child.Start() != nil {
 		return true // Nothing speaks against it.
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- child.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		_ = child.Wait() // Only the time that it takes matters.
+		close(ended)
+	}()
 	select {
 	case <-ended:
 		return true

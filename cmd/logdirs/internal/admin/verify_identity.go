@@ -14,6 +14,8 @@ import (
 	"github.com/logdirs/logdirs/metaprops"
 )
 
+const votersWitness = "the metadata log has the voter under"
+
 // lostID returns the ID that a directory had, and what says so, if the evidence leaves just
 // one. A moved copy also names the directory that it came from, which may have been retired.
 func (v *verifier) lostID(d *verified, rest []metaprops.Dir) (id dirid.ID, witness string) {
@@ -33,7 +35,7 @@ func (v *verifier) lostID(d *verified, rest []metaprops.Dir) (id dirid.ID, witne
 		ids     []dirid.ID
 		witness string
 	}{
-		{voter, "the metadata log has the voter under"},
+		{voter, votersWitness},
 		{unmoved, "the metadata log has its replicas in"},
 		{moved, "its replicas and the metadata log suggest"},
 		{[]dirid.ID{stored.LastAt(d.Path)}, "the node last saw there"},
@@ -99,9 +101,12 @@ func (v *verifier) homes(d *verified, rest []metaprops.Dir) {
 	switch {
 	case d.State != metaprops.Formatted || v.zooKeeper:
 	case !d.Props.HasDirectoryID():
-		if _, witness := v.lostID(d, rest); witness != "" || len(homesOf(d.list.Copies, rest)) > 0 {
-			v.problem(file, "no directory.id, although its replicas are recorded under one: a broker would make up another", v.restore(d, rest))
-		} else {
+		switch _, witness := v.lostID(d, rest); {
+		case witness == votersWitness || len(homesOf(d.list.Copies, rest)) > 0:
+			v.problem(file, "no directory.id, although its replicas or its quorum record one: a broker would make up another", v.restore(d, rest))
+		case witness != "":
+			v.warn(file, "no directory.id, although the cluster knows one: Kafka makes up another, and serves the replicas under that", v.restore(d, rest))
+		default:
 			v.warn(file, "no directory.id yet", "none needed: the broker adds one when it starts")
 		}
 	case v.Config != nil: // Otherwise a home may be a directory that was not named.

@@ -87,6 +87,8 @@ func TestVerifyPredictsTheStart(t *testing.T) {
 		"an empty snapshot":        {logFolder + snapshotAt2, "", nil, "^problem.*cut short"},
 		"an empty bootstrap file":  {"a/bootstrap.checkpoint", "", nil, "^problem.*bootstrap"},
 		"a lost identity":          {"b/meta.properties", gone, nil, "^problem.*--directory-id " + targetID.String()},
+		"no directory ID":          {"b/meta.properties", meta(dirid.ID{}), nil, "^warning.*--directory-id " + targetID.String()},
+		"a voter without an ID":    {"a/meta.properties", meta(dirid.ID{}), nil, "^problem.*--directory-id " + sourceID.String()},
 		"a lost topic ID":          {"b/t-1/partition.metadata", gone, nil, "^warning.*--topic-id " + dirid.ID{7}.String()},
 		"a lost replica":           {"b/t-1", gone, nil, "^warning.*no directory holds, such as t-1"},
 		"a replica too many":       {"b/t-2/partition.metadata", topicFile, nil, "^warning.*t-2.*aside"},
