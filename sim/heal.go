@@ -1,11 +1,13 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/errcode"
 )
 
 // patience is how long a cluster gets to converge. It outlasts the longest hold
@@ -83,7 +85,13 @@ func (c *Cluster) nurse(m *machine) {
 	for _, s := range m.slots {
 		bad := s.disk.knownBad
 		if !m.running() || bad || !c.inService(s.disk) {
-			c.replace(s, func(error) {})
+			var refusal error
+			c.replace(s, func(err error) { refusal = err })
+			// A node leaves out the path at which it last saw a retired disk, until that is added.
+			if adder, ok := m.operator().(DirAdder); ok && errors.Is(refusal, errcode.LogDirNotFound) {
+				adder.AddDir(s.path, func(error) {})
+				c.awaitFormat(s.disk)
+			}
 		}
 		// For a broker that is no Operator, restoring is a restart. It is left alone
 		// until it has registered, or it would never get that far.
