@@ -17,20 +17,26 @@ import (
 	"github.com/logdirs/logdirs/internal/core"
 )
 
-// NewBroker starts this library's broker: the core of logdirs.Node, with default
-// settings but for a lag time of 3 s. It is also an [Operator] and a [DirAdder]. It hands its
+// NewBroker starts this library's broker: the core of logdirs.Node, with the cluster's
+// [Timeouts]. It is also an [Operator] and a [DirAdder]. It hands its
 // logs to the simulator's host through p, so it may be wrapped.
 func NewBroker(p *Process) Broker {
+	timeouts := p.Timeouts()
 	p.core = core.New(core.Config{
-		Self:    heartbeat.Registration{BrokerID: p.ID, ClusterID: p.ClusterID, Incarnation: p.Incarnation},
+		Self:    heartbeat.Registration{BrokerID: p.ID, ClusterID: p.ClusterID, Incarnation: p.Incarnation, Rack: p.Rack},
 		LogDirs: p.LogDirs,
 		FS:      p.FS,
 		Random:  p.Random,
 		Notify:  p.Notify,
 		Host:    newsTaker{p: p},
 
-		LagTime:    lagTime,
-		Durability: p.cluster.shape.Durability,
+		HeartbeatInterval:   timeouts.BrokerHeartbeatInterval,
+		SessionTimeout:      timeouts.BrokerSessionTimeout,
+		RegistrationTimeout: timeouts.registration(),
+		FailureTimeout:      timeouts.LogDirFailureTimeout,
+		StallTimeout:        timeouts.StallTimeout,
+		LagTime:             timeouts.ReplicaLagTimeMax,
+		Durability:          p.cluster.shape.Durability,
 		// A real reserve would be megabytes of memory for each fake disk. This is one
 		// block, the least that is not rounded down to none.
 		Watermarks: space.Watermarks{ReserveBytes: 4096},
@@ -84,6 +90,7 @@ func (n newsTaker) Offline(_ *assignment.Partition, cause error) {
 }
 
 func (n newsTaker) DirChanged(d *core.Dir) {
+	n.p.cluster.watch.touchAll()
 	if _, cause := d.State(); errors.Is(cause, disk.ErrLocked) {
 		n.p.cluster.fired[faultLocked]++
 	}

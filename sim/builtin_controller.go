@@ -8,9 +8,9 @@ import (
 	"github.com/logdirs/logdirs/controller"
 )
 
-// NewController starts this library's controller, with default settings.
+// NewController starts this library's controller, with the cluster's session timeout.
 func NewController(log *MetadataLog) Controller {
-	cfg := controller.Config{ClusterID: log.ClusterID}
+	cfg := controller.Config{ClusterID: log.ClusterID, BrokerSessionTimeout: log.Timeouts().BrokerSessionTimeout}
 	log.state = controller.New(cfg, log.Now())
 	if snapshot := log.cluster.controllers.snapshot; snapshot != nil {
 		restored, err := controller.Restore(cfg, snapshot, log.Now())

@@ -55,5 +55,6 @@ func (c *Cluster) writeAtRandom() {
 // writeTo reports false if the write is refused at once.
 func (c *Cluster) writeTo(broker int32, key assignment.Key) bool {
 	r := c.replica(broker, key)
+	c.watch.tried(broker, key, r)
 	return r != nil && r.produce()
 }

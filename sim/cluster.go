@@ -39,6 +39,10 @@ type Shape struct {
 	Durability replication.Durability
 	// MinISR is every topic's min.insync.replicas. Zero leaves that to the controller.
 	MinISR int
+	// Racks deals the brokers out to that many racks in turn: b1 to r1, b2 to r2 and so on.
+	// Zero leaves them without.
+	Racks    int
+	Timeouts Timeouts
 }
 
 func (s Shape) validate() error {
@@ -48,7 +52,18 @@ func (s Shape) validate() error {
 	if s.MinISR < 0 || s.MinISR > controller.MaxReplicas || s.Durability > replication.Unsynced {
 		return errors.Errorf("a cluster is synced or unsynced, and has a minimum ISR of at most %d", controller.MaxReplicas)
 	}
-	return nil
+	if s.Racks < 0 || s.Racks > s.Brokers {
+		return errors.Errorf("%d brokers cannot fill %d racks", s.Brokers, s.Racks)
+	}
+	return s.Timeouts.validate()
+}
+
+// rack returns a broker's, which is empty if the cluster has none.
+func (s Shape) rack(broker int32) string {
+	if s.Racks == 0 {
+		return ""
+	}
+	return fmt.Sprint("r", (int(broker)-1)%s.Racks+1)
 }
 
 // Cluster is a running simulation. It is not safe for concurrent use, but
@@ -70,6 +85,8 @@ type Cluster struct {
 	controllers controllers
 	topics      map[string]dirid.ID
 	clients     clients
+	watch       *clientWatch
+	timeouts    Timeouts // the shape's, with the defaults filled in
 	ops         uint64
 	records     uint32
 	// library says that the brokers are this library's, or wrap it.
@@ -90,8 +107,12 @@ func New(shape Shape, sys System) (*Cluster, error) {
 	}
 	c := &Cluster{
 		sys: sys, shape: shape, rand: rand.New(rand.NewPCG(shape.Seed, 858)),
-		fired: map[string]int{}, topics: map[string]dirid.ID{},
+		fired: map[string]int{}, topics: map[string]dirid.ID{}, timeouts: shape.Timeouts.withDefaults(),
 	}
+	if sys.WatchClients {
+		c.watch = newClientWatch(c)
+	}
+	c.checker.LogDirFailureTimeout, c.checker.BrokerSessionTimeout = c.timeouts.LogDirFailureTimeout, c.timeouts.BrokerSessionTimeout
 	c.checker.EventualG1, c.checker.LastLeaderWins = sys.EventualG1, sys.LastLeaderWins
 	c.checker.init()
 	c.guarded(func() {
@@ -135,6 +156,7 @@ func (c *Cluster) do(s step) {
 		if why := s.verb.run(c, &s.args); why != applied {
 			p.why = why
 		}
+		c.watch.touchAll()
 		c.settle()
 	})
 }
@@ -216,6 +238,9 @@ func (c *Cluster) emit(e *Event) {
 	if err := c.checker.observe(e); err != nil {
 		c.fail(err)
 	}
+	if c.watch != nil {
+		c.watch.observe(e)
+	}
 	if c.sys.Trace != nil {
 		c.sys.Trace(*e)
 	}
@@ -224,6 +249,7 @@ func (c *Cluster) emit(e *Event) {
 // run lets time pass, unless a guarantee breaks first.
 func (c *Cluster) run(d time.Duration) {
 	limit := c.now + d
+	c.watch.touchAll() // The step that is running may have changed any disk or link.
 	c.settle()
 	for c.checker.broken == nil && c.err == nil {
 		due := c.next(limit)
@@ -258,6 +284,7 @@ func (c *Cluster) settle() {
 	clear(c.woken)
 	clear(c.stirred)
 	c.woken, c.stirred = c.woken[:0], c.stirred[:0]
+	c.watch.judge()
 }
 
 // between draws a duration.

@@ -13,12 +13,9 @@ import (
 	"github.com/logdirs/logdirs/metaprops"
 )
 
-// How long a broker that probes may take to notice a fault, and a stuck
-// operation. Each has a little slack for the probe's own latency.
-const (
-	noticeFault = 2*time.Second + 50*time.Millisecond
-	noticeStuck = 11*time.Second + 50*time.Millisecond
-)
+// noticeFault is how long a broker that probes may take to notice a fault, with a
+// little slack for the probe's own latency.
+const noticeFault = 2*time.Second + 50*time.Millisecond
 
 type hang uint8
 
@@ -201,7 +198,7 @@ func (d *drive) suspend() {
 	waiting := true
 	// This library's broker probes when the host is late, and goes by that probe.
 	if !c.sys.NoProbes && (j.by == byBroker || !c.library) {
-		c.after(noticeStuck, func() {
+		c.after(c.timeouts.noticeStuck(), func() {
 			if waiting && m.running() {
 				d.knownStuck = true
 				d.emit(Failed)

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"time"
-
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -13,12 +11,8 @@ import (
 // The simulator plays the host around every broker. Like a host of logdirs.Node, it owns
 // the bytes and the wire, and leaves every decision about them to a [replication.Log].
 
-const (
-	// lagTime is replica.lag.time.max.ms, shortened to fit more into a run.
-	lagTime = 3 * time.Second
-	// maxWaiting is how many clients may wait for a leader's turn to append.
-	maxWaiting = 8
-)
+// maxWaiting is how many clients may wait for a leader's turn to append.
+const maxWaiting = 8
 
 // replica is one open copy of a partition. A copy that is opened again gets another.
 type replica struct {
@@ -39,6 +33,9 @@ type replica struct {
 	attached bool
 	busy     int
 	stirred  bool
+	// working counts the operations that are in the middle of their I/O. Time passes
+	// meanwhile only if they hang.
+	working int
 
 	// waiting counts the clients whose records go into the leader's next append.
 	waiting int
@@ -74,6 +71,7 @@ func (r *replica) stir() {
 // tend does whatever the log now allows.
 func (r *replica) tend() {
 	r.stirred = false
+	r.process.cluster.watch.touch(r.key)
 	switch {
 	case r.process.dead:
 	case !r.attached:
@@ -90,7 +88,11 @@ func (r *replica) tend() {
 
 // produce takes a client's record, and reports false if it is refused at once.
 func (r *replica) produce() bool {
-	r.waiting = min(r.waiting+1, maxWaiting)
+	if r.waiting < maxWaiting {
+		r.waiting++
+	} else {
+		r.process.cluster.watch.answered(r, 1, errQueueFull)
+	}
 	return r.appendWaiting()
 }
 
@@ -102,6 +104,7 @@ func (r *replica) appendWaiting() bool {
 	clients := r.waiting
 	r.waiting = 0
 	if err != nil {
+		r.process.cluster.watch.answered(r, clients, err)
 		return false
 	}
 	op := &operation{use: core.Append, change: change}
@@ -114,9 +117,10 @@ func (r *replica) appendWaiting() bool {
 
 // acknowledgeAt tells the clients of the records that end at a position, once the log
 // calls them committed.
-func (r *replica) acknowledgeAt(end replication.Position) {
+func (r *replica) acknowledgeAt(end replication.Position, clients int) {
 	p, sums := r.process, r.sums
 	r.log.OnCommit(end, func(err error) {
+		p.cluster.watch.answered(r, clients, err)
 		if err == nil && !p.dead {
 			p.cluster.emit(&Event{Kind: Acknowledged, Broker: p.ID, Key: r.key, Log: sums, LeaderEpoch: end.Epoch})
 			p.cluster.clients.acknowledged(r.key)

@@ -94,7 +94,7 @@ func (m *machine) start() {
 		return
 	}
 	p := &Process{
-		ID: m.id, ClusterID: clusterID, Incarnation: c.newID(), FS: m.fs, Random: randomBytes{c.rand},
+		ID: m.id, ClusterID: clusterID, Incarnation: c.newID(), Rack: c.shape.rack(m.id), FS: m.fs, Random: randomBytes{c.rand},
 		cluster: c, machine: m, replicas: map[assignment.Key]*replica{},
 	}
 	p.alarm.ring = p.Notify

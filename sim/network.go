@@ -7,11 +7,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/heartbeat"
 )
-
-// requestTimeout is how long a broker waits for an answer, as a Node does.
-const requestTimeout = heartbeat.DefaultSessionTimeout / 2
 
 var errTimeout = errors.Wrap(errcode.RequestTimedOut, "no answer from the controller")
 
@@ -132,7 +128,7 @@ func (p *Process) Call(req Request, reply func(Response)) {
 	}
 	x := p.send(req, reply)
 	if req.AlterPartition == nil || !p.cluster.sys.EventualG1 {
-		p.cluster.after(requestTimeout, func() { x.answer(Response{Err: errTimeout}) })
+		p.cluster.after(p.Timeouts().request(), func() { x.answer(Response{Err: errTimeout}) })
 	}
 }
 

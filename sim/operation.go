@@ -56,6 +56,7 @@ func (op *operation) admit(r *replica) (err error) {
 func (r *replica) start(op *operation) bool {
 	p, c := r.process, r.process.cluster
 	if err := op.admit(r); err != nil {
+		op.refuseClients(r, err)
 		if r.open != nil && op.change.Kind != replication.Nothing {
 			r.log.Abort()
 		} else {
@@ -76,6 +77,13 @@ func (r *replica) start(op *operation) bool {
 	return true
 }
 
+// refuseClients answers those whose records the operation was to append, if any.
+func (op *operation) refuseClients(r *replica, cause error) {
+	if op.change.Kind == replication.Append {
+		r.process.cluster.watch.answered(r, len(op.records), cause)
+	}
+}
+
 // fail ends a log whose records are in doubt.
 func (r *replica) fail(use core.Use, cause error) {
 	if r.open != nil && use == core.Recover {
@@ -90,6 +98,8 @@ func (r *replica) fail(use core.Use, cause error) {
 
 func (op *operation) work() {
 	r := op.replica
+	r.working++
+	r.process.cluster.watch.touch(r.key)
 	switch op.use {
 	case core.Append:
 		op.err = r.withFile(func(f disk.File) error { return writeRecords(f, len(r.records), op.records) })
@@ -100,6 +110,7 @@ func (op *operation) work() {
 	default:
 		op.records, op.err = r.recover()
 	}
+	r.working--
 }
 
 // withFile opens the log by its path, so that a folder or a disk that has gone shows.
@@ -170,6 +181,7 @@ func (op *operation) done() {
 		err = op.gate.End(op.err)
 	}
 	if err != nil {
+		op.refuseClients(r, err)
 		r.fail(op.use, err)
 	}
 	if err != nil || op.use == core.Recover && op.err == nil && !r.recovered(op.records) {
@@ -201,7 +213,7 @@ func (r *replica) finish(op *operation) {
 		r.records, r.sums = append(r.records, op.records...), appendSums(r.sums, op.records)
 		end := r.log.End(int64(len(op.records)))
 		if op.change.Kind == replication.Append {
-			r.acknowledgeAt(end)
+			r.acknowledgeAt(end, len(op.records))
 		}
 	case core.Truncate:
 		r.process.cluster.fired[faultDiverged]++

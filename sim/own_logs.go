@@ -33,7 +33,7 @@ var errReopen = errors.New("the replica's directory or the broker's registration
 func newOwnLogs(p *Process) *ownLogs {
 	return &ownLogs{
 		process: p, closed: map[assignment.Key]time.Duration{},
-		set: replication.NewSet(replication.Config{Broker: p.ID, LagTime: lagTime, Notify: p.Notify}),
+		set: replication.NewSet(replication.Config{Broker: p.ID, LagTime: p.Timeouts().ReplicaLagTimeMax, Notify: p.Notify}),
 	}
 }
 

@@ -35,6 +35,12 @@ func TestABadScenarioGetsItsLineAndCause(t *testing.T) {
 		head + "slow b1/d0 25m":         "from 0s to 1m0s",
 		head + "drop b1 gossip":         "is not one of register|heartbeat",
 
+		"cluster brokers=2 dirs=1 racks=3":            "2 brokers cannot fill 3 racks",
+		"cluster brokers=2 dirs=1 lag-time=30000":     `"lag-time=30000": lag-time is a duration from 1s to 2m0s, such as 3s`,
+		"cluster brokers=2 dirs=1 stall-timeout=0s":   "stall-timeout is a duration from 1s",
+		"cluster brokers=2 dirs=1 failure-timeout=1h": "failure-timeout is a duration from 1s to 2m0s",
+		"cluster brokers=2 dirs=1 session-timeout=2s": "heartbeat-interval (2s) must be less than session-timeout (2s)",
+
 		strings.Repeat("#", sim.MaxScenarioSize+1): "at most",
 	} {
 		_, err := sim.Parse(text)

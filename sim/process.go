@@ -22,6 +22,8 @@ type Process struct {
 	ID          int32
 	ClusterID   string
 	Incarnation dirid.ID
+	// Rack is empty unless the cluster has racks.
+	Rack string
 	// LogDirs are the configured directories, which an operator has formatted.
 	LogDirs []string
 	FS      disk.FS

@@ -90,7 +90,8 @@ func Parse(text string) (*Scenario, error) {
 	return s, nil
 }
 
-var errNoCluster = errors.New("a scenario starts with: cluster brokers=N dirs=N [seed=N] [min-isr=N] [unsynced] [no-ids]")
+var errNoCluster = errors.New("a scenario starts with: cluster brokers=N dirs=N [seed=N] [min-isr=N] [racks=N] [unsynced] [no-ids] " +
+	"[heartbeat-interval|session-timeout|failure-timeout|lag-time|stall-timeout=DURATION]")
 
 func parseShape(line string) (Shape, error) {
 	words := strings.Fields(line)
@@ -109,12 +110,14 @@ func parseShape(line string) (Shape, error) {
 			shape.Seed, err = strconv.ParseUint(value, 10, 64)
 		case key == "min-isr":
 			shape.MinISR, err = parseNumber(value, controller.MaxReplicas)
+		case key == "racks":
+			shape.Racks, err = parseNumber(value, maxBrokers)
 		case word == "unsynced":
 			shape.Durability = replication.Unsynced
 		case word == "no-ids":
 			shape.NoIDs = true
 		default:
-			err = errNoCluster
+			err = shape.Timeouts.parseWord(key, value)
 		}
 		if err != nil {
 			return Shape{}, errors.WithMessagef(err, "%.40q", word)
@@ -132,13 +135,16 @@ func (s *Scenario) String() string {
 	if s.shape.MinISR != 0 {
 		cluster += fmt.Sprintf(" min-isr=%d", s.shape.MinISR)
 	}
+	if s.shape.Racks != 0 {
+		cluster += fmt.Sprintf(" racks=%d", s.shape.Racks)
+	}
 	if s.shape.Durability == replication.Unsynced {
 		cluster += " unsynced"
 	}
 	if s.shape.NoIDs {
 		cluster += " no-ids"
 	}
-	lines := append(slices.Clone(s.header), cluster)
+	lines := append(slices.Clone(s.header), cluster+s.shape.Timeouts.words())
 	for _, each := range s.steps {
 		lines = append(append(lines, each.before...), each.text+each.comment)
 		for _, output := range each.expect {
@@ -158,10 +164,11 @@ type Report struct {
 	Err error
 	// Played is the scenario as far as it ran, with what each step printed.
 	Played *Scenario
-	// Elapsed, Fired and Skipped are as a [Cluster] gives them.
+	// Elapsed, Fired, Skipped and Clients are as a [Cluster] gives them.
 	Elapsed time.Duration
 	Fired   map[string]int
 	Skipped []Skip
+	Clients *ClientReport
 }
 
 // Run plays the scenario on a new cluster. A step with no > lines may print
@@ -191,7 +198,7 @@ func (s *Scenario) Run(sys System) Report {
 		}
 		report.Played.steps = append(report.Played.steps, each)
 	}
-	report.Skipped = c.Skipped()
+	report.Skipped, report.Clients = c.Skipped(), c.Clients()
 	return report
 }
 

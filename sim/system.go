@@ -23,6 +23,8 @@ type System struct {
 	EventualG1 bool
 	// LastLeaderWins is the [Checker]'s field of that name.
 	LastLeaderWins bool
+	// WatchClients has the run gather a [ClientReport]. That takes time, and changes no trace.
+	WatchClients bool
 	// Trace, if set, gets every event. It must not change what the event points to.
 	Trace func(Event)
 	// Status, if set, gets a disk's status whenever it changes. Each starts as the zero value.

@@ -22,9 +22,9 @@ type simulation struct {
 	cmd *cobra.Command
 	sys sim.System
 
-	seed                  uint64
-	seeds, scenario, html string
-	trace                 bool
+	seed                   uint64
+	seeds, scenario, html  string
+	trace, clients, asJSON bool
 }
 
 func simulateCommand(sys sim.System) *cobra.Command {
@@ -38,7 +38,8 @@ One run prints its scenario, with what each step showed. If a guarantee breaks,
 the status is 1 and the scenario printed is the shortest found that breaks it.`,
 		Example: `  logdirs simulate --seeds 1-10000
   logdirs simulate --seed 42 > run.txt
-  logdirs simulate --scenario run.txt --html run.html`,
+  logdirs simulate --scenario run.txt --html run.html
+  logdirs simulate --scenario run.txt --clients`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return usagef("unexpected argument %q: to run a file, use --scenario %s", args[0], admin.ShellQuote(args[0]))
@@ -53,6 +54,8 @@ the status is 1 and the scenario printed is the shortest found that breaks it.`,
 	flags.StringVar(&s.scenario, "scenario", "", "run the scenario in `FILE`")
 	flags.StringVar(&s.html, "html", "", "write the run's timeline to `FILE`, as one web page")
 	flags.BoolVar(&s.trace, "trace", false, "print every event in place of the scenario")
+	flags.BoolVar(&s.clients, "clients", false, "print the refused writes and each partition's outages in place of the scenario")
+	flags.BoolVar(&s.asJSON, "json", false, "print what --clients does, as JSON")
 	s.cmd.MarkFlagsOneRequired("seed", "seeds", "scenario")
 	s.cmd.MarkFlagsMutuallyExclusive("seed", "seeds", "scenario")
 	return s.cmd
@@ -60,11 +63,14 @@ the status is 1 and the scenario printed is the shortest found that breaks it.`,
 
 func (s *simulation) run() error {
 	given := s.cmd.Flags().Changed
+	s.clients = s.clients || s.asJSON
 	switch {
 	case given("html") && s.html == "":
 		return usagef("--html needs the name of a file")
-	case given("seeds") && (given("html") || s.trace):
-		return usagef("--html and --trace show one run: use them with --seed or --scenario")
+	case given("seeds") && (given("html") || s.trace || s.clients):
+		return usagef("--html, --trace, --clients and --json show one run: use them with --seed or --scenario")
+	case s.trace && s.clients:
+		return usagef("--trace prints in place of --clients and --json: use one or the other")
 	case given("seeds"):
 		return s.search()
 	case given("seed"):
@@ -100,11 +106,20 @@ func (s *simulation) playSeed(seed uint64) error {
 	return s.play(sim.Generate(seed), fmt.Sprint("seed ", seed), fmt.Sprint("--seed ", seed))
 }
 
+func (s *simulation) printClients(clients *sim.ClientReport) error {
+	if s.asJSON {
+		return printJSON(s.cmd, clients)
+	}
+	_, err := fmt.Fprint(s.cmd.OutOrStdout(), clients)
+	return errors.WithStack(err)
+}
+
 // play runs one scenario, which the given flags select.
 func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 	out := bufio.NewWriter(s.cmd.OutOrStdout())
 	var page timeline.Recorder
 	watched := s.sys
+	watched.WatchClients = s.clients
 	watched.Trace = func(e sim.Event) {
 		if s.trace {
 			fmt.Fprintln(out, printable(e.String()))
@@ -117,7 +132,7 @@ func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 		watched.Status = page.ObserveDisk
 	}
 	report := scenario.Run(watched)
-	if !s.trace {
+	if !s.trace && !s.clients {
 		shown := report.Played
 		if errors.As(report.Err, new(*sim.Violation)) {
 			shown = sim.Shrink(scenario, s.sys)
@@ -127,6 +142,9 @@ func (s *simulation) play(scenario *sim.Scenario, name, flags string) error {
 		}
 	}
 	err := out.Flush()
+	if err == nil && report.Clients != nil {
+		err = s.printClients(report.Clients)
+	}
 	for _, skip := range report.Skipped {
 		if skip.Line > 0 { // a seed's steps have no lines, and often miss
 			s.cmd.PrintErrln(printable(fmt.Sprintf("%s: line %d: %q had no effect: %s", name, skip.Line, skip.Step, skip.Why)))

@@ -29,6 +29,8 @@ func TestSimulateRefusesBadUsage(t *testing.T) {
 		"--seeds 5-4":                    "from low to high",
 		"--seeds 0-18446744073709551615": "at most",
 		"--seeds 1-2 --trace":            "show one run",
+		"--seeds 1-2 --json":             "show one run",
+		"--seed 1 --trace --clients":     "use one or the other",
 		"--seed 1 --html=":               "needs the name of a file",
 		"--scenario missing.txt":         "missing.txt",
 		"--scenario simulate.go":         "simulate.go: line 1: ",

@@ -139,7 +139,9 @@ func (r *Recorder) lifecycle(e sim.Event) {
 
 // firedBy reports whether the cause of an exit is this disk's watchdog.
 func (l *lane) firedBy(cause string) bool {
-	return strings.Contains(cause, (&failure.TimeoutError{Dir: l.dir, Timeout: failure.DefaultTimeout}).Error())
+	// The text ends with the timeout, which a scenario may set.
+	fired := strings.TrimSuffix((&failure.TimeoutError{Dir: l.dir}).Error(), "(0s)")
+	return strings.Contains(cause, fired)
 }
 
 func (r *Recorder) diskEvent(e sim.Event) {
