@@ -37,7 +37,9 @@ type slot struct {
 	covered bool // the path leads to a stranger's disk
 	listed  bool // it is in log.dirs
 	retired bool // it was retired, and has not been added or listed since
-	changes int  // counts its faults and repairs, so that a timer can tell it is outdated
+	// restoring is the process that has yet to answer a restore, as while an operation is stuck.
+	restoring *Process
+	changes   int // counts its faults and repairs, so that a timer can tell it is outdated
 }
 
 func (c *Cluster) newMachine(id int32, shape Shape) *machine {

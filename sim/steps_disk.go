@@ -93,6 +93,9 @@ func (c *Cluster) mend(s *slot, _ *args) reason {
 	s.changes++
 	s.mount()
 	s.disk.mend()
+	if s.machine.running() && s.restoring == s.machine.process {
+		s.forgive()
+	}
 	s.disk.owner.showDisks()
 	return unless(faulty, "the disk has no fault")
 }
@@ -108,7 +111,11 @@ func (c *Cluster) restore(s *slot, done func(error)) reason {
 	}
 	s.forgive()
 	if op := m.operator(); op != nil {
-		op.RestoreDir(s.path, done)
+		s.restoring = m.process
+		op.RestoreDir(s.path, func(err error) {
+			s.restoring = nil
+			done(err)
+		})
 	} else {
 		m.kill(false)
 		m.start()

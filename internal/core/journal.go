@@ -140,7 +140,11 @@ func (c *Core) tendJournal(d *Dir) {
 			c.journalFailed(d, errs[0])
 			return
 		}
+		first := j.mark == heartbeat.Mark{}
 		j.mark, j.retry, j.err = entry.Mark, backoff.Timer{}, nil
+		if first {
+			c.spreadMarks() // A node with no mark at all would believe even a blank controller.
+		}
 		if j.room > 0 {
 			j.room -= size
 		} else {
