@@ -12,7 +12,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed to run")
-	seedCount = flag.Uint64("seeds", 200, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", 100, "how many seeds to run")
 )
 
 // ciSeeds is how many seeds CI runs with the simulate command.

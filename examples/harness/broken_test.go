@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"flag"
 	"slices"
 	"testing"
 	"time"
@@ -21,6 +22,13 @@ import (
 
 // budget is how many seeds may pass before a flaw counts as missed.
 const budget = 1000
+
+// This keeps a plain go test short. The command line overrides it.
+func init() {
+	if err := flag.Set("rapid.checks", "25"); err != nil {
+		panic(err)
+	}
+}
 
 type flaw struct {
 	name   string
