@@ -28,6 +28,7 @@ linters:
             - "!**/kraft/**"
             - "!**/internal/metalog/**"
             - "!**/sim/simtest/**"
+            - "!**/sim/nodetest/**"
             - "!**/cmd/logdirs/**"
             - "!**/examples/**"
             - "!**/internal/proof/**"
@@ -39,7 +40,7 @@ linters:
             - github.com/magiconair/properties
             - github.com/logdirs/logdirs
         rapid:
-          files: ["!$test", "!**/sim/simtest/**", "!**/internal/proof/rapidtest/**"]
+          files: ["!$test", "!**/sim/simtest/**", "!**/sim/nodetest/**", "!**/internal/proof/rapidtest/**"]
           deny:
             - pkg: pgregory.net/rapid
               desc: it registers global flags

@@ -13,14 +13,22 @@ import (
 // neither, it returns s.
 func Shrink(s *Scenario, sys System) *Scenario {
 	sys.Trace = nil
+	return s.ShrinkBy(func(s *Scenario) (int, error) {
+		report := s.Run(sys)
+		return len(report.Played.steps), report.Err
+	})
+}
+
+// ShrinkBy is [Shrink] for another runner, which says how many steps it played and what went wrong.
+func (s *Scenario) ShrinkBy(run func(*Scenario) (played int, err error)) *Scenario {
 	// try returns the steps up to the violation, if there is one.
 	try := func(steps []step) ([]step, Guarantee) {
-		report := (&Scenario{shape: s.shape, steps: steps}).Run(sys)
+		count, err := run(&Scenario{shape: s.shape, steps: steps})
 		var v *Violation
-		switch played := steps[:len(report.Played.steps)]; {
-		case errors.As(report.Err, &v):
+		switch played := steps[:count]; {
+		case errors.As(err, &v):
 			return played, v.Guarantee
-		case errors.As(report.Err, new(*PanicError)):
+		case errors.As(err, new(*PanicError)):
 			return played, "no panic"
 		}
 		return nil, ""

@@ -35,6 +35,12 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+func (cfg Config) machine() *engine.Machine {
+	return engine.NewMachine(controller.Config{
+		ClusterID: cfg.ClusterID, BrokerSessionTimeout: cfg.BrokerSessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
+	})
+}
+
 // Controller is a durable controller in this process. Its methods are those of
 // [controller.Service], which makes it a logdirs.Controller.
 type Controller struct {
@@ -64,9 +70,7 @@ func open(dir string, cfg Config) (*Controller, error) {
 		return nil, err
 	}
 	logger := engine.NewLogger(cfg.Logger)
-	machine := engine.NewMachine(controller.Config{
-		ClusterID: cfg.ClusterID, BrokerSessionTimeout: cfg.BrokerSessionTimeout, PreferredElectionInterval: cfg.PreferredElectionInterval,
-	})
+	machine := cfg.machine()
 	log, err := openLog(filepath.Join(dir, store.LocalFile), machine, logger.Logger)
 	if err != nil {
 		logger.Flush()

@@ -1,0 +1,309 @@
+package nodetest_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/disk"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/replication"
+	"github.com/logdirs/logdirs/sim/nodetest"
+)
+
+// flaw is the one thing that a test's host does wrong.
+type flaw string
+
+const (
+	sound         flaw = ""
+	earlySync     flaw = "reports a sync too early"
+	earlyAck      flaw = "acknowledges before the commit"
+	noTruncation  flaw = "skips truncation"
+	outsideGate   flaw = "writes outside the gate"
+	noDirSync     flaw = "does not sync a new file's directory"
+	tornTail      flaw = "trusts a torn tail"
+	shortCopy     flaw = "copies too little in a move"
+	swallowsError flaw = "swallows a write error"
+	holdsMutex    flaw = "holds a mutex across a sync"
+	realFiles     flaw = "uses package os"
+)
+
+// broker is a small replicating host. Its log is a file with a leader epoch and a record on each line.
+type broker struct {
+	*nodetest.Process
+	flaw flaw
+	node *logdirs.Node
+	logs sync.Map // by partition name
+	mu   sync.Mutex
+}
+
+func hostWith(f flaw) nodetest.Host {
+	host := nodetest.Host{Start: func(ctx context.Context, p *nodetest.Process) (nodetest.Broker, error) {
+		b := &broker{Process: p, flaw: f}
+		listener, err := p.Listen("tcp", p.Config.Listeners[0].Host+":9092")
+		if err != nil {
+			return nil, err
+		}
+		go b.accept(listener)
+		cfg := p.Config
+		cfg.OnEvent = func(e logdirs.Event) {
+			if e.Kind == logdirs.Created || e.Kind == logdirs.Opened {
+				go b.keep(ctx, e.Replica)
+			}
+		}
+		b.node, err = logdirs.Open(ctx, cfg)
+		return b, err
+	}}
+	if f == shortCopy {
+		var begun sync.Map
+		host.Copy = func(ctx context.Context, from, to *logdirs.Replica) error {
+			if _, second := begun.LoadOrStore(to, true); second {
+				return nil
+			}
+			return logdirs.CopyFiles(ctx, from, to)
+		}
+	}
+	return host
+}
+
+func (b *broker) Node() *logdirs.Node { return b.node }
+func (b *broker) Close() error        { return b.node.Close() }
+
+func (b *broker) log(name string) (*lineLog, error) {
+	if l, ok := b.logs.Load(name); ok {
+		return l.(*lineLog), nil
+	}
+	return nil, errcode.NotLeaderOrFollower
+}
+
+func (b *broker) Write(ctx context.Context, topic string, partition int32, record string) error {
+	l, err := b.log(fmt.Sprint(topic, "-", partition))
+	if err != nil {
+		return err
+	}
+	end, err := l.Append(func(at replication.Position) (int64, error) { return 1, l.write(fmt.Sprint(at.Epoch, " ", record)) })
+	if err != nil || b.flaw == earlyAck {
+		return err
+	}
+	return l.WaitCommitted(ctx, end)
+}
+
+func (b *broker) Read(_ context.Context, topic string, partition int32) (records []string, err error) {
+	l, err := b.log(fmt.Sprint(topic, "-", partition))
+	if err != nil {
+		return nil, err
+	}
+	_, err = l.ServeConsumer(replication.NoEpoch, 0, func(until int64) error {
+		lines, err := l.between(0, until)
+		for _, line := range lines {
+			_, record, _ := strings.Cut(line, " ")
+			records = append(records, record)
+		}
+		return err
+	})
+	return records, err
+}
+
+type request struct {
+	Partition string
+	Fetch     replication.Fetch
+}
+
+type reply struct {
+	Answer replication.Answer
+	Lines  []string
+}
+
+func (b *broker) accept(listener net.Listener) {
+	for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+		go func() {
+			defer conn.Close()
+			var req request
+			for in := json.NewDecoder(conn); in.Decode(&req) == nil; {
+				if r, err := b.serve(req); err != nil || json.NewEncoder(conn).Encode(r) != nil {
+					return
+				}
+			}
+		}()
+	}
+}
+
+func (b *broker) serve(req request) (r reply, err error) {
+	l, err := b.log(req.Partition)
+	if err != nil {
+		return r, err
+	}
+	changed := make(chan struct{}, 1)
+	defer l.Notify(changed)()
+	for timeout := time.After(time.Second); ; {
+		r.Answer, err = l.ServeFetch(req.Fetch, func(until int64) (err error) {
+			r.Lines, err = l.between(req.Fetch.From.Offset, until)
+			return err
+		})
+		if err != nil || len(r.Lines) > 0 || r.Answer.Outcome != replication.Matched {
+			return r, err
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return r, nil
+		}
+	}
+}
+
+// keep attaches a log, and follows its leader until the replica ends.
+func (b *broker) keep(ctx context.Context, r *logdirs.Replica) {
+	l := &lineLog{Replica: r, broker: b, fs: b.Config.FS}
+	if b.flaw == realFiles {
+		l.fs = disk.OS{}
+	}
+	changed := make(chan struct{}, 1)
+	defer r.Notify(changed)()
+	if r.Attach(l) != nil {
+		return
+	}
+	b.logs.Store(r.Partition().Name(), l)
+	if b.flaw == outsideGate {
+		go func() {
+			for ; ctx.Err() == nil; time.Sleep(time.Second) {
+				_ = disk.WriteFile(l.fs, filepath.Join(r.Path(), "checkpoint"), nil)
+			}
+		}()
+	}
+	for r.Err() == nil {
+		if _, leader, err := r.NextFetch(); err != nil {
+			<-changed
+		} else if l.follow(ctx, leader) != nil {
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
+}
+
+func (l *lineLog) follow(ctx context.Context, leader int32) error {
+	conn, err := l.broker.Dial(ctx, "tcp", fmt.Sprintf("b%d:9092", leader))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for in := json.NewDecoder(conn); err == nil; {
+		fetch, now, refused := l.NextFetch()
+		if refused != nil || now != leader {
+			return refused
+		}
+		var r reply
+		err = cmp.Or(conn.SetDeadline(time.Now().Add(2*time.Second)), json.NewEncoder(conn).Encode(request{l.Partition().Name(), fetch}), in.Decode(&r))
+		if err == nil {
+			err = l.Follow(fetch, r.Answer, endsOf(r.Lines, fetch.From.Offset), func() error { return l.write(r.Lines...) })
+		}
+	}
+	return err
+}
+
+// lineLog is a [logdirs.Log].
+type lineLog struct {
+	*logdirs.Replica
+	broker *broker
+	fs     disk.FS
+}
+
+func endsOf(lines []string, offset int64) (ends []replication.Position) {
+	for i, line := range lines {
+		text, _, _ := strings.Cut(line, " ")
+		epoch, _ := strconv.Atoi(text)
+		ends = append(ends, replication.Position{Epoch: int32(epoch), Offset: offset + int64(i) + 1})
+	}
+	return ends
+}
+
+func (l *lineLog) use(io func(disk.File) error) error {
+	f, err := l.fs.OpenFile(filepath.Join(l.Path(), "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return io(f)
+}
+
+// lines returns the file's whole lines, up to any hole that a failed sync has left.
+func (l *lineLog) lines() ([]string, error) {
+	data, err := disk.ReadFile(l.fs, filepath.Join(l.Path(), "log"), 1<<20)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	text, _, _ := strings.Cut(string(data), "\x00")
+	lines := strings.Split(text, "\n")
+	return lines[:len(lines)-1], err
+}
+
+func (l *lineLog) between(from, until int64) ([]string, error) {
+	lines, err := l.lines()
+	return lines[min(from, int64(len(lines))):min(until, int64(len(lines)))], err
+}
+
+// write gives each line two writes, as a header and a body would have.
+func (l *lineLog) write(lines ...string) error {
+	err := l.use(func(f disk.File) error {
+		for _, line := range lines {
+			for _, part := range []string{line[:len(line)/2], line[len(line)/2:] + "\n"} {
+				if _, err := f.Write([]byte(part)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if l.broker.flaw == swallowsError {
+		return nil
+	}
+	return err
+}
+
+func (l *lineLog) Recover(bool) (replication.Contents, error) {
+	lines, err := l.lines()
+	if err == nil && l.broker.flaw != tornTail {
+		err = l.cut(int64(len(lines)))
+	}
+	return replication.Contents{Ends: endsOf(lines, 0)}, err
+}
+
+func (l *lineLog) Truncate(offset int64) error {
+	if l.broker.flaw == noTruncation {
+		return nil
+	}
+	return l.cut(offset)
+}
+
+func (l *lineLog) cut(offset int64) error {
+	lines, err := l.between(0, offset)
+	if err != nil {
+		return err
+	}
+	return l.use(func(f disk.File) error { return f.Truncate(int64(len(strings.Join(lines, "")) + len(lines))) })
+}
+
+func (l *lineLog) Sync() error {
+	if l.broker.flaw == holdsMutex {
+		l.broker.mu.Lock()
+		defer l.broker.mu.Unlock()
+	}
+	if l.broker.flaw == earlySync {
+		time.AfterFunc(time.Second, func() { _ = l.Write(func() error { return l.use(disk.File.Sync) }) })
+	} else if err := l.use(disk.File.Sync); err != nil {
+		return err
+	}
+	if l.broker.flaw == noDirSync {
+		return nil
+	}
+	return l.fs.SyncDir(l.Path())
+}

@@ -1,0 +1,149 @@
+package nodetest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/logdirs/logdirs/sim"
+)
+
+var (
+	// ErrFrozen means that a goroutine of the host's keeps fake time from passing.
+	ErrFrozen = errors.New("the host has frozen the fake clock")
+	// ErrRealDisk means that the host has used the operating system's files for a log directory.
+	ErrRealDisk = errors.New("the host goes around the fake disk")
+)
+
+// Run plays a scenario on a new cluster. The error wraps a *[sim.Violation], [ErrFrozen] or
+// [ErrRealDisk], or names a step that the kit cannot play. Records are read back by the step
+// heal. Run makes its own synctest bubble, so do not call it inside one.
+func Run(t *testing.T, host Host, s *sim.Scenario) error {
+	_, err := play(t, host, s)
+	return err
+}
+
+// play also returns how many steps it began.
+func play(t *testing.T, host Host, s *sim.Scenario) (int, error) {
+	if host.Start == nil {
+		return 0, errors.New("Host.Start is not set")
+	}
+	if err := admit(s); err != nil {
+		return 0, err
+	}
+	var played atomic.Int64
+	err := inBubble(t, func() error {
+		c := newCluster(host, s.Shape())
+		defer c.close()
+		for _, step := range s.Steps() {
+			if c.err() != nil {
+				break
+			}
+			played.Add(1)
+			c.emit(sim.Event{Kind: sim.Scripted, Text: step.Text})
+			actions[step.Verb](c, step)
+			synctest.Wait()
+		}
+		return c.err()
+	})
+	return int(played.Load()), err
+}
+
+// The fake clock is frozen if it has stood still for so many looks in real time: few if
+// every goroutine is blocked, and many if one is busy, since the machine may only be slow.
+const (
+	lookInterval = 250 * time.Millisecond
+	blockedLooks = 4
+	busyLooks    = 120
+)
+
+var bubbleName = regexp.MustCompile(`synctest bubble \d+`)
+
+// inBubble calls run on fake time, and watches from outside that this time passes.
+func inBubble(t *testing.T, run func() error) error {
+	var ticks atomic.Int64
+	var result error
+	named, done := make(chan string, 1), make(chan struct{})
+	go func() {
+		defer close(done)
+		// synctest panics if goroutines are left behind, as those of a killed process may be.
+		defer func() { _ = recover() }()
+		result = errors.New("the run ended early: did the host call t.Fatal?")
+		synctest.Test(t, func(t *testing.T) {
+			named <- bubbleName.FindString(string(debug.Stack()))
+			go func() {
+				for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+					ticks.Add(1)
+				}
+			}()
+			result = run()
+		})
+	}()
+	bubble := <-named
+	for seen, still, blocked := int64(-1), 0, 0; ; {
+		select {
+		case <-done:
+			return result
+		case <-time.After(lookInterval):
+		}
+		if now := ticks.Load(); now != seen {
+			seen, still, blocked = now, 0, 0
+			continue
+		}
+		stacks, busy := awake(bubble)
+		still, blocked = still+1, blocked+1
+		if busy || stacks == nil {
+			blocked = 0
+		}
+		if blocked >= blockedLooks || still >= busyLooks {
+			return fmt.Errorf("%w. Time passes only while every goroutine waits for a channel, a timer, a sync.Cond or a sync.WaitGroup. "+
+				"These wait for something else, such as a mutex that is held across I/O or a real socket, or they spin:\n\n%s",
+				ErrFrozen, strings.Join(stacks[:min(len(stacks), 3)], "\n\n"))
+		}
+	}
+}
+
+// awake returns the stacks of a bubble's goroutines that hold up its clock, and whether any can run.
+func awake(bubble string) (stacks []string, busy bool) {
+	dump := make([]byte, 16<<20)
+	for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
+		header, _, _ := strings.Cut(stack, "\n")
+		if bubbleName.FindString(header) == bubble && !strings.Contains(header, "(durable)") {
+			stacks = append(stacks, stack)
+			busy = busy || !strings.Contains(header, "Mutex") && !strings.Contains(header, "IO wait")
+		}
+	}
+	return stacks, busy
+}
+
+// suspect ends the run if an error's text shows that the operating system was given a fake path.
+func (c *cluster) suspect(text string) {
+	if strings.Contains(text, mountRoot) && strings.Contains(text, syscall.ENOTDIR.Error()) {
+		c.fail(fmt.Errorf("%w: use Process.Config.FS in place of package os (%s)", ErrRealDisk, text))
+	}
+}
+
+// warnings is the brokers' log handler, which only looks for [ErrRealDisk].
+type warnings struct{ cluster *cluster }
+
+func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (w warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
+func (w warnings) WithGroup(string) slog.Handler                  { return w }
+
+func (w warnings) Handle(_ context.Context, r slog.Record) error {
+	for attr := range r.Attrs {
+		w.cluster.suspect(attr.Value.String())
+	}
+	return nil
+}
