@@ -44,8 +44,11 @@ type cluster struct {
 func newCluster(host Host, shape sim.Shape) *cluster {
 	c := &cluster{
 		host: host, shape: shape, began: time.Now(), rand: rand.New(rand.NewPCG(shape.Seed, 0)),
-		controller: local.InMemory(local.Config{ClusterID: clusterID, Logger: slog.New(slog.DiscardHandler)}),
-		ledgers:    map[assignment.Key]*ledger{}, listeners: map[string]*listener{},
+		controller: local.InMemory(local.Config{
+			ClusterID: clusterID, BrokerSessionTimeout: shape.Timeouts.BrokerSessionTimeout, Logger: slog.New(slog.DiscardHandler),
+		}),
+		checker: sim.Checker{LogDirFailureTimeout: shape.Timeouts.LogDirFailureTimeout, BrokerSessionTimeout: shape.Timeouts.BrokerSessionTimeout},
+		ledgers: map[assignment.Key]*ledger{}, listeners: map[string]*listener{},
 	}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	go func() { c.fail(c.controller.Watch(c.ctx, assignment.Scope{All: true}, c.committed)) }()

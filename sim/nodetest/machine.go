@@ -1,6 +1,7 @@
 package nodetest
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -60,9 +61,17 @@ func newMachine(c *cluster, id int32) *machine {
 }
 
 func (m *machine) config(fsys *memdisk.FS) logdirs.Config {
+	shape := m.cluster.shape
+	t := shape.Timeouts
 	cfg := logdirs.Config{
-		NodeID: m.id, ClusterID: clusterID, FS: fsys, Logger: slog.New(warnings{m.cluster}), ReplicaLagTimeMax: 3 * time.Second,
+		NodeID: m.id, ClusterID: clusterID, FS: fsys, Logger: slog.New(warnings{m.cluster}),
+		BrokerSessionTimeout: t.BrokerSessionTimeout, BrokerHeartbeatInterval: t.BrokerHeartbeatInterval,
+		InitialBrokerRegistrationTimeout: max(time.Minute, 2*t.BrokerSessionTimeout),
+		LogDirFailureTimeout:             t.LogDirFailureTimeout, StallTimeout: t.StallTimeout, ReplicaLagTimeMax: cmp.Or(t.ReplicaLagTimeMax, 3*time.Second),
 		Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: fmt.Sprintf("b%d", m.id), Port: 9092}},
+	}
+	if shape.Racks > 0 {
+		cfg.Rack = fmt.Sprint("r", int(m.id-1)%shape.Racks+1)
 	}
 	for _, d := range m.drives {
 		cfg.LogDirs = append(cfg.LogDirs, d.path)
@@ -178,7 +187,7 @@ func (m *machine) stop() {
 			_ = p.close() // The checker judges how it went.
 			p.end(sim.Event{Kind: sim.Exited})
 		}()
-		c.runUntil(heartbeat.DefaultSessionTimeout, p.dead)
+		c.runUntil(cmp.Or(c.shape.Timeouts.BrokerSessionTimeout, heartbeat.DefaultSessionTimeout), p.dead)
 	}
 	m.kill()
 }

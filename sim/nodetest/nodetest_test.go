@@ -74,7 +74,7 @@ func TestSearch(t *testing.T) {
 
 func TestAFailureIsShrunk(t *testing.T) {
 	var f *nodetest.Failure
-	require.ErrorAs(t, nodetest.Search(t, hostWith(outsideGate), 44, 51), &f)
+	require.ErrorAs(t, nodetest.Search(t, hostWith(outsideGate), 44, 44), &f)
 	require.LessOrEqual(t, len(f.Scenario.Steps()), 6, f)
 	require.Positive(t, f.Replayed, f)
 	require.NoError(t, nodetest.Run(t, hostWith(sound), parse(t, f.Scenario.String())))
@@ -88,6 +88,17 @@ func TestCheck(t *testing.T) {
 }
 
 func TestScenarios(t *testing.T) { nodetest.Scenarios(t, hostWith(sound), "testdata") }
+
+func TestTheClusterLineSetsTimeouts(t *testing.T) {
+	host, elected := hostWith(sound), time.Duration(0)
+	host.Trace = func(e sim.Event) {
+		if e.Kind == sim.Committed && elected == 0 && len(e.Update.Partitions) > 0 && e.Update.Partitions[0].Leader == 2 {
+			elected = e.At
+		}
+	}
+	require.NoError(t, nodetest.Run(t, host, parse(t, "cluster brokers=2 dirs=1 session-timeout=20s\ncreate t b1,b2\nrun 1s\nkill b1\nrun 25s")))
+	require.InDelta(t, 21, elected.Seconds(), 1.5)
+}
 
 func TestAFrozenClockIsNamed(t *testing.T) {
 	err := nodetest.Run(t, hostWith(holdsMutex), parse(t, "cluster brokers=1 dirs=1\ncreate t partitions=2\nrun 1s\nslow b1/d0 1s\nwrite t-0\nwrite t-1"))

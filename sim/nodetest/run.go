@@ -79,18 +79,21 @@ func inBubble(t *testing.T, run func() error) error {
 		defer close(done)
 		// synctest panics if goroutines are left behind, as those of a killed process may be.
 		defer func() { _ = recover() }()
-		result = errors.New("the run ended early: did the host call t.Fatal?")
+		defer close(named)
 		synctest.Test(t, func(t *testing.T) {
 			named <- bubbleName.FindString(string(debug.Stack()))
 			go func() {
-				for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+				for ; t.Context().Err() == nil; time.Sleep(time.Second) {
 					ticks.Add(1)
 				}
 			}()
 			result = run()
 		})
 	}()
-	bubble := <-named
+	bubble, began := <-named
+	if !began {
+		return errors.New("a run cannot begin inside a synctest bubble")
+	}
 	for seen, still, blocked := int64(-1), 0, 0; ; {
 		select {
 		case <-done:

@@ -2,7 +2,6 @@ package nodetest
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
+	"github.com/logdirs/logdirs/replication"
 	"github.com/logdirs/logdirs/sim"
 )
 
@@ -93,9 +93,8 @@ var actions = map[string]action{
 
 // admit refuses a scenario that asks for what the kit cannot do with a real host.
 func admit(s *sim.Scenario) error {
-	shape := s.Shape()
-	if !reflect.DeepEqual(shape, sim.Shape{Brokers: shape.Brokers, Dirs: shape.Dirs, Seed: shape.Seed, MinISR: shape.MinISR}) {
-		return errors.New("nodetest takes only brokers, dirs, seed and min-isr on the cluster line")
+	if shape := s.Shape(); shape.NoIDs || shape.Durability != replication.Synced {
+		return errors.New("no-ids and unsynced on the cluster line need the simulator")
 	}
 	for _, step := range s.Steps() {
 		var refused string

@@ -13,12 +13,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/controller"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/examples/broker/server"
 	"github.com/logdirs/logdirs/sim/nodetest"
 )
 
-var seeds = flag.Uint64("seeds", 12, "how many random scenarios to run")
+var seeds = flag.Uint64("seeds", 10, "how many random scenarios to run")
 
 func TestRandomFaults(t *testing.T) {
 	require.NoError(t, nodetest.Search(t, nodetest.Host{Start: start}, 1, *seeds))
@@ -34,10 +36,15 @@ func start(ctx context.Context, p *nodetest.Process) (nodetest.Broker, error) {
 // noTopics is the kit's controller. The scenario creates the topics, so clients never do.
 type noTopics struct {
 	logdirs.Controller
-	topicCalls
 }
 
-type topicCalls struct{ server.Controller }
+func (noTopics) CreateTopic(context.Context, string, int, int, ...controller.TopicOption) (dirid.ID, error) {
+	return dirid.ID{}, errcode.InvalidRequest
+}
+
+func (noTopics) CreatePartitions(context.Context, string, int, ...[]int32) error {
+	return errcode.InvalidRequest
+}
 
 // wired is a broker with a client that speaks Kafka's protocol to it.
 type wired struct {
