@@ -114,6 +114,9 @@ func (c *cluster) write(p assignment.Partition) <-chan error {
 // audit reads a partition from its leader, and checks G5 on what comes back. The leader has
 // just acknowledged a write, so its high watermark is past every earlier one.
 func (c *cluster) audit(p assignment.Partition) <-chan error {
+	c.mu.Lock()
+	owed := c.ledger(p.Key).acked
+	c.mu.Unlock()
 	return c.request(p, func(ctx context.Context, _ *process, b Broker) error {
 		records, err := b.Read(ctx, p.Topic, p.Index)
 		if err != nil {
@@ -121,15 +124,16 @@ func (c *cluster) audit(p assignment.Partition) <-chan error {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if flaw := c.ledger(p.Key).compare(records); flaw != "" {
+		if flaw := c.ledger(p.Key).compare(records, owed); flaw != "" {
 			c.fail(c.violation(sim.G5, "b%d leads %s, and %s", p.Leader, p.Name(), flaw))
 		}
 		return nil
 	})
 }
 
-// compare says what is wrong with the records of a read, if anything.
-func (l *ledger) compare(records []string) string {
+// compare says what is wrong with the records of a read, if anything. owed had been
+// acknowledged when the read began.
+func (l *ledger) compare(records, owed []string) string {
 	found := make(map[string]bool, len(records))
 	for i, record := range records {
 		if !l.sent[record] {
@@ -137,7 +141,7 @@ func (l *ledger) compare(records []string) string {
 		}
 		found[record] = true
 	}
-	for _, record := range l.acked {
+	for _, record := range owed {
 		if !found[record] {
 			return fmt.Sprintf("lacks the acknowledged record %q", record)
 		}

@@ -48,7 +48,7 @@ func TestFlawsAreCaught(t *testing.T) {
 		t.Run(string(each.flaw), func(t *testing.T) {
 			s := nodetest.Generate(each.seed)
 			var err error
-			for try := 0; try < 5 && err == nil; try++ { // Goroutines may take another order.
+			for try := 0; try < 20 && err == nil; try++ { // Goroutines may take another order.
 				err = nodetest.Run(t, hostWith(each.flaw), s)
 			}
 			var v *sim.Violation
@@ -74,7 +74,7 @@ func TestSearch(t *testing.T) {
 
 func TestAFailureIsShrunk(t *testing.T) {
 	var f *nodetest.Failure
-	require.ErrorAs(t, nodetest.Search(t, hostWith(outsideGate), 44, 44), &f)
+	require.ErrorAs(t, nodetest.Search(t, hostWith(outsideGate), 44, 100), &f)
 	require.LessOrEqual(t, len(f.Scenario.Steps()), 6, f)
 	require.Positive(t, f.Replayed, f)
 	require.NoError(t, nodetest.Run(t, hostWith(sound), parse(t, f.Scenario.String())))
