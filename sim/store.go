@@ -207,6 +207,11 @@ func (c *Cluster) recoverStore(a *args) reason {
 		return applied
 	}
 	for _, p := range plan.Partitions {
+		if p.Outlook == recovery.Held && slices.ContainsFunc(c.machines, func(m *machine) bool { return m.currentCopies(p.Key) > 1 }) {
+			return because("the plan asks to set a copy of %s aside first", p.Name())
+		}
+	}
+	for _, p := range plan.Partitions {
 		if p.Outlook != recovery.Ready {
 			c.print("%s is %s", p.Name(), p.Outlook)
 		}
@@ -228,6 +233,18 @@ func (c *Cluster) recoverStore(a *args) reason {
 	c.emit(&Event{Kind: Rebuilt, Update: &full})
 	c.restartControllers(store{snapshot: plan.Snapshot.Encode()})
 	return applied
+}
+
+// currentCopies counts a partition's current folders on the machine's disks.
+func (m *machine) currentCopies(key assignment.Key) (count int) {
+	for _, d := range m.drives() {
+		if slices.ContainsFunc(d.folders(), func(f layout.Copy) bool {
+			return f.State == layout.Current && f.TopicID == key.TopicID && f.Index == key.Index
+		}) {
+			count++
+		}
+	}
+	return count
 }
 
 // hasNamesake reports whether the machine has a folder of a deleted topic, under whose name
