@@ -53,11 +53,11 @@ func (c *Checker) destroyed(e *Event) {
 	if e.Kind == Shortened {
 		kept, p.shortened = e.Kept, true
 		s.irreplaceable = s.irreplaceable && kept > 0
-		for i := range s.losses {
-			s.losses[i].kept = min(s.losses[i].kept, kept)
-		}
 	} else {
 		s.taken = true
+	}
+	for i := range s.losses {
+		s.losses[i].kept = min(s.losses[i].kept, max(kept, 0)) // What an earlier fault left may be gone now.
 	}
 	if p.complete(logOf(e)) {
 		s.losses = append(s.losses, loss{logEnd{e.Offset, slices.Clone(e.Log)}, kept})

@@ -84,7 +84,9 @@ func newJudge(dir string) *judge {
 // checker does not get those, so it holds the brokers to the right controller's state throughout.
 func (j *judge) fromWrongController(watcher int32, u *assignment.Update) bool {
 	if u.Full {
-		ahead := u.History.Contains(j.history.Mark(j.offset), u.Offset)
+		// A rebuilt history starts far ahead, and may leave out what no broker had stored.
+		rebuilt := u.History.Origin == j.history.Origin && u.Offset-j.offset > 1<<31
+		ahead := rebuilt || u.History.Contains(j.history.Mark(j.offset), u.Offset)
 		j.astray[watcher] = !ahead && !j.history.Contains(u.History.Mark(u.Offset), j.offset)
 		j.misled[watcher] = j.misled[watcher] || j.astray[watcher]
 		if ahead {
