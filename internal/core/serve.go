@@ -67,7 +67,8 @@ func (c *Core) admitWrites(r *Replica, plan assignment.Plan) {
 		}
 		handle.Refuse(failure.Write, refusal)
 		if len(r.copies.Copies()) > 1 && c.recorded(r) == r.open.DirID {
-			// From the first write on, every other copy is outdated.
+			// From the first write on, every other copy is outdated. The journal must say which one stays.
+			c.act()
 			for _, f := range c.takeCopies(r, func(d *Dir) bool { return d.id != r.open.DirID && d.phase == serving }) {
 				f.dir.dispose(f.Copy, layout.Stray)
 			}
