@@ -48,8 +48,10 @@ func settle() { pass(20 * time.Millisecond) }
 // rig is a cluster's controller.
 type rig struct {
 	*local.Controller
-	t    testing.TB
-	path string
+	// reached is the same one, for the nodes' goroutines.
+	reached atomic.Pointer[local.Controller]
+	t       testing.TB
+	path    string
 }
 
 func newRig(t testing.TB) *rig {
@@ -63,6 +65,7 @@ func (c *rig) open() {
 	var err error
 	c.Controller, err = local.Open(c.path, local.Config{ClusterID: testCluster, Logger: quiet})
 	require.NoError(c.t, err)
+	c.reached.Store(c.Controller)
 }
 
 // restart starts the controller again, as a program's next run does.

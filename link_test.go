@@ -83,7 +83,7 @@ func (l *link) Register(ctx context.Context, req heartbeat.Registration) (int64,
 	if err := l.carry(ctx, session); err != nil {
 		return 0, err
 	}
-	return l.rig.Register(ctx, req)
+	return l.rig.reached.Load().Register(ctx, req)
 }
 
 func (l *link) Heartbeat(ctx context.Context, req heartbeat.Request) (heartbeat.Response, error) {
@@ -93,7 +93,7 @@ func (l *link) Heartbeat(ctx context.Context, req heartbeat.Request) (heartbeat.
 	if err := l.carry(ctx, session); err != nil {
 		return heartbeat.Response{}, err
 	}
-	return l.rig.Heartbeat(ctx, req)
+	return l.rig.reached.Load().Heartbeat(ctx, req)
 }
 
 func (l *link) AssignReplicasToDirs(ctx context.Context, req assignment.Request) (assignment.Response, error) {
@@ -103,7 +103,7 @@ func (l *link) AssignReplicasToDirs(ctx context.Context, req assignment.Request)
 	if err := l.carry(ctx, reports); err != nil {
 		return assignment.Response{}, err
 	}
-	resp, err := l.rig.AssignReplicasToDirs(ctx, req)
+	resp, err := l.rig.reached.Load().AssignReplicasToDirs(ctx, req)
 	return resp, cmp.Or(err, l.carry(ctx, receipts))
 }
 
@@ -112,13 +112,13 @@ func (l *link) AlterPartition(ctx context.Context, req assignment.ISRRequest) (a
 	if err := l.carry(ctx, reports); err != nil {
 		return assignment.ISRResponse{}, err
 	}
-	return l.rig.AlterPartition(ctx, req)
+	return l.rig.reached.Load().AlterPartition(ctx, req)
 }
 
 func (l *link) Watch(parent context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
 	ctx, broken := context.WithCancelCause(parent)
 	defer broken(nil)
-	err := l.rig.Watch(ctx, scope, func(u assignment.Update) {
+	err := l.rig.reached.Load().Watch(ctx, scope, func(u assignment.Update) {
 		if err := l.carry(ctx, updates); err != nil {
 			broken(err)
 			return
