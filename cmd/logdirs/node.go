@@ -15,6 +15,7 @@ import (
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/admin"
+	local "github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
 )
 
@@ -25,8 +26,8 @@ func restoreCommand() *cobra.Command {
 }
 
 func replaceCommand() *cobra.Command {
-	return dirCall("replace", "Put a new disk in the place of a running node's offline one",
-		"Replace formats the new disk at the path of an offline directory, and retires\nthe old one. Its replicas are rebuilt from other brokers. Mount the disk first:\na bare mount point looks just like a blank disk.",
+	return newDiskCall("replace", "Put a new disk in the place of a running node's offline one",
+		"Replace formats the new disk at the path of an offline directory, and retires\nthe old one. Its replicas are rebuilt from other brokers. It refuses a path\nwhose volume is not mounted.",
 		"Replaced %s.", (*admin.Client).Replace)
 }
 
@@ -37,8 +38,8 @@ func retireCommand() *cobra.Command {
 }
 
 func addCommand() *cobra.Command {
-	return dirCall("add", "Put one more directory into a running node",
-		"Add puts a directory into service, and formats it if it is blank. It also takes\na retired one back. Mount the disk first.",
+	return newDiskCall("add", "Put one more directory into a running node",
+		"Add puts a directory into service, and formats it if it is blank. It also takes\na retired one back. It refuses a path whose volume is not mounted.",
 		"Added %s. Make sure that it is in log.dirs for the next start.", addExisting)
 }
 
@@ -71,8 +72,34 @@ func uncordonCommand() *cobra.Command {
 		"Uncordoned %s.", (*admin.Client).Uncordon)
 }
 
+// newDiskCall is dirCall for a call that formats a blank directory.
+func newDiskCall(name, short, long, done string, call dirMethod) *cobra.Command {
+	tool := local.Tool{FS: local.Host{}}
+	cmd := dirCall(name, short, long, done, func(node *admin.Client, ctx context.Context, dir string) error {
+		status, err := node.Summary(ctx)
+		if err != nil {
+			return err
+		}
+		var online []string
+		for _, d := range status.Dirs {
+			if !d.State.Offline() {
+				online = append(online, d.Path)
+			}
+		}
+		if err := tool.CheckNewDisk(dir, online); err != nil {
+			return err
+		}
+		return call(node, ctx, dir)
+	})
+	cmd.Flags().StringArrayVar(&tool.AllowUnmounted, "allow-unmounted", nil, "format this `DIR` although its volume seems not to be mounted")
+	return cmd
+}
+
+// dirMethod is a client's call about one directory.
+type dirMethod func(*admin.Client, context.Context, string) error
+
 // dirCall returns a command that makes one call for each directory, and stops at the first that fails.
-func dirCall(name, short, long, done string, call func(*admin.Client, context.Context, string) error) *cobra.Command {
+func dirCall(name, short, long, done string, call dirMethod) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " --node SOCKET DIR...", Short: short, Long: long, Args: cobra.MinimumNArgs(1)}
 	return onNode(cmd, func(ctx context.Context, node *admin.Client, args []string) error {
 		status, err := node.Summary(ctx)
