@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/heartbeat"
@@ -17,7 +18,7 @@ import (
 type View struct {
 	next       int64 // the offset after the last one applied
 	history    History
-	brokers    map[int32]Broker
+	brokers    []Broker // ordered by ID
 	partitions map[Key]*viewPartition
 	topics     map[dirid.ID]*viewTopic
 	topicIDs   map[string]dirid.ID
@@ -46,20 +47,23 @@ func (v *View) Apply(u Update) []Key {
 		v.history = u.History
 	}
 	if v.partitions == nil {
-		v.brokers = map[int32]Broker{}
 		v.partitions = make(map[Key]*viewPartition, len(u.Partitions))
 		v.topics, v.topicIDs = map[dirid.ID]*viewTopic{}, map[string]dirid.ID{}
 	}
 	removed, removedTopics := u.RemovedPartitions, u.RemovedTopics
 	if u.Full {
-		clear(v.brokers)
+		v.brokers = nil
 		removed, removedTopics = v.absentFrom(u.Partitions), slices.Collect(maps.Keys(v.topics))
 	}
 	for _, id := range u.RemovedBrokers {
-		delete(v.brokers, id)
+		v.brokers = slices.DeleteFunc(v.brokers, func(b Broker) bool { return b.ID == id })
 	}
 	for _, b := range u.Brokers {
-		v.brokers[b.ID] = b
+		if i, known := v.findBroker(b.ID); known {
+			v.brokers[i] = b
+		} else {
+			v.brokers = slices.Insert(v.brokers, i, b)
+		}
 	}
 
 	changed := make([]Key, 0, len(removed)+len(u.Partitions))
@@ -145,14 +149,19 @@ func (v *View) Mark() heartbeat.Mark { return v.history.Mark(v.Offset()) }
 
 // Broker returns a broker's registration.
 func (v *View) Broker(id int32) (Broker, bool) {
-	b, ok := v.brokers[id]
-	return b, ok
+	if i, known := v.findBroker(id); known {
+		return v.brokers[i], true
+	}
+	return Broker{}, false
+}
+
+// findBroker returns where a broker is in the list, or would be.
+func (v *View) findBroker(id int32) (int, bool) {
+	return sort.Find(len(v.brokers), func(i int) int { return cmp.Compare(id, v.brokers[i].ID) })
 }
 
 // Brokers returns every registration, ordered by ID.
-func (v *View) Brokers() []Broker {
-	return slices.SortedFunc(maps.Values(v.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
-}
+func (v *View) Brokers() []Broker { return append([]Broker(nil), v.brokers...) }
 
 // Topic returns a topic by name.
 func (v *View) Topic(name string) (Topic, bool) {

@@ -88,6 +88,7 @@ type Cluster struct {
 	watch       *clientWatch
 	timeouts    Timeouts // the shape's, with the defaults filled in
 	ops         uint64
+	spareOps    []*operation
 	records     uint32
 	// library says that the brokers are this library's, or wrap it.
 	library bool

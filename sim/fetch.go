@@ -197,7 +197,7 @@ func (r *replica) take(f *fetch) {
 	ok := err == nil
 	switch change.Kind {
 	case replication.Replicate:
-		ok = r.start(&operation{use: core.Append, change: change, records: f.records})
+		ok = r.start(r.process.cluster.newOperation(core.Append, change, f.records))
 	case replication.Truncate:
 		ok = r.start(&operation{use: core.Truncate, change: change})
 	default:

@@ -107,7 +107,7 @@ func (r *replica) appendWaiting() bool {
 		r.process.cluster.watch.answered(r, clients, err)
 		return false
 	}
-	op := &operation{use: core.Append, change: change}
+	op := r.process.cluster.newOperation(core.Append, change, nil)
 	op.records = op.room[:0]
 	for range clients {
 		op.records = append(op.records, r.process.cluster.newRecord(change.At.Epoch))
@@ -132,7 +132,7 @@ func (r *replica) acknowledgeAt(end replication.Position, clients int) {
 // syncIfDue starts the sync that the log asks for, if any.
 func (r *replica) syncIfDue() {
 	if r.process.durability() == replication.Synced && r.log.BeginSync() {
-		r.start(&operation{use: core.Sync})
+		r.start(r.process.cluster.newOperation(core.Sync, replication.Change{}, nil))
 	}
 }
 

@@ -31,6 +31,28 @@ type operation struct {
 	err  error
 }
 
+// newOperation reuses one that is done, since a run makes millions.
+func (c *Cluster) newOperation(use core.Use, change replication.Change, records []uint64) *operation {
+	last := len(c.spareOps) - 1
+	if last < 0 {
+		return &operation{use: use, change: change, records: records}
+	}
+	op := c.spareOps[last]
+	c.spareOps = c.spareOps[:last]
+	op.use, op.change, op.records = use, change, records
+	return op
+}
+
+// maxSpareOps bounds what a burst leaves behind.
+const maxSpareOps = 64
+
+func (c *Cluster) spare(op *operation) {
+	if len(c.spareOps) < maxSpareOps {
+		*op = operation{}
+		c.spareOps = append(c.spareOps, op)
+	}
+}
+
 var errOtherFolder = errors.New("the broker now has the replica in another folder")
 
 // admit asks the broker. Appends always go through [Broker.Begin], so that a wrapper of
@@ -194,6 +216,7 @@ func (op *operation) done() {
 	}
 	c.emit(&e)
 	r.finish(op)
+	c.spare(op)
 }
 
 // recovered tells the log what the copy holds, and reports whether it will do.

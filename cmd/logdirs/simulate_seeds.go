@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -65,6 +66,7 @@ func (s *simulation) search() error {
 	if err != nil {
 		return err
 	}
+	defer collectRarely()()
 	t := tally{end: count, fired: map[string]int{}}
 	bar := s.progress(count)
 	var workers sync.WaitGroup
@@ -87,6 +89,16 @@ func (s *simulation) search() error {
 	}
 	s.cmd.PrintErrf("Every guarantee held for the seeds %s: %.1f hours of simulated time.\n", s.seeds, t.hours)
 	return nil
+}
+
+// collectRarely makes the garbage collector wait for a larger heap, unless GOGC is set. A run
+// keeps only a few megabytes, so by default it would collect several times in each.
+func collectRarely() (undo func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	before := debug.SetGCPercent(800)
+	return func() { debug.SetGCPercent(before) }
 }
 
 // progress returns a bar that shows only on a terminal.

@@ -87,6 +87,9 @@ func (c *Core) tendFolders(d *Dir) {
 
 // startChanges starts as many tasks as the layout allows.
 func (c *Core) startChanges(d *Dir) {
+	if len(d.backlog.small)+len(d.backlog.large) == 0 {
+		return
+	}
 	overlap, limit := layout.BatcherOf(c.cfg.Layout) != nil, maxChanges
 	if overlap {
 		limit = maxBatch

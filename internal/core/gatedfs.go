@@ -46,7 +46,8 @@ func (g *gatedFS) pass(io func() error) error {
 
 // judge tells the gate of an error that is the disk's, and returns it as it is.
 func (g *gatedFS) judge(err error) error {
-	if err != nil && g.gate.Classify(err) > failure.Suspect {
+	//nolint:errorlint // A reader returns io.EOF itself, as it does to every probe.
+	if err != nil && err != io.EOF && g.gate.Classify(err) > failure.Suspect {
 		g.gate.Report(err)
 	}
 	return err

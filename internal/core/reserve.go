@@ -35,17 +35,18 @@ func (c *Core) wentFull(d *Dir) {
 
 // tendReserve holds space back while there is plenty, and lets go of it when there is none.
 func (c *Core) tendReserve(d *Dir, probeDue bool) {
-	size, full := c.cfg.Watermarks.ReserveSize(d.usage), d.state == failure.Full
-	switch {
+	switch full := d.state == failure.Full; {
 	case d.reserve == reserveNeeded:
 		d.reserve = reserveAbsent
 		c.changeReserve(d, func(gated layout.Dir) error { return space.Unreserve(gated.FS, gated.Path) }, func(error) {})
 	case !probeDue:
-	case !full && d.reserve == reserveAbsent && size > 0:
-		d.reserve = reserveHeld
-		c.changeReserve(d, func(gated layout.Dir) error { return space.Reserve(gated.FS, gated.Path, size) }, func(error) {})
+	case !full && d.reserve == reserveAbsent:
+		if size := c.cfg.Watermarks.ReserveSize(d.usage); size > 0 {
+			d.reserve = reserveHeld
+			c.changeReserve(d, func(gated layout.Dir) error { return space.Reserve(gated.FS, gated.Path, size) }, func(error) {})
+		}
 	case full && d.resume.Due(c.now) && !c.cfg.Watermarks.Full(d.usage, true):
-		c.tryResume(d, size)
+		c.tryResume(d, c.cfg.Watermarks.ReserveSize(d.usage))
 	}
 }
 

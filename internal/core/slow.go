@@ -37,10 +37,9 @@ type pace struct {
 	// learns nothing from a slow probe.
 	usual   time.Duration
 	samples int
-	// recent is a ring of the times that it has last learnt, and median is theirs. A few outliers
+	// recent is a ring of the times that it has last learnt, for their median. A few outliers
 	// raise usual for minutes, and must not hide a disk that has turned slow in every probe.
 	recent [31]time.Duration
-	median time.Duration
 	// tolerated is a time that no longer counts as slow, because a spell has ended. It fades.
 	tolerated time.Duration
 	// probeBegan is that of the probe under way, and slowSince that of the first in a run of slow
@@ -121,14 +120,13 @@ func (c *Core) checkOverdue(d *Dir) {
 // timeProbe takes the time of a probe that has passed.
 func (c *Core) timeProbe(d *Dir) {
 	took, allowance := c.now.Sub(d.probeBegan), c.lag.allowance()
-	limit := d.slowLimit()
 	switch {
-	case d.samples == 0 || took < limit:
+	case d.samples == 0 || took < minSlow || took < d.slowLimit():
 		if allowance < max(took, minSlow) {
 			d.learn(took)
 		}
 		c.probeWasQuick(d)
-	case took >= limit+allowance:
+	case took >= d.slowLimit()+allowance:
 		c.probeWasSlow(d, took)
 	case d.evidence > 1 && !d.slow:
 		d.evidence-- // The CPU may be to blame. Learning this time could teach that slow is usual.
@@ -155,23 +153,24 @@ func (c *Core) probeWasSlow(d *Dir, took time.Duration) {
 	}
 	d.evidence++
 	if !d.slow && d.evidence > 1 && c.now.Sub(d.slowSince) >= slowSpell {
-		c.setSlow(d, errors.Errorf("a probe took %s, and half of them take %s at most", took, d.median))
+		c.setSlow(d, errors.Errorf("a probe took %s, and half of them take %s at most", took, d.median()))
 	}
 }
 
 func (p *pace) slowLimit() time.Duration {
-	return max(minSlow, slowFactor*p.median, outlierFactor*p.usual, p.tolerated)
+	return max(minSlow, slowFactor*p.median(), outlierFactor*p.usual, p.tolerated)
+}
+
+func (p *pace) median() time.Duration {
+	ring := p.recent
+	slices.Sort(ring[:min(p.samples, len(ring))])
+	return ring[min(p.samples, len(ring))/2]
 }
 
 func (p *pace) learn(took time.Duration) {
 	p.tolerated -= p.tolerated / memory
 	p.recent[p.samples%len(p.recent)] = took
 	p.samples++
-	ring := p.recent
-	sorted := ring[:min(p.samples, len(ring))]
-	slices.Sort(sorted)
-	p.median = sorted[len(sorted)/2]
-
 	weight := min(p.samples, memory)
 	if took > p.usual {
 		weight = min(weight, 4)
