@@ -81,12 +81,12 @@ type Replica struct {
 	copies []Copy
 	// dir is the directory of the copy in use. After each Reconcile it is one of copies
 	// from the state Original on, and zero in the states before.
-	dir   dirid.ID
-	state State
+	dir dirid.ID
 	// barrier is the first partition epoch in which no proposal for the ISR can rest on
 	// the copy that is being replaced. It is zero until a replacement has needed it.
 	barrier int32
 	history history
+	state   State
 }
 
 // history is a set of facts about a replica's past that outlast its states.

@@ -16,6 +16,11 @@ import (
 // any partition that came without one: that topic has no settings, counts its
 // partitions up to the highest index seen, and goes with its last partition.
 type View struct {
+	// Intern, if set, returns a partition equal to the given one that will never change. The view
+	// keeps that instead of a copy, so many views in one process can share their memory. Set it
+	// before the first update.
+	Intern func(*Partition) *Partition
+
 	next       int64 // the offset after the last one applied
 	history    History
 	brokers    []Broker // ordered by ID
@@ -31,7 +36,7 @@ type viewTopic struct {
 }
 
 type viewPartition struct {
-	Partition
+	*Partition
 	position int // in its topic's partitions
 }
 
@@ -110,14 +115,21 @@ func (v *View) dropIfUnused(t *viewTopic) {
 }
 
 func (v *View) putPartition(next *Partition) {
-	if p := v.partitions[next.Key]; p != nil {
-		p.Partition = *next
-		return
+	p := v.partitions[next.Key]
+	if p == nil {
+		t := v.ensureTopic(next.TopicID, next.Topic)
+		p = &viewPartition{position: len(t.partitions)}
+		v.partitions[next.Key], t.partitions = p, append(t.partitions, p)
+		t.Partitions = max(t.Partitions, next.Index+1)
 	}
-	t := v.ensureTopic(next.TopicID, next.Topic)
-	p := &viewPartition{Partition: *next, position: len(t.partitions)}
-	v.partitions[p.Key], t.partitions = p, append(t.partitions, p)
-	t.Partitions = max(t.Partitions, p.Index+1)
+	switch {
+	case v.Intern != nil:
+		p.Partition = v.Intern(next)
+	case p.Partition == nil:
+		p.Partition = new(*next)
+	default:
+		*p.Partition = *next
+	}
 }
 
 func (v *View) removePartition(p *viewPartition) {
@@ -204,7 +216,7 @@ func (t *viewTopic) appendPartitions(to []Partition) []Partition {
 	sorted := slices.Clone(t.partitions)
 	slices.SortFunc(sorted, func(a, b *viewPartition) int { return cmp.Compare(a.Index, b.Index) })
 	for _, p := range sorted {
-		to = append(to, p.Partition)
+		to = append(to, *p.Partition)
 	}
 	return to
 }
@@ -228,10 +240,11 @@ func (v *View) Lookup(topic string, index int32) (Partition, bool) {
 
 // Shared returns the view's own copy of a partition, or nil, for a reader that
 // would otherwise keep a second. Apply changes it in place, and leaves it as it
-// was once the partition is removed.
+// was once the partition is removed. With Intern it never changes: ask again for
+// each partition that Apply returns.
 func (v *View) Shared(key Key) *Partition {
 	if p := v.partitions[key]; p != nil {
-		return &p.Partition
+		return p.Partition
 	}
 	return nil
 }

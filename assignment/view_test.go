@@ -17,6 +17,9 @@ func TestViewEqualsTheControllersStateAfterAnyUpdates(t *testing.T) {
 	topics := []string{"a", "b"}
 	rapid.Check(t, func(t *rapid.T) {
 		var view assignment.View
+		if rapid.Bool().Draw(t, "interned") {
+			view.Intern = func(p *assignment.Partition) *assignment.Partition { return new(*p) }
+		}
 		state := map[assignment.Key]assignment.Partition{}
 		for offset := range int64(10) {
 			// Each topic loses, keeps or changes partitions, and may get a new ID.
@@ -115,4 +118,14 @@ func TestPartitionWithoutDirectoriesIsMigrating(t *testing.T) {
 	assert.True(t, member)
 	_, member = p.Dir(3)
 	assert.False(t, member)
+}
+
+func TestAViewNeverChangesAnInternedPartition(t *testing.T) {
+	states := []*assignment.Partition{{Topic: "a", PartitionEpoch: 0}, {Topic: "a", PartitionEpoch: 1}}
+	view := assignment.View{Intern: func(p *assignment.Partition) *assignment.Partition { return states[p.PartitionEpoch] }}
+	for offset, p := range states {
+		view.Apply(assignment.Update{Offset: int64(offset), Partitions: []assignment.Partition{*p}})
+		assert.Same(t, p, view.Shared(p.Key))
+	}
+	assert.Zero(t, states[0].PartitionEpoch)
 }

@@ -17,6 +17,8 @@ type leader struct {
 	inherited int64
 	writable  bool
 	followers []follower
+	// commits is ordered by offset.
+	commits []*commitWaiter
 }
 
 // follower is what a leader knows of another replica.

@@ -43,13 +43,18 @@ var (
 // the copy plays. It is safe for concurrent use.
 type Log struct {
 	set         *Set
-	key         assignment.Key
 	brokerEpoch int64
+	key         assignment.Key
+	// place is the log's in the lists of its Set.
+	place
 
-	mu    sync.Mutex
-	state State
+	mu sync.Mutex
 	// err is why the log refuses. It is nil exactly while the state is Ready.
 	err error
+	// pauseErr is set from Pause to Resume, and is what an append gets meanwhile.
+	pauseErr error
+	heldUp   bool // An append has got it.
+	state    State
 
 	// These are the partition's, as of the last update.
 	leaderID, leaderEpoch, partitionEpoch int32
@@ -73,14 +78,8 @@ type Log struct {
 	change    Change
 	syncingTo atomic.Int64
 
-	// pauseErr is set from Pause to Resume, and is what an append gets meanwhile.
-	pauseErr error
-	heldUp   bool // An append has got it.
-
 	promises
 	waiters
-	// place is the log's in the lists of its Set.
-	place
 }
 
 // Update takes the partition's latest metadata. Only the goroutine that owns the [Set]
@@ -137,9 +136,11 @@ func (l *Log) Resume() {
 
 // endRole fails whatever waits on the present leader epoch.
 func (l *Log) endRole(cause error) {
-	l.leader = nil
-	l.serving.Store(0)
-	l.failCommits(cause)
+	if ld := l.leader; ld != nil {
+		l.leader = nil
+		l.serving.Store(0)
+		ld.failCommits(cause)
+	}
 }
 
 // Recovered tells the log what the copy holds, all of which must be synced. It fails with

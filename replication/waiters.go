@@ -10,8 +10,6 @@ import (
 
 // waiters is what waits on a log. Its callbacks run under the log's lock.
 type waiters struct {
-	// commits is ordered by offset.
-	commits  []*commitWaiter
 	watchers []*func()
 	// turns is in order of arrival.
 	turns []chan struct{}
@@ -41,12 +39,13 @@ func (l *Log) OnCommit(end Position, done func(error)) (cancel func()) {
 	case !leads:
 		done(errDeposed)
 	default:
-		w, i := &commitWaiter{end.Offset, done}, len(l.commits)
-		for i > 0 && l.commits[i-1].offset > w.offset {
+		ld := l.leader
+		w, i := &commitWaiter{end.Offset, done}, len(ld.commits)
+		for i > 0 && ld.commits[i-1].offset > w.offset {
 			i--
 		}
-		l.commits = slices.Insert(l.commits, i, w)
-		return func() { remove(l, &l.commits, w) }
+		ld.commits = slices.Insert(ld.commits, i, w)
+		return func() { remove(l, &ld.commits, w) }
 	}
 	return func() {}
 }
@@ -60,17 +59,17 @@ func remove[T comparable](l *Log, list *[]T, item T) {
 }
 
 func (l *Log) releaseCommits() {
-	for len(l.commits) > 0 && l.commits[0].offset <= l.committed {
-		l.commits[0].done(nil)
-		l.commits[0], l.commits = nil, l.commits[1:]
+	for ld := l.leader; len(ld.commits) > 0 && ld.commits[0].offset <= l.committed; {
+		ld.commits[0].done(nil)
+		ld.commits[0], ld.commits = nil, ld.commits[1:]
 	}
 }
 
-func (w *waiters) failCommits(cause error) {
-	for _, each := range w.commits {
+func (ld *leader) failCommits(cause error) {
+	for _, each := range ld.commits {
 		each.done(cause)
 	}
-	w.commits = nil
+	ld.commits = nil
 }
 
 // Watch calls changed whenever the log's offsets, role or state may have changed, until

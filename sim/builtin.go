@@ -29,6 +29,7 @@ func NewBroker(p *Process) Broker {
 		Random:  p.Random,
 		Notify:  p.Notify,
 		Host:    newsTaker{p: p},
+		Intern:  p.cluster.intern,
 
 		HeartbeatInterval:   timeouts.BrokerHeartbeatInterval,
 		SessionTimeout:      timeouts.BrokerSessionTimeout,

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -147,7 +146,11 @@ func (c *Checker) lifecycle(e *Event) {
 	}
 	b.running, b.stopping, b.joined, b.started = e.Kind == Started, false, false, e.At
 	b.incarnation, b.unfencedAt, b.starvedAt = [16]byte{}, 0, 0
-	maps.DeleteFunc(c.ops, func(_ uint64, op opTruth) bool { return op.broker == b.id })
+	for number := range c.ops {
+		if d, i := c.findOp(number); d.ops[i].broker == b.id {
+			c.endOp(number)
+		}
+	}
 	for _, d := range b.disks {
 		d.troubled, d.faulty, d.failed, d.locked = false, false, false, false
 	}

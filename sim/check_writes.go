@@ -1,26 +1,49 @@
 package sim
 
+import "slices"
+
 func (c *Checker) admitted(e *Event) {
 	d := c.disk(e.Disk)
 	if d.failed {
 		c.violate(G2, "b%d admitted a write on %s, which it knows to have failed", e.Broker, d.name)
 	}
-	op := opTruth{broker: e.Broker, key: e.Key, disk: d, failures: d.failures, locked: d.locked}
+	op := opTruth{number: e.Op, broker: e.Broker, key: e.Key, failures: d.failures, locked: d.locked}
 	if s := c.seat(e.Broker, e.Key); s != nil {
 		s.using, op.opens = d, s.opens
 	}
-	c.ops[e.Op] = op
+	c.endOp(e.Op) // A caller may use a number again.
+	c.ops[e.Op], d.ops = d, append(d.ops, op)
+}
+
+// findOp returns the disk on which a write is under way, or nil, and its place in the disk's list.
+func (c *Checker) findOp(number uint64) (*diskTruth, int) {
+	d := c.ops[number]
+	if d == nil {
+		return nil, -1
+	}
+	return d, slices.IndexFunc(d.ops, func(op opTruth) bool { return op.number == number })
+}
+
+// endOp forgets a write, and returns it with its disk, which is nil if it was not under way.
+func (c *Checker) endOp(number uint64) (opTruth, *diskTruth) {
+	d, i := c.findOp(number)
+	if d == nil {
+		return opTruth{}, nil
+	}
+	op := d.ops[i]
+	d.ops = slices.Delete(d.ops, i, i+1)
+	delete(c.ops, number)
+	return op, d
 }
 
 // counted checks G2 on a finished write, and then G8 and G5 on its copy.
 func (c *Checker) counted(e *Event) {
-	op, known := c.ops[e.Op]
-	delete(c.ops, e.Op)
+	op, d := c.endOp(e.Op)
 	switch s := c.seat(e.Broker, e.Key); {
 	case e.Text != "":
 		c.violate(G2, "b%d let a write count whose I/O failed: %s", e.Broker, e.Text)
-	case known && op.disk.failures != op.failures:
-		c.violate(G2, "b%d let a write count that ended after %s had failed", e.Broker, op.disk.name)
+	case d != nil && d.failures != op.failures:
+		c.violate(G2, "b%d let a write count that ended after %s had failed", e.Broker, d.name)
 	case s == nil:
 	case op.opens > 0 && op.opens == s.unsyncedIn:
 		c.violate(G8, "b%d let a write to %s count after a sync had failed, without opening the copy again", e.Broker, c.partitions[e.Key].Name())
@@ -33,7 +56,10 @@ func (c *Checker) counted(e *Event) {
 
 func (c *Checker) unsynced(e *Event) {
 	if s := c.seat(e.Broker, e.Key); s != nil {
-		s.unsyncedIn = c.ops[e.Op].opens
+		s.unsyncedIn = 0
+		if d, i := c.findOp(e.Op); d != nil {
+			s.unsyncedIn = d.ops[i].opens
+		}
 	}
 }
 
@@ -44,8 +70,8 @@ func (c *Checker) opened(e *Event) {
 		return
 	}
 	s.opens++
-	for _, op := range c.ops {
-		if op.key == e.Key && op.disk.name == e.Disk {
+	for _, op := range c.disk(e.Disk).ops {
+		if op.key == e.Key {
 			c.violate(G2, "b%d opened %s on %s while an earlier write to it was still under way", e.Broker, c.partitions[e.Key].Name(), e.Disk)
 		}
 	}
@@ -55,8 +81,8 @@ func (c *Checker) opened(e *Event) {
 func (c *Checker) locking(e *Event) {
 	d := c.disk(e.Disk)
 	d.locked = e.Kind == Locked
-	for _, op := range c.ops {
-		if !d.locked && op.disk == d && op.locked {
+	for _, op := range d.ops {
+		if !d.locked && op.locked {
 			c.violate(G2, "b%d unlocked %s while a write to it was still under way", e.Broker, d.name)
 		}
 	}

@@ -67,7 +67,7 @@ type Checker struct {
 	brokers    map[int32]*brokerTruth
 	disks      map[string]*diskTruth
 	byID       map[dirid.ID]*diskTruth
-	ops        map[uint64]opTruth
+	ops        map[uint64]*diskTruth // where each write is under way
 
 	formatting  bool          // Formatted events are being observed
 	interrupted time.Duration // when the controller last changed or stood still, or -1
@@ -108,11 +108,14 @@ type seat struct {
 	// home is the last disk recorded, and movedTo where an operator has moved the copy
 	// since. using is the disk that the process last wrote to or reported.
 	home, movedTo, using *diskTruth
+	losses               []loss
+	destroyedAt          time.Duration // when the last of them was
+	// opens counts how often the copy was opened, if such events are observed, and
+	// unsyncedIn is that count when a sync last failed.
+	opens, unsyncedIn int32
 	// knows means that the process's metadata shows it as the leader, in leadEpoch.
-	leadEpoch   int32
-	knows       bool
-	losses      []loss
-	destroyedAt time.Duration // when the last of them was
+	leadEpoch int32
+	knows     bool
 	// taken lasts from a step's destroying the copy until a complete one is written.
 	taken bool
 	// doubted means that, since the ISR last had its minimum, the copy was lost or the
@@ -125,9 +128,6 @@ type seat struct {
 	// seesNoLeader means that the process's metadata shows no leader, and seesOtherInSync
 	// that it shows another broker in the ISR.
 	seesNoLeader, seesOtherInSync bool
-	// opens counts how often the copy was opened, if such events are observed, and
-	// unsyncedIn is that count when a sync last failed.
-	opens, unsyncedIn int
 }
 
 type brokerTruth struct {
@@ -165,17 +165,18 @@ type diskTruth struct {
 	troubledAt time.Duration
 	failed     bool
 	failures   int
+	ops        []opTruth
 }
 
 // opTruth is a write that has been admitted and has not ended.
 type opTruth struct {
+	number uint64
 	broker int32
 	key    assignment.Key
-	disk   *diskTruth
 	// The rest is how things stood when it was admitted.
-	failures int  // of the disk
-	locked   bool // the process held the disk's lock
-	opens    int  // of the copy
+	failures int   // of the disk
+	locked   bool  // the process held the disk's lock
+	opens    int32 // of the copy
 }
 
 // Observe takes the next event, and returns the first *[Violation] so far.
@@ -208,7 +209,7 @@ func (c *Checker) observe(e *Event) error {
 	case Counted:
 		c.counted(e)
 	case Refused:
-		delete(c.ops, e.Op)
+		c.endOp(e.Op)
 	case Acknowledged:
 		c.acknowledged(e)
 	case Destroyed, Shortened:
@@ -275,7 +276,7 @@ func (c *Checker) init() {
 	c.BrokerSessionTimeout = cmp.Or(c.BrokerSessionTimeout, heartbeat.DefaultSessionTimeout)
 	c.Prompt = cmp.Or(c.Prompt, 500*time.Millisecond)
 	c.partitions, c.brokers = map[assignment.Key]*partitionTruth{}, map[int32]*brokerTruth{}
-	c.disks, c.byID, c.ops = map[string]*diskTruth{}, map[dirid.ID]*diskTruth{}, map[uint64]opTruth{}
+	c.disks, c.byID, c.ops = map[string]*diskTruth{}, map[dirid.ID]*diskTruth{}, map[uint64]*diskTruth{}
 	c.interrupted = -1
 }
 

@@ -32,7 +32,7 @@ type following struct {
 	levelIn int32
 }
 
-// fetch is a follower's request for one partition, and the answer on its way back.
+// fetch is a follower's request for one partition.
 //
 // A real follower asks again every [fetchWait]. Here a fetch that has nothing more to learn
 // waits at the leader until there are records, so that idle time costs nothing.
@@ -43,12 +43,17 @@ type fetch struct {
 	waits  bool
 	// partitionEpoch is set only by a broker with [ownLogs].
 	partitionEpoch int32
-
-	answered bool
-	answer   replication.Answer
-	records  []uint64
-	ends     [1]replication.Position
 }
+
+// fetched is the answer to a fetch, on its way back.
+type fetched struct {
+	*fetch
+	answer  replication.Answer
+	records []uint64
+	ends    [1]replication.Position
+}
+
+func (f *fetched) run() { f.from.take(f) }
 
 // follow sends the fetch that the log asks for, unless that is out already.
 func (r *replica) follow() {
@@ -83,7 +88,7 @@ func (f *fetch) send() {
 		m.link.fetches = append(m.link.fetches, f)
 		f.abandon(fetchTimeout)
 	default:
-		f.travel()
+		f.travel(f)
 		if c.chance(m.link.repeat) {
 			c.fired[faultRepeatedFetch]++
 			c.schedule(m.latency(), new(*f))
@@ -91,12 +96,13 @@ func (f *fetch) send() {
 	}
 }
 
-func (f *fetch) travel() {
+// travel has the fetch, or its answer, arrive after the link's latency.
+func (f *fetch) travel(message runner) {
 	latency := f.from.process.machine.latency()
 	if latency > fetchTimeout {
 		f.abandon(fetchTimeout)
 	}
-	f.from.process.cluster.schedule(latency, f)
+	f.from.process.cluster.schedule(latency, message)
 }
 
 // abandon has the follower ask again after a while, unless it has moved on by then.
@@ -118,12 +124,8 @@ func (f *fetch) refuse() {
 	}
 }
 
-// run is the arrival of the fetch, or of its answer.
+// run is the arrival of the fetch.
 func (f *fetch) run() {
-	if f.answered {
-		f.from.take(f)
-		return
-	}
 	c := f.leader.cluster
 	r := c.replica(f.leader.id, f.from.key)
 	if r == nil {
@@ -165,11 +167,11 @@ func (r *replica) serve(f *fetch) bool {
 		r.process.cluster.fired[faultLostFetch]++
 		f.abandon(fetchTimeout)
 	default:
-		f.answered, f.answer = true, answer
+		reply := &fetched{fetch: f, answer: answer}
 		if answer.Until > f.From.Offset {
-			f.records = r.records[f.From.Offset:min(answer.Until, f.From.Offset+maxFetched)]
+			reply.records = r.records[f.From.Offset:min(answer.Until, f.From.Offset+maxFetched)]
 		}
-		f.travel()
+		f.travel(reply)
 	}
 	return true
 }
@@ -189,7 +191,7 @@ func (r *replica) answer(f *fetch) (replication.Answer, error) {
 }
 
 // take passes an answer to the log, however late it is.
-func (r *replica) take(f *fetch) {
+func (r *replica) take(f *fetched) {
 	if r.process.dead {
 		return
 	}

@@ -17,36 +17,35 @@ const maxWaiting = 8
 // replica is one open copy of a partition. A copy that is opened again gets another.
 type replica struct {
 	process *Process
-	key     assignment.Key
 	log     *replication.Log
 	// open is the copy as the library's core handed it over. It is nil under any other broker.
 	open *core.Copy
 
-	folder, file string
+	folder string
+	// file is the path of the records. It is empty until they are first written.
+	file string
 	// records is what the file holds, and sums their running checksum. Events and answers
 	// share both, so an element is never overwritten.
 	records, sums []uint64
-	// named says that the file's name is durable.
-	named bool
 
-	// attached says that recovery has begun, and busy counts the operations under way.
-	attached bool
-	busy     int
-	stirred  bool
-	// working counts the operations that are in the middle of their I/O. Time passes
-	// meanwhile only if they hang.
-	working int
-
-	// waiting counts the clients whose records go into the leader's next append.
-	waiting int
 	// parked holds the fetches that wait for records, at most one from each follower.
 	parked []*fetch
 	following
+
+	key assignment.Key
+	// busy counts the operations under way, and working those that are in the middle of their
+	// I/O. Time passes meanwhile only if they hang.
+	busy, working int32
+	// waiting counts the clients whose records go into the leader's next append.
+	waiting uint8
+	// attached says that recovery has begun, and named that the file's name is durable.
+	attached, named bool
+	stirred         bool
 }
 
 // attach gives the host a copy that has been opened.
 func (p *Process) attach(key assignment.Key, folder string, log *replication.Log, open *core.Copy) *replica {
-	r := &replica{process: p, key: key, log: log, open: open, folder: folder, file: folder + "/" + recordsFile}
+	r := &replica{process: p, key: key, log: log, open: open, folder: folder}
 	p.replicas[key] = r
 	log.Watch(r.stir)
 	r.stir()
@@ -101,7 +100,7 @@ func (r *replica) appendWaiting() bool {
 	if errors.Is(err, replication.ErrBusy) {
 		return true
 	}
-	clients := r.waiting
+	clients := int(r.waiting)
 	r.waiting = 0
 	if err != nil {
 		r.process.cluster.watch.answered(r, clients, err)

@@ -137,6 +137,9 @@ func (op *operation) work() {
 
 // withFile opens the log by its path, so that a folder or a disk that has gone shows.
 func (r *replica) withFile(use func(disk.File) error) error {
+	if r.file == "" {
+		r.file = r.folder + "/" + recordsFile
+	}
 	flag := os.O_WRONLY
 	if len(r.records) == 0 {
 		flag |= os.O_CREATE

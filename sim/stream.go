@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -16,6 +17,14 @@ type share struct {
 	// wrong says that it comes from a wrong store.
 	wrong   bool
 	removed []assignment.Key
+}
+
+// intern lets the views of a partition's replicas share the checker's copy, if they have the same.
+func (c *Cluster) intern(p *assignment.Partition) *assignment.Partition {
+	if truth := c.checker.partitions[p.Key]; truth != nil && reflect.DeepEqual(truth.Partition, p) {
+		return truth.Partition
+	}
+	return new(*p)
 }
 
 // stream carries metadata to a process, in order. A broken one starts again with

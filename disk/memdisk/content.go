@@ -9,6 +9,9 @@ import (
 // file keeps for its next writes.
 const maxIdleUndo = 64
 
+// maxDoubled is the size up to which a file that grows gets twice the room.
+const maxDoubled = 4 << 10
+
 // content is a file's bytes, as they are now. Without an undo log it is
 // frozen: it never changes, and any number of files may share it.
 type content struct {
@@ -63,8 +66,8 @@ func (c *content) resize(size int) {
 	}
 	old := len(c.data)
 	if size > cap(c.data) {
-		// Doubling copies a growing log far less often than append would.
-		c.data = append(make([]byte, 0, max(size, 2*old)), c.data...)
+		// A small log doubles, so that it is seldom copied. A large file leaves less room unused.
+		c.data = append(make([]byte, 0, max(size, old+max(min(old, maxDoubled), old/8))), c.data...)
 	}
 	c.data = c.data[:size]
 	clear(c.data[old:])

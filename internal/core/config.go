@@ -51,6 +51,8 @@ type Config struct {
 	HeldBack bool
 	// Notify asks for a step. It may be called from any goroutine.
 	Notify func()
+	// Intern is the view's, for a driver that runs many cores.
+	Intern func(*assignment.Partition) *assignment.Partition
 	// Host is nil for a driver that needs no news.
 	Host Host
 }

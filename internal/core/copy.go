@@ -33,9 +33,15 @@ type Copy struct {
 	marks  atomic.Uint32
 	// holds counts the host's, and one of the core's until the copy has ended. Zero is final.
 	holds atomic.Int32
-	// done is closed by the first call of close, which sets the mark closed.
-	done chan struct{}
+	// done is nil until the host asks for it, and alreadyDone once the copy has ended.
+	done atomic.Pointer[chan struct{}]
 }
+
+var alreadyDone = func() chan struct{} {
+	done := make(chan struct{})
+	close(done)
+	return done
+}()
 
 // mark is something that has happened to an open copy.
 type mark uint32
@@ -53,8 +59,6 @@ const (
 	unrepaired
 	// doubted means that an operation has failed since the core last checked for the folder.
 	doubted
-	// closed means that the copy has ended, and the host has been woken.
-	closed
 )
 
 func (c *Copy) has(m mark) bool { return mark(c.marks.Load())&m == m }
@@ -96,7 +100,7 @@ type errorCount struct {
 func take(sign *atomic.Bool) bool { return sign.Load() && sign.Swap(false) }
 
 func (d *Dir) open(name string) *Copy {
-	c := &Copy{Path: filepath.Join(d.path, name), Dir: d.path, DirID: d.id, handle: d.gate.Open(), signs: d.signs, done: make(chan struct{})}
+	c := &Copy{Path: filepath.Join(d.path, name), Dir: d.path, DirID: d.id, handle: d.gate.Open(), signs: d.signs}
 	c.holds.Store(1)
 	return c
 }
@@ -137,7 +141,12 @@ func (c *Copy) watermark() int64 {
 func (c *Copy) Err() error { return c.handle.Err() }
 
 // Done is closed soon after the copy has ended.
-func (c *Copy) Done() <-chan struct{} { return c.done }
+func (c *Copy) Done() <-chan struct{} {
+	if c.done.Load() == nil {
+		c.done.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+	return *c.done.Load()
+}
 
 // Use is what an operation does to a copy.
 type Use uint8
@@ -259,7 +268,7 @@ func (c *Copy) close(cause error) {
 	if c.Log != nil {
 		c.Log.Close(c.Err())
 	}
-	if mark(c.marks.Or(uint32(closed)))&closed == 0 {
-		close(c.done)
+	if done := c.done.Swap(&alreadyDone); done != nil && done != &alreadyDone {
+		close(*done)
 	}
 }

@@ -100,6 +100,7 @@ func New(cfg Config, now time.Time) *Core {
 	// The ticks come just after the probes, so that a stuck probe's age is counted from
 	// almost the moment that it began.
 	c.nextTick = now.Add(cfg.ProbeInterval / 10)
+	c.clearView()
 	c.identity.NodeID = &cfg.Self.BrokerID
 	if cfg.Self.ClusterID != "" {
 		c.identity.ClusterID = &cfg.Self.ClusterID

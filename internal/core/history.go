@@ -90,17 +90,19 @@ func (c *Core) trusts(u assignment.Update) bool {
 	switch {
 	case !u.Full:
 	case c.session == nil:
-		c.view = assignment.View{} // Nothing has been done with it, and opening the session checks it.
+		c.clearView() // Nothing has been done with it, and opening the session checks it.
 	default:
 		c.checkHistory(u.History, u.Offset)
 		if c.forgotten == nil && !u.History.Contains(c.view.Mark(), u.Offset) {
 			// Nothing rests on the part that it lacks, so the broker starts afresh, as after a restart.
 			c.forgetReplicas(errors.Wrap(errcode.NotLeaderOrFollower, "the controller's state was replaced"))
-			c.view = assignment.View{}
+			c.clearView()
 		}
 	}
 	return c.forgotten == nil
 }
+
+func (c *Core) clearView() { c.view = assignment.View{Intern: c.cfg.Intern} }
 
 func (c *Core) checkHistory(history assignment.History, reached int64) {
 	var err error

@@ -11,9 +11,8 @@ import (
 // the rest says what the host and the controller have been told.
 type Replica struct {
 	copies    assignment.Replica
-	partition *assignment.Partition // The view's, which changes in place.
+	partition *assignment.Partition // The view's.
 
-	service service
 	// open is set exactly while service is open.
 	open *Copy
 	// doubtful is the copy that was open last, if an error ended it and its folder may be gone.
@@ -21,34 +20,34 @@ type Replica struct {
 	// wait is why the replica is not open, if that is known. While it is open, it may
 	// hold the error of a failed change to a folder.
 	wait error
-	// toldEpoch is the partition epoch that the host last heard of for open, or -1.
-	toldEpoch int32
-
-	// log is the open copy's, or else that of the last one that was open. It is nil until
-	// one has been. nextOrigin says how the next copy to open relates to it.
-	log        *replication.Log
-	nextOrigin replication.Origin
-	// logKnows is the metadata that log has. It is zero if log is paused or may have news.
-	logKnows logVersion
-
-	// failures counts the copies that a failed change has ended, until calmTicks runs out.
-	failures, calmTicks uint8
-
-	work work
 	// empty is the directory of a copy that this process has made and not opened yet.
 	empty *Dir
 	// move is the move under way, if any.
 	move *Move
-
-	record     record
-	journalled journalled
 	// handover is set while the metadata has the replica leading from an offline directory.
-	handover *handover
+	handover   *handover
+	journalled journalled
+
+	// log is the open copy's, or else that of the last one that was open. It is nil until
+	// one has been.
+	log *replication.Log
+	// logKnows is the metadata that log has. It is zero if log is paused or may have news.
+	logKnows logVersion
+	// toldEpoch is the partition epoch that the host last heard of for open, or -1.
+	toldEpoch int32
 
 	// index is the replica's place in replicaSet.all, and touched says whether it is in
 	// replicaSet.touched.
 	index   int32
 	touched bool
+
+	service service
+	work    work
+	record  record
+	// nextOrigin says how the next copy to open relates to that of log.
+	nextOrigin replication.Origin
+	// failures counts the copies that a failed change has ended, until calmTicks runs out.
+	failures, calmTicks uint8
 }
 
 // service is what the host has been told of a replica:
