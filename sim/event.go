@@ -90,7 +90,7 @@ const (
 	// that still read back well.
 	Unsynced EventKind = "unsynced"
 	// Counted: Broker let the write Op count as done. Text is set if its I/O had
-	// failed. Before the write, its copy of Key held Log.
+	// failed. Log is what its copy of Key held before, less what the write has cut off.
 	Counted EventKind = "counted"
 	// Refused: Broker did not let the write Op count as done.
 	Refused EventKind = "refused"

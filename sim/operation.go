@@ -214,6 +214,9 @@ func (op *operation) done() {
 		return
 	}
 	e := Event{Kind: Counted, Broker: p.ID, Key: r.key, Op: op.number, Log: r.sums}
+	if op.use == core.Truncate {
+		e.Log = r.sums[:r.keptBy(op)]
+	}
 	if op.err != nil {
 		e.Text = errors.Cause(op.err).Error()
 	}
@@ -243,7 +246,7 @@ func (r *replica) finish(op *operation) {
 		}
 	case core.Truncate:
 		r.process.cluster.fired[faultDiverged]++
-		kept := min(int(op.change.At.Offset), len(r.records))
+		kept := r.keptBy(op)
 		r.records, r.sums = slices.Clip(r.records[:kept]), slices.Clip(r.sums[:kept])
 		r.log.End(0)
 	case core.Sync:
@@ -252,6 +255,9 @@ func (r *replica) finish(op *operation) {
 	}
 	r.syncIfDue()
 }
+
+// keptBy returns how many records a truncation leaves.
+func (r *replica) keptBy(op *operation) int { return min(int(op.change.At.Offset), len(r.records)) }
 
 func failedSync(err error) bool {
 	var failed *fs.PathError
