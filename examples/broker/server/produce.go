@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -12,6 +14,9 @@ import (
 	"github.com/logdirs/logdirs/examples/broker/store"
 	"github.com/logdirs/logdirs/replication"
 )
+
+// handOverWait bounds how long the refusals in one answer wait to name the next leader.
+const handOverWait = time.Second
 
 // pendingAppend is a produced batch on its way into a log.
 type pendingAppend struct {
@@ -29,6 +34,7 @@ func (b *Broker) produce(ctx context.Context, req *kmsg.ProduceRequest, respond 
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	resp, acks := req.ResponseKind().(*kmsg.ProduceResponse), req.Acks
 	var queued []*pendingAppend // for each partition of resp, or nil if it was refused
+	var results []error
 	for _, topic := range req.Topics {
 		answers := add(&resp.Topics)
 		answers.Topic, answers.TopicID = topic.Topic, topic.TopicID
@@ -43,22 +49,23 @@ func (b *Broker) produce(ctx context.Context, req *kmsg.ProduceRequest, respond 
 			}
 			answer := add(&answers.Partitions)
 			answer.Partition, answer.BaseOffset = asked.Partition, -1
-			b.refuse(resp, answer, p, err)
-			queued = append(queued, pending)
+			queued, results = append(queued, pending), append(results, err)
 		}
 	}
 	return func() error {
 		defer cancel()
-		failed := false
+		next := 0
 		for _, topic := range resp.Topics {
 			for i := range topic.Partitions {
-				answer, pending := &topic.Partitions[i], queued[0]
-				queued = queued[1:]
-				if pending != nil {
-					b.refuse(resp, answer, pending.partition, pending.acknowledge(ctx, answer))
+				if pending := queued[next]; pending != nil {
+					results[next] = pending.acknowledge(ctx, &topic.Partitions[i])
 				}
-				failed = failed || answer.ErrorCode != 0
+				next++
 			}
+		}
+		failed := cmp.Or(results...) != nil
+		if failed {
+			b.refuse(ctx, resp, results)
 		}
 		switch {
 		case acks != 0:
@@ -137,20 +144,31 @@ func (a *pendingAppend) appended(ctx context.Context) error {
 	}
 }
 
-// refuse puts an error, if there is one, into an answer. If another broker leads, it names
-// that one, which spares the client a Metadata request.
-func (b *Broker) refuse(resp *kmsg.ProduceResponse, answer *kmsg.ProduceResponseTopicPartition, p *partition, err error) {
-	answer.ErrorCode, answer.ErrorMessage = wireCode(err), wireMessage(err)
-	if p == nil || answer.ErrorCode != int16(errcode.NotLeaderOrFollower) {
-		return
-	}
-	now := p.Partition()
-	listener, known := b.listenerOf(now.Leader)
-	if !known || now.Leader == b.id {
-		return
-	}
-	answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = now.Leader, now.LeaderEpoch
-	if !slices.ContainsFunc(resp.Brokers, func(named kmsg.ProduceResponseBroker) bool { return named.NodeID == now.Leader }) {
-		resp.Brokers = append(resp.Brokers, kmsg.ProduceResponseBroker{NodeID: now.Leader, Host: listener.Host, Port: int32(listener.Port)})
+// refuse puts the errors among results, which has one entry for each partition, into an answer. It
+// names each one's leader, which spares the client a Metadata request and the wait before that.
+func (b *Broker) refuse(ctx context.Context, resp *kmsg.ProduceResponse, results []error) {
+	ctx, cancel := context.WithTimeout(ctx, handOverWait)
+	defer cancel()
+	for _, topic := range resp.Topics {
+		if known, ok := b.node.TopicByID(topic.TopicID); ok {
+			topic.Topic = known.Name
+		}
+		for i := range topic.Partitions {
+			answer, err := &topic.Partitions[i], results[0]
+			results = results[1:]
+			if err == nil {
+				continue
+			}
+			to := b.node.Redirect(ctx, topic.Topic, answer.Partition, err)
+			answer.ErrorCode, answer.ErrorMessage = int16(to.Code), wireMessage(err)
+			listener, known := b.listenerOf(to.Leader)
+			if !known {
+				continue
+			}
+			answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = to.Leader, to.LeaderEpoch
+			if !slices.ContainsFunc(resp.Brokers, func(named kmsg.ProduceResponseBroker) bool { return named.NodeID == to.Leader }) {
+				resp.Brokers = append(resp.Brokers, kmsg.ProduceResponseBroker{NodeID: to.Leader, Host: listener.Host, Port: int32(listener.Port)})
+			}
+		}
 	}
 }

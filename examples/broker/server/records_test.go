@@ -127,6 +127,9 @@ func TestAConsumerWaitsForTheCommit(t *testing.T) {
 func TestRecordsOutliveTheLeadersDisk(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		c.produce("two coffees")
+		client := c.client()
+		defer client.Close()
+		require.NoError(t, client.ProduceSync(c.patiently(), &kgo.Record{Topic: "orders", Value: []byte("a bun")}).FirstErr())
 		dead := c.segment(1)[:2]
 		c.onDisks(func(broker int32, _ memdisk.Op, path string) error {
 			if broker == 1 && strings.HasPrefix(path, dead) {
@@ -134,8 +137,10 @@ func TestRecordsOutliveTheLeadersDisk(t *testing.T) {
 			}
 			return nil
 		})
-		c.produce("one tea")
-		assert.Equal(t, []string{"two coffees", "one tea"}, c.consume("orders", 2))
+		died := time.Now()
+		require.NoError(t, client.ProduceSync(c.patiently(), &kgo.Record{Topic: "orders", Value: []byte("one tea")}).FirstErr())
+		assert.Less(t, time.Since(died), time.Second, "the client is told who leads, and need not wait for metadata")
+		assert.Equal(t, []string{"two coffees", "a bun", "one tea"}, c.consume("orders", 3))
 		for _, dir := range ask[*kmsg.DescribeLogDirsResponse](c, 1, kmsg.NewPtrDescribeLogDirsRequest()).Dirs {
 			assert.Equal(t, dir.Dir == dead, dir.ErrorCode == int16(errcode.KafkaStorageError))
 		}
@@ -156,7 +161,7 @@ func TestAWriteThatHangsIsAnsweredOnceLeadershipHasMoved(t *testing.T) {
 		})
 		c.send(conn, frame(produceRequest(-1, batch), 0))
 		_, answer := c.produced(conn)
-		assert.Contains(t, []errcode.Code{errcode.NotLeaderOrFollower, errcode.KafkaStorageError}, errcode.Code(answer.ErrorCode))
+		assert.Equal(t, errcode.NotLeaderOrFollower, errcode.Code(answer.ErrorCode))
 		c.produce("b")
 		assert.Equal(t, []string{"a", "b"}, c.consume("orders", 2))
 	})
