@@ -2,89 +2,84 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/rpc"
+	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
 
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/controller/quorum"
+	example "github.com/logdirs/logdirs/examples/broker/cluster"
 )
 
-type ourProcesses struct {
-	*quorum.Client
-	brokers []*rpc.Client
-}
-
-func startOurs(ctx context.Context, rig *rig, scratch string, l layout) (processes, error) {
-	home, err := os.MkdirTemp(scratch, "controller")
+// startOurs runs examples/broker as its users do, with links in the place of its disks.
+func (b *bench) startOurs(ctx context.Context, rig *rig, home string, logDirs [][]string) (servers, error) {
+	program, err := b.build(ctx, "examples/broker")
 	if err != nil {
-		return nil, errors.WithStack(err)
+		return servers{}, err
 	}
-	controller, err := startChild(rig, child{Dirs: []string{home}})
+	port, err := freePorts(20 + example.Size)
 	if err != nil {
-		return nil, err
+		return servers{}, err
 	}
-	p := &ourProcesses{}
-	p.Client, err = quorum.NewClient(quorum.ClientConfig{ClusterID: clusterID, Members: []string{controller}})
-	if err != nil {
-		return nil, err
-	}
-	rig.Cleanup(func() { p.Close() })
-	for id, paths := range l.logDirs {
-		addr, err := startChild(rig, child{Controller: controller, ID: int32(id), Dirs: paths})
-		if err != nil {
-			return nil, err
+	c := example.Cluster{Dir: home, Port: port}
+	var s servers
+	for i, paths := range logDirs {
+		s.addrs = append(s.addrs, c.Addr(i+1))
+		for n, path := range paths {
+			if err := os.Symlink(path, filepath.Join(home, fmt.Sprintf("disk-%d%c", i+1, 'a'+n))); err != nil {
+				return s, errors.WithStack(err)
+			}
 		}
-		broker, err := rpc.Dial("tcp", addr)
-		if err != nil {
-			return nil, errors.WithStack(err)
+	}
+	log, err := os.Create(filepath.Join(home, "log"))
+	if err != nil {
+		return s, errors.WithStack(err)
+	}
+	defer log.Close()
+	cmd := exec.Command(program, "-unsynced", "-dir", home, "-port", strconv.Itoa(port))
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := rig.start(cmd); err != nil {
+		return s, err
+	}
+	client, err := quorum.NewClient(c.Client())
+	if err != nil {
+		return s, err
+	}
+	rig.Cleanup(func() { client.Close() })
+	s.controller = client
+	return s, nil
+}
+
+// build compiles one of this module's programs, once, and returns its path.
+func (b *bench) build(ctx context.Context, program string) (string, error) {
+	path := filepath.Join(b.scratch, filepath.Base(program)+".exe")
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	out, err := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/logdirs/logdirs/"+program).CombinedOutput()
+	return path, errors.Wrapf(err, "build %s: %s", program, out)
+}
+
+// freePorts returns a port above which so many are unused on loopback. They lie below the range of
+// outgoing connections, and below those that kafkatest takes.
+func freePorts(count int) (base int, err error) {
+	for range 100 {
+		base, err = 2000+rand.IntN(7000), nil
+		for n := 1; n <= count && err == nil; n++ {
+			var l net.Listener
+			l, err = net.Listen("tcp", example.Cluster{Port: base}.Addr(n))
+			if err == nil {
+				err = l.Close()
+			}
 		}
-		rig.Cleanup(func() { broker.Close() })
-		p.brokers = append(p.brokers, broker)
+		if err == nil {
+			break
+		}
 	}
-	_, err = p.CreateTopicOn(ctx, topic, l.replicas)
-	return p, err
-}
-
-// startChild runs this program again as c, and returns the address that it serves.
-func startChild(rig *rig, c child) (addr string, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", errors.WithStack(err)
-	}
-	role, _ := json.Marshal(c) // numbers and strings
-	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), childEnv+"="+string(role))
-	in, out, err := startPiped(cmd)
-	if err != nil {
-		return "", err
-	}
-	rig.Cleanup(func() {
-		in.Close()
-		_ = cmd.Wait() // It has said why, if it failed.
-	})
-	_, err = fmt.Fscanln(out, &addr)
-	return addr, errors.Wrapf(err, "start %s", role)
-}
-
-func (p *ourProcesses) call(ctx context.Context, broker int32, method string, partitions []int32) (bool, error) {
-	var yes bool
-	select {
-	case call := <-p.brokers[broker].Go("Host."+method, partitions, &yes, make(chan *rpc.Call, 1)).Done:
-		return yes, errors.Wrapf(call.Error, "%s on broker %d", method, broker)
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
-}
-
-func (p *ourProcesses) write(ctx context.Context, broker, partition int32) error {
-	_, err := p.call(ctx, broker, "Write", []int32{partition})
-	return err
-}
-
-func (p *ourProcesses) leads(ctx context.Context, broker int32, partitions []int32) (bool, error) {
-	return p.call(ctx, broker, "Leads", partitions)
+	return base, errors.Wrap(err, "find free ports")
 }

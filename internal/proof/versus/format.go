@@ -30,9 +30,9 @@ log.dirs=%s
 
 func (b *bench) formatRow(ctx context.Context) error {
 	b.progress("format")
-	tool := filepath.Join(b.scratch, "logdirs.exe")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", tool, "github.com/logdirs/logdirs/cmd/logdirs").CombinedOutput(); err != nil {
-		return errors.Wrapf(err, "build logdirs: %s", out)
+	tool, err := b.build(ctx, "cmd/logdirs")
+	if err != nil {
+		return err
 	}
 	for round := range b.rounds + 1 {
 		took, err := alternate(ctx, round, func(s side) (time.Duration, error) {

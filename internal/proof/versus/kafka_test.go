@@ -13,18 +13,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var tinySize = sizes{partitions: 10_000, warmUps: 2, clusterPartitions: 96, warmWrites: 24, patience: 30 * time.Second, hasty: true}
+var tinySize = sizes{
+	partitions: 10_000, warmUps: 2, leaderPartitions: 96, pausePartitions: 96, warmWrites: 24,
+	records: 2000, createReplicas: 120, slowWindow: time.Second, patience: 30 * time.Second, hasty: true,
+}
 
 func TestRowsAgainstKafka(t *testing.T) {
 	for rows, want := range map[string][]string{
 		"failover,memory,assign,fence,format": {"failover-100", "failover-1000", "failover", "memory", "assign", "fence", "format"},
-		"error-to-leader":                     {"error-to-leader"},
+		"error-to-leader,create":              {"error-to-leader", "create"},
+		"pause-dead,produce":                  {"pause-dead", "produce"},
 	} {
 		t.Run(rows, func(t *testing.T) {
 			t.Parallel()
 			var stdout, stderr strings.Builder
 			chart := filepath.Join(t.TempDir(), "versus.svg")
-			err := run(t.Context(), tinySize, []string{"--rows", rows, "--rounds", "1", "--json", "--chart", chart}, &stdout, &stderr)
+			err := run(t.Context(), tinySize, []string{"--rows", rows, "--rounds", "1", "--metadata-min-age", "100ms", "--json", "--chart", chart}, &stdout, &stderr)
 			t.Log(stderr.String())
 			require.NoError(t, err)
 			require.NotContains(t, stderr.String(), errNoMounts.Error())

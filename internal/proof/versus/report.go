@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"text/tabwriter"
 
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 )
@@ -37,6 +36,14 @@ var (
 	errorToLeader = metric{name: "error-to-leader", unit: "ms"}
 	idleToLeader  = metric{name: "idle-to-leader", unit: "ms"}
 	format        = metric{name: "format", unit: "ms"}
+
+	pauseDead         = metric{name: "pause-dead", unit: "ms"}
+	pauseHung         = metric{name: "pause-hung", unit: "ms"}
+	pauseHungFollower = metric{name: "pause-hung-follower", unit: "ms"}
+	pauseFull         = metric{name: "pause-full", unit: "ms"}
+	pauseSlow         = metric{name: "pause-slow", unit: "ms"}
+	produce           = metric{name: "produce", unit: "/s", moreIsBetter: true}
+	create            = metric{name: "create", unit: "ms"}
 )
 
 func (m metric) label() string { return m.name + m.variant }
@@ -45,6 +52,8 @@ func (m metric) label() string { return m.name + m.variant }
 type row struct {
 	metric
 	samples [sides][]float64
+	// gaveUp says that a side's longest sample is only how long it was waited for.
+	gaveUp [sides]bool
 }
 
 func (r row) median(s side) float64 {
@@ -62,14 +71,13 @@ func (r row) ratio() float64 {
 
 func (r row) text(s side) string { return figure(r.median(s)) + " " + r.unit }
 
-// report is what a run found.
-type report struct {
-	results []row
-	faults  []faultRecord
-	notes   []string
-}
+func (r row) hasBothSides() bool { return len(r.samples[ours]) > 0 && len(r.samples[kafka]) > 0 }
 
-func (r *report) add(m metric, s side, value float64) {
+// report is what a run found.
+type report struct{ results []row }
+
+// add keeps a sample, and returns its row.
+func (r *report) add(m metric, s side, value float64) *row {
 	at := slices.IndexFunc(r.results, func(r row) bool { return r.metric == m })
 	if at < 0 {
 		at, r.results = len(r.results), append(r.results, row{metric: m})
@@ -77,8 +85,12 @@ func (r *report) add(m metric, s side, value float64) {
 	samples := &r.results[at].samples[s]
 	*samples = append(*samples, value)
 	slices.Sort(*samples)
-	names := rowNames()
-	slices.SortStableFunc(r.results, func(a, b row) int { return slices.Index(names, a.name) - slices.Index(names, b.name) })
+	return &r.results[at]
+}
+
+// compared returns the rows that have a ratio.
+func (r *report) compared() []row {
+	return slices.DeleteFunc(slices.Clone(r.results), func(r row) bool { return !r.hasBothSides() })
 }
 
 // figure rounds to three significant digits, and groups thousands.
@@ -99,29 +111,31 @@ func setting() string {
 	return fmt.Sprintf("Kafka %s, %s/%s, %d cores", kafkatest.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 }
 
-func (r *report) writeTable(out io.Writer) {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	defer w.Flush()
-	if len(r.results) > 0 {
-		fmt.Fprintf(w, "Medians of %d rounds: %s\n\n", len(r.results[0].samples[ours]), setting())
-		fmt.Fprintf(w, "Name\t%v\tRange\t%v\tRange\tRatio\n", ours, kafka)
-	}
-	for _, row := range r.results {
-		fmt.Fprint(w, row.label())
-		for s, v := range row.samples {
-			fmt.Fprintf(w, "\t%s\t%s to %s", row.text(side(s)), figure(v[0]), figure(v[len(v)-1]))
+// tableLine has fixed widths, since a row is printed before the next is known.
+const tableLine = "%-19s  %-15s  %-22s  %-6s  %-15s  %-22s  %-6s  %s\n"
+
+func writeHeading(w io.Writer) {
+	fmt.Fprintf(w, "Medians: %s\n\n", setting())
+	fmt.Fprintf(w, tableLine, "Name", ours, "Range", "Rounds", kafka, "Range", "Rounds", "Ratio")
+}
+
+func (r row) write(w io.Writer) {
+	cells := []any{r.label()}
+	for s, v := range r.samples {
+		median, span := "-", "-"
+		if len(v) > 0 {
+			median, span = r.text(side(s)), figure(v[0])+" to "+figure(v[len(v)-1])
 		}
-		fmt.Fprintf(w, "\t%sx\n", figure(row.ratio()))
+		if r.gaveUp[s] {
+			span = figure(v[0]) + " to given up"
+		}
+		cells = append(cells, median, span, strconv.Itoa(len(v)))
 	}
-	if len(r.faults) > 0 {
-		fmt.Fprintf(w, "\nDisk\t%v\t%v\n", ours, kafka)
+	ratio := "-"
+	if r.hasBothSides() {
+		ratio = figure(r.ratio()) + "x"
 	}
-	for _, f := range r.faults {
-		fmt.Fprintf(w, "%s\t%v\t%v\n", f.name, f.handOvers[ours], f.handOvers[kafka])
-	}
-	for _, note := range r.notes {
-		fmt.Fprintf(w, "\n%s\n", note)
-	}
+	fmt.Fprintf(w, tableLine, append(cells, ratio)...)
 }
 
 func (r *report) writeJSON(w io.Writer) error {
@@ -132,7 +146,7 @@ func (r *report) writeJSON(w io.Writer) error {
 		Ratio float64 `json:"ratio"`
 	}
 	entries := []entry{}
-	for _, row := range r.results {
+	for _, row := range r.compared() {
 		entries = append(entries, entry{row.label(), row.median(ours), row.median(kafka), row.ratio()})
 	}
 	return json.NewEncoder(w).Encode(entries)
