@@ -73,11 +73,8 @@ func (c *content) resize(size int) {
 	clear(c.data[old:])
 }
 
-// keepWrites undoes all but the first k writes, and makes those durable.
-func (c *content) keepWrites(k int) {
-	if c.frozen() {
-		return
-	}
+// undoAfter undoes all but the first k writes.
+func (c *content) undoAfter(k int) {
 	undo := c.undo
 	for _, w := range slices.Backward(undo.writes[k:]) {
 		rest := len(undo.saved) - w.saved
@@ -85,8 +82,39 @@ func (c *content) keepWrites(k int) {
 		copy(c.data[w.offset:], undo.saved[rest:])
 		undo.saved = undo.saved[:rest]
 	}
-	undo.written(undo.writes[:k])
-	undo.writes, undo.saved = undo.writes[:0], undo.saved[:0]
+	undo.writes = undo.writes[:k]
+}
+
+// keepWrites undoes all but the first k writes, and makes those durable.
+func (c *content) keepWrites(k int) {
+	if c.frozen() {
+		return
+	}
+	c.undoAfter(k)
+	c.undo.written(c.undo.writes)
+	c.undo.writes, c.undo.saved = c.undo.writes[:0], c.undo.saved[:0]
+}
+
+const sectorSize = 512
+
+// tear undoes the writes after the one at index i, and as much of the end of that one as keep says.
+func (c *content) tear(i int, keep func(n int) int) {
+	c.undoAfter(i + 1)
+	w := &c.undo.writes[i]
+	end, cut := w.offset+w.saved, w.offset
+	if len(c.data) > w.oldSize {
+		end = len(c.data)
+	}
+	if len(c.data) >= w.oldSize { // A truncation that shortens the file is lost whole.
+		cut += keep(max(end-w.offset-1, 0))
+	}
+	if cut < w.oldSize {
+		cut = max(cut-cut%sectorSize, w.offset)
+	}
+	saved := c.undo.saved[len(c.undo.saved)-w.saved:]
+	w.saved = min(w.saved, cut-w.offset)
+	c.resize(max(w.oldSize, cut))
+	copy(c.data[w.offset+w.saved:], saved[w.saved:])
 }
 
 // trim lets go of an undo log that is large and empty.

@@ -130,7 +130,14 @@ func (d *Disk) undo(c *change) {
 // A file's data needs File.Sync, and its name needs SyncDir. Each write and
 // rename survives whole or not at all: a rename between two folders survives
 // if either keeps or syncs it. keep must not use the disk.
-func (d *Disk) Crash(keep func(n int) int) {
+func (d *Disk) Crash(keep func(n int) int) { d.crash(keep, false) }
+
+// CrashTorn is like [Disk.Crash], but also tears the first write that a file loses. For one of
+// n bytes, keep(n-1) says how many of the first survive. A write over older bytes tears only at
+// a multiple of 512 in the file, since a disk writes each sector whole.
+func (d *Disk) CrashTorn(keep func(n int) int) { d.crash(keep, true) }
+
+func (d *Disk) crash(keep func(n int) int, tears bool) {
 	kept := func(n int) int {
 		if keep == nil || n == 0 {
 			return 0
@@ -151,7 +158,12 @@ func (d *Disk) Crash(keep func(n int) int) {
 	}
 	clear(d.logs) // Any that are left belong to folders that are gone.
 	d.root.walk(func(_, n *node) {
-		n.content.keepWrites(kept(n.content.unsynced()))
+		whole := kept(n.content.unsynced())
+		if tears && whole < n.content.unsynced() {
+			n.content.tear(whole, kept)
+			whole++
+		}
+		n.content.keepWrites(whole)
 		n.content.dropCache()
 	})
 	d.restart()

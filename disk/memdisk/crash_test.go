@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -151,4 +152,36 @@ func TestReleaseSyncsNothing(t *testing.T) {
 	d.Release()
 	assert.Equal(t, map[string]string{"f": "data"}, tree(t, d.Root(), ""))
 	assert.Empty(t, afterCrash(t, d, nil))
+}
+
+func TestACrashTearsAWrite(t *testing.T) {
+	old, fresh := strings.Repeat("o", 1000), strings.Repeat("n", 1200)
+	for name, c := range map[string]struct {
+		offset int64
+		keep   int
+		want   string
+	}{
+		"an append, at any byte":        {1000, 3, old + "nnn"},
+		"an append, never whole":        {1000, 5000, old + fresh[1:]},
+		"an append, lost":               {1000, 0, old},
+		"an overwrite, at a sector":     {100, 700, old[:100] + fresh[:412] + old[512:]},
+		"an overwrite, within a sector": {100, 300, old},
+		"an overwrite, past the end":    {100, 903, old[:100] + fresh[:903]},
+	} {
+		d := memdisk.NewDisk()
+		require.NoError(t, disk.WriteFile(d.Root(), "/f", []byte(old)))
+		f, err := d.Root().OpenFile("/f", os.O_WRONLY, 0)
+		require.NoError(t, err)
+		_, err = f.WriteAt([]byte(fresh), c.offset)
+		require.NoError(t, err)
+		require.NoError(t, f.Truncate(7))
+		answers := []int{0, c.keep}
+		d.CrashTorn(func(int) int {
+			defer func() { answers = answers[1:] }()
+			return answers[0]
+		})
+		data, err := disk.ReadFile(d.Root(), "/f", 1<<20)
+		require.NoError(t, err)
+		require.Equal(t, c.want, string(data), name)
+	}
 }
