@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 // Cause is why a write was refused, or why a partition could take none.
@@ -33,6 +36,9 @@ const (
 	FollowerStuck Cause = "follower stuck"
 	// QueueFull: eight writes wait for the leader already. Only a refusal has this cause.
 	QueueFull Cause = "queue full"
+	// NoAnswer: a write has waited for long, or timed out. Only package nodetest, which cannot
+	// see into a host, gives this cause.
+	NoAnswer Cause = "no answer"
 )
 
 // ClientReport is what clients saw of a run. In JSON its times are in nanoseconds.
@@ -79,17 +85,71 @@ func (c *Cluster) Clients() *ClientReport {
 	if c.watch == nil {
 		return nil
 	}
+	return newClientReport(c.watch.all, c.now, c.checker.Prompt)
+}
+
+// longWait is how long a real host may take over a write before that counts as an outage.
+const longWait = time.Second
+
+// observedClients makes the report of a player that cannot follow a write's path. There an outage
+// lasts from the sending of a write that fails or waits long until the next acknowledgement.
+func observedClients(run stage.Result, opening time.Duration) *ClientReport {
+	type news struct {
+		at    time.Duration
+		cause Cause
+	}
+	var all []*watchedPartition
+	for _, p := range run.Partitions {
+		w := &watchedPartition{
+			truth: &partitionTruth{Partition: &assignment.Partition{Topic: p.Topic, Key: assignment.Key{Index: p.Index}}}, created: p.Created,
+			writes: Writes{Tried: len(p.Writes), Refused: map[Cause]int{}},
+		}
+		var seen []news
+		for _, write := range p.Writes {
+			cause := causeOf(write.Err)
+			switch {
+			case write.Answered == 0:
+				w.writes.Unanswered++
+			case cause != "":
+				w.writes.Refused[cause]++
+			default:
+				w.writes.Acknowledged++
+				seen = append(seen, news{at: write.Answered})
+			}
+			waited := cmp.Or(write.Answered, run.Elapsed)-write.Sent > longWait
+			switch {
+			case write.Stale:
+			case waited:
+				seen = append(seen, news{write.Sent, NoAnswer})
+			case cause != "" && write.Sent-p.Created >= opening:
+				seen = append(seen, news{write.Sent, cause})
+			}
+		}
+		if p.Deleted > 0 {
+			seen = append(seen, news{at: p.Deleted})
+		}
+		slices.SortStableFunc(seen, func(a, b news) int { return cmp.Compare(a.at, b.at) })
+		for _, each := range seen {
+			w.note(each.at, each.cause)
+		}
+		all = append(all, w)
+	}
+	return newClientReport(all, run.Elapsed, opening)
+}
+
+// newClientReport sums up a run at the time now. A new partition needs a moment for its
+// opening, which is no outage.
+func newClientReport(all []*watchedPartition, now, opening time.Duration) *ClientReport {
 	report := &ClientReport{Writes: Writes{Refused: map[Cause]int{}}, Partitions: []PartitionReport{}}
-	for _, w := range c.watch.all {
+	for _, w := range all {
 		p := PartitionReport{Topic: w.truth.Topic, Index: w.truth.Index, Writes: Writes{Refused: map[Cause]int{}}, Outages: []Outage{}}
 		p.Writes.add(w.writes)
 		report.Writes.add(w.writes)
 		for _, o := range w.outages {
 			if o.Ongoing {
-				o.Until = c.now
+				o.Until = now
 			}
-			// A new partition needs a moment to open, which is no outage.
-			if o.From == w.created && o.Until-o.From < c.checker.Prompt {
+			if o.From == w.created && o.Until-o.From < opening {
 				continue
 			}
 			o.Causes = slices.Clone(o.Causes)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 // clientWatch gathers a [ClientReport]. It only reads the cluster, so a run has the same trace
@@ -171,6 +173,12 @@ func causeOf(err error) Cause {
 	switch {
 	case err == nil:
 		return ""
+	case errors.Is(err, stage.ErrNoLeader):
+		return NoLeader
+	case errors.Is(err, stage.ErrBrokerDown):
+		return BrokerDown
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, errcode.RequestTimedOut):
+		return NoAnswer
 	case errors.Is(err, errQueueFull):
 		return QueueFull
 	case errors.Is(err, failure.ErrFull), errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):

@@ -6,13 +6,11 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
-
-// patience is how long a cluster gets to converge. It outlasts the longest hold
-// of a directory that has stalled again and again.
-const patience = 10 * time.Minute
 
 // heal ends every fault, does what an operator would, and checks G6, G8 and G9. Disks
 // that were thrown away, and folders that were deleted, stay gone. So does the machine absent,
@@ -50,7 +48,7 @@ func (c *Cluster) heal(absent *machine) {
 		c.clients.unproven[p.Key] = true
 	}
 	var err error
-	for wait, deadline := time.Second, c.now+patience; c.now < deadline && c.Err() == nil; wait = min(2*wait, 30*time.Second) {
+	for wait, deadline := time.Second, c.now+stage.Patience; c.now < deadline && c.Err() == nil; wait = min(2*wait, 30*time.Second) {
 		for _, m := range c.machines {
 			if m != absent {
 				c.nurse(m)
@@ -104,51 +102,70 @@ func (c *Cluster) nurse(m *machine) {
 }
 
 // inService reports whether the running process has the disk registered.
-func (c *Cluster) inService(d *drive) bool {
-	b := c.checker.broker(d.slot.machine.id)
-	return b.joined && b.registration != nil && slices.Contains(b.registration.Dirs, d.id)
+func (c *Cluster) inService(d *drive) bool { return c.checker.broker(d.slot.machine.id).serves(d.id) }
+
+func (b *brokerTruth) serves(dir dirid.ID) bool {
+	return b.joined && b.registration != nil && slices.Contains(b.registration.Dirs, dir)
 }
 
 func (c *Cluster) converged(absent int32) error {
+	err := c.judge().Recovered(absent, func(id int32) []stage.Disk {
+		c.machine(id).identify()
+		return c.machine(id).bareDisks()
+	})
+	if err != nil {
+		return err
+	}
+	for _, p := range c.checker.live() {
+		if p.Leader != assignment.NoLeader && c.clients.unproven[p.Key] && (len(p.ISR) >= p.minISR() || absent == 0) {
+			return c.checker.unconverged("%s has a leader, b%d, but takes no write", p.Name(), p.Leader)
+		}
+	}
+	return nil
+}
+
+func (j judge) Recovered(absent int32, disksOf func(int32) []stage.Disk) error {
 	var copies []Copy
-	for _, m := range c.machines {
-		m.identify()
-		b := c.checker.broker(m.id)
-		if m.id == absent {
+	for id := int32(1); int(id) <= j.size; id++ {
+		disks, b := disksOf(id), j.broker(id)
+		if id == absent {
 			if b.registration != nil && !b.registration.Fenced {
-				return c.checker.unconverged("b%d is gone, and still has a session", m.id)
+				return j.unconverged("b%d is gone, and still has a session", id)
 			}
 			continue
 		}
-		copies = append(copies, c.copies(m)...)
-		if !b.joined || b.registration == nil || b.registration.Fenced {
-			return c.checker.unconverged("b%d is %s", m.id, c.brokerState(m))
+		if err := j.brokerRecovered(b, disks); err != nil {
+			return err
 		}
-		for _, s := range m.slots {
-			if !c.inService(s.disk) {
-				return c.checker.unconverged("%s is not back in service", s.disk.name)
-			}
-			for _, f := range s.disk.folders() {
-				if f.State == layout.Future {
-					return c.checker.unconverged("%s still holds the unfinished target of a move of %s", s.disk.name, f.TopicPartition())
-				}
-			}
+		copies = append(copies, copiesOn(id, disks)...)
+	}
+	for _, p := range j.live() {
+		if p.Leader != assignment.NoLeader && slices.ContainsFunc(p.Replicas, func(id int32) bool { return id != absent && !p.InSync(id) }) {
+			return j.unconverged("%s has the replicas %v, but only %v are in sync", p.Name(), p.Replicas, p.ISR)
 		}
 	}
-	for _, p := range c.checker.live() {
-		switch {
-		case p.Leader == assignment.NoLeader:
-		case c.clients.unproven[p.Key] && (len(p.ISR) >= p.minISR() || absent == 0):
-			return c.checker.unconverged("%s has a leader, b%d, but takes no write", p.Name(), p.Leader)
-		case slices.ContainsFunc(p.Replicas, func(id int32) bool { return id != absent && !p.InSync(id) }):
-			return c.checker.unconverged("%s has the replicas %v, but only %v are in sync", p.Name(), p.Replicas, p.ISR)
-		}
-	}
-	if err := c.checker.Converged(copies); err != nil {
+	if err := j.Converged(copies); err != nil {
 		return err
 	}
-	if v := c.checker.leaderless(absent); v != nil {
+	if v := j.leaderless(absent); v != nil {
 		return v
+	}
+	return nil
+}
+
+func (j judge) brokerRecovered(b *brokerTruth, disks []stage.Disk) error {
+	if !b.joined || b.registration == nil || b.registration.Fenced {
+		return j.unconverged("b%d is %s", b.id, b.state())
+	}
+	for _, d := range disks {
+		if !b.serves(d.ID) {
+			return j.unconverged("%s is not back in service", d.Name)
+		}
+		for _, f := range d.Folders() {
+			if f.State == layout.Future {
+				return j.unconverged("%s still holds the unfinished target of a move of %s", d.Name, f.TopicPartition())
+			}
+		}
 	}
 	return nil
 }

@@ -182,12 +182,19 @@ func (s *Scenario) Run(sys System) Report {
 	for i := 0; i < len(s.steps) && c.Err() == nil; i++ {
 		c.do(s.steps[i])
 	}
-	report := Report{Err: c.Err(), Played: &Scenario{shape: s.shape, header: s.header, footer: s.footer}, Elapsed: c.now, Fired: c.fired}
-	if report.Err != nil && c.played != nil {
-		report.Err = c.current().blame(report.Err)
+	report := s.report(c.played, c.Err())
+	report.Elapsed, report.Fired, report.Clients = c.now, c.fired, c.Clients()
+	return report
+}
+
+// report compares what the steps of a run have printed with their > lines.
+func (s *Scenario) report(all []*played, err error) Report {
+	report := Report{Err: err, Played: &Scenario{shape: s.shape, header: s.header, footer: s.footer}}
+	if err != nil && all != nil {
+		report.Err = all[len(all)-1].blame(err)
 	}
 	// Only now is it known what each step printed: a refusal may come steps later.
-	for _, p := range c.played {
+	for _, p := range all {
 		if p.waiting {
 			p.why = "the controller had not answered when the run ended"
 		}
@@ -198,7 +205,7 @@ func (s *Scenario) Run(sys System) Report {
 		}
 		report.Played.steps = append(report.Played.steps, each)
 	}
-	report.Skipped, report.Clients = c.Skipped(), c.Clients()
+	report.Skipped = skipped(all)
 	return report
 }
 

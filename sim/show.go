@@ -11,27 +11,40 @@ import (
 )
 
 func (c *Cluster) show(a *args) {
-	switch a.word {
-	case "brokers":
-		for _, m := range c.machines {
-			c.showBroker(m)
-		}
-	case "disks":
-		for _, m := range c.machines {
-			for _, s := range m.slots {
-				c.showDisk(s.disk)
-			}
-		}
-	default:
-		for _, p := range slices.SortedFunc(slices.Values(c.checker.live()), func(a, b *partitionTruth) int {
-			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
-		}) {
-			c.showPartition(p)
+	p := c.current()
+	if a.word != "disks" {
+		p.printed = c.judge().Show(a.word)
+		return
+	}
+	for _, m := range c.machines {
+		for _, d := range m.bareDisks() {
+			p.printed = append(p.printed, d.Show(func(f layout.Copy) string {
+				var records int64
+				if info, err := d.Mem.Root().Stat("/" + f.Name + "/" + recordsFile); err == nil {
+					records = info.Size() / recordSize
+				}
+				return fmt.Sprint(":", records)
+			})...)
 		}
 	}
 }
 
-func (c *Cluster) showPartition(p *partitionTruth) {
+func (j judge) Show(what string) (lines []string) {
+	if what == "brokers" {
+		for id := range int32(j.size) {
+			lines = append(lines, j.showBroker(j.broker(id+1)))
+		}
+		return lines
+	}
+	for _, p := range slices.SortedFunc(slices.Values(j.live()), func(a, b *partitionTruth) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	}) {
+		lines = append(lines, j.showPartition(p))
+	}
+	return lines
+}
+
+func (j judge) showPartition(p *partitionTruth) string {
 	leader := "none"
 	if p.Leader != assignment.NoLeader {
 		leader = brokerList([]int32{p.Leader})
@@ -39,11 +52,11 @@ func (c *Cluster) showPartition(p *partitionTruth) {
 	dirs := make([]string, len(p.Replicas))
 	for i, id := range p.Replicas {
 		dir, _ := p.Dir(id)
-		dirs[i] = c.checker.dirName(dir)
+		dirs[i] = j.dirName(dir)
 		switch {
 		case dir.Reserved():
 			dirs[i] = fmt.Sprintf("b%d/%s", id, dirs[i])
-		case c.checker.byID[dir] != nil && c.checker.offline(p, id):
+		case j.byID[dir] != nil && j.offline(p, id):
 			dirs[i] += "(offline)"
 		}
 	}
@@ -55,7 +68,7 @@ func (c *Cluster) showPartition(p *partitionTruth) {
 	if len(p.LastKnown) > 0 {
 		lists += " last-known=" + sorted(p.LastKnown)
 	}
-	c.print("%s leader=%s %s acked=%d on %s", p.Name(), leader, lists, p.acked, strings.Join(dirs, " "))
+	return fmt.Sprintf("%s leader=%s %s acked=%d on %s", p.Name(), leader, lists, p.acked, strings.Join(dirs, " "))
 }
 
 func brokerList(ids []int32) string {
@@ -66,9 +79,9 @@ func brokerList(ids []int32) string {
 	return strings.Join(names, ",")
 }
 
-func (c *Cluster) brokerState(m *machine) string {
-	switch b := c.checker.broker(m.id); {
-	case !m.running():
+func (b *brokerTruth) state() string {
+	switch {
+	case !b.running:
 		return "stopped"
 	case !b.joined || b.registration == nil:
 		return "starting"
@@ -78,34 +91,15 @@ func (c *Cluster) brokerState(m *machine) string {
 	return "running"
 }
 
-func (c *Cluster) showBroker(m *machine) {
-	line := fmt.Sprintf("b%d %s", m.id, c.brokerState(m))
-	if b := c.checker.broker(m.id); b.joined && b.registration != nil {
+func (j judge) showBroker(b *brokerTruth) string {
+	line := fmt.Sprintf("b%d %s", b.id, b.state())
+	if b.joined && b.registration != nil {
 		var dirs []string
 		for _, id := range b.registration.Dirs {
-			dirs = append(dirs, c.checker.dirName(id))
+			dirs = append(dirs, j.dirName(id))
 		}
 		slices.Sort(dirs)
 		line += " with " + cmp.Or(strings.Join(dirs, " "), "no directory")
 	}
-	c.print("%s", line)
-}
-
-// showDisk lists a disk's replica folders, if it has any.
-func (c *Cluster) showDisk(d *drive) {
-	var names []string
-	for _, f := range d.folders() {
-		name := fmt.Sprintf("%s-%d", f.Topic, f.Index)
-		if f.State != layout.Current {
-			name += "(" + f.State.String() + ")"
-		}
-		var records int64
-		if info, err := d.mem.Root().Stat("/" + f.Name + "/" + recordsFile); err == nil {
-			records = info.Size() / recordSize
-		}
-		names = append(names, fmt.Sprintf("%s:%d", name, records))
-	}
-	if names != nil {
-		c.print("%s holds %s", d.name, strings.Join(names, " "))
-	}
+	return line
 }

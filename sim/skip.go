@@ -3,6 +3,8 @@ package sim
 import (
 	"fmt"
 	"slices"
+
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 // A step that does not apply, such as moving a folder that is not there, does
@@ -18,9 +20,11 @@ type Skip struct {
 
 // Skipped returns the steps so far that had no effect. It includes those that were
 // refused after [Cluster.Do] had returned, as the controller's refusals are.
-func (c *Cluster) Skipped() []Skip {
+func (c *Cluster) Skipped() []Skip { return skipped(c.played) }
+
+func skipped(all []*played) []Skip {
 	var skips []Skip
-	for _, p := range c.played {
+	for _, p := range all {
 		if p.why != applied {
 			skips = append(skips, Skip{p.line, p.text, tidy(string(p.why))})
 		}
@@ -29,32 +33,21 @@ func (c *Cluster) Skipped() []Skip {
 }
 
 // reason is why a step had no effect.
-type reason string
+type reason = stage.Reason
 
 const (
-	applied     reason = ""
-	alreadySo   reason = "it is so already"
-	notRunning  reason = "the broker is not running"
-	noPartition reason = "no such partition"
-	notListed   reason = "the disk is not in log.dirs"
+	applied     = stage.Applied
+	alreadySo   = stage.AlreadySo
+	notRunning  = stage.NotRunning
+	noPartition = stage.NoPartition
+	notListed   = stage.NotListed
 )
 
 func because(format string, args ...any) reason { return reason(fmt.Sprintf(format, args...)) }
 
-// unless returns why, unless the step changed something.
-func unless(changed bool, why reason) reason {
-	if changed {
-		return applied
-	}
-	return why
-}
+func unless(changed bool, why reason) reason { return stage.Unless(changed, why) }
 
-func refusal(by string, err error) reason {
-	if err == nil {
-		return applied
-	}
-	return because("the %s refused: %s", by, portable(err))
-}
+func refusal(by string, err error) reason { return stage.Refusal(by, err) }
 
 // played is a step that has run, and what has come of it so far.
 type played struct {

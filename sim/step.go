@@ -80,7 +80,7 @@ func parseStep(text string, shape Shape) (step, error) {
 		return step{}, errors.New("the step is empty")
 	}
 	known := grammar()
-	i := slices.IndexFunc(known, func(v verb) bool { name, _, _ := strings.Cut(v.usage, " "); return name == words[0] })
+	i := slices.IndexFunc(known, func(v verb) bool { return v.name() == words[0] })
 	if i < 0 {
 		return step{}, errors.Errorf("unknown step %.40q", words[0])
 	}

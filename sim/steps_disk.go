@@ -6,22 +6,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/disk/memdisk"
-	"github.com/logdirs/logdirs/disk/space"
-	"github.com/logdirs/logdirs/internal/roster"
-	"github.com/logdirs/logdirs/metaprops"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 const (
-	foreign     reason = "the disk is another broker's"
-	unreachable reason = "the disk is unmounted or hangs"
-	stuck       reason = "an operation is stuck on the disk"
-	justMoved   reason = "a folder has just been moved to the disk by hand"
-	// onlyKilled starts the reason of a step that kills the broker before it looks.
-	onlyKilled reason = "the broker is left stopped, but "
+	foreign reason = "the disk is another broker's"
+	stuck   reason = "an operation is stuck on the disk"
 )
 
 // slot returns the slot that a step names, by number or by a replica in it.
@@ -31,16 +23,14 @@ func (c *Cluster) slot(ref diskRef) (*slot, reason) {
 		return m.slots[ref.index], applied
 	}
 	p := c.partition(ref.holding)
-	switch s := m.holder(p); {
-	case p == nil:
+	if p == nil {
 		return nil, noPartition
-	case p.seat(m.id) == nil:
-		return nil, because("b%d is no replica of %s", m.id, p.Name())
-	case s == nil:
-		return nil, because("no disk of b%d holds %s now", m.id, p.Name())
-	default:
-		return s, applied
 	}
+	i, why := c.judge().Holder(m.id, p.Key, m.bareDisks())
+	if why != applied {
+		return nil, why
+	}
+	return m.slots[i], applied
 }
 
 // onSlot makes a step of an action on a disk.
@@ -72,20 +62,13 @@ func fault(change func(*drive, *args) reason) action {
 
 func (d *drive) fill(*args) reason {
 	c := d.owner.cluster
-	before, err := d.mem.Root().Usage("/")
-	c.fail(err)
-	// Whatever fills the disk also takes the room that the broker frees from its reserve.
-	unreserved := d.mem.Clone().Root()
-	c.fail(space.Unreserve(unreserved, "/"))
-	usage, err := unreserved.Usage("/")
+	why, err := d.bare().Fill()
 	c.fail(err)
 	d.full = true
-	d.mem.SetCapacity(max(usage.Bytes-usage.FreeBytes, 1), 0)
-	if before.FreeBytes == 0 {
-		return alreadySo
+	if why == applied {
+		c.fired[faultFull]++
 	}
-	c.fired[faultFull]++
-	return applied
+	return why
 }
 
 func (c *Cluster) mend(s *slot, _ *args) reason {
@@ -97,7 +80,7 @@ func (c *Cluster) mend(s *slot, _ *args) reason {
 		s.forgive()
 	}
 	s.disk.owner.showDisks()
-	return unless(faulty, "the disk has no fault")
+	return unless(faulty, stage.NoFault)
 }
 
 // restore is the operator's word that a failed disk is well again.
@@ -165,12 +148,12 @@ func (c *Cluster) replace(s *slot, done func(error)) reason {
 	case !s.listed:
 		return notListed
 	case !s.mounted || d.hang != hangNone:
-		return unreachable
+		return stage.Unreachable
 	}
 	m.identify()
 	switch op := m.operator(); {
 	case d.formatted && (op == nil || m.blanks == 0):
-		return "the disk is not blank"
+		return stage.NotBlank
 	case op != nil:
 		s.forgive()
 		d.emit(Formatted)
@@ -199,11 +182,11 @@ func (c *Cluster) add(s *slot, _ *args) reason {
 	case !ok:
 		return "the broker is no sim.DirAdder"
 	case s.listed:
-		return "the disk is in log.dirs already"
+		return stage.Listed
 	case d.owner != m:
 		return foreign
 	case !s.mounted || d.hang != hangNone:
-		return unreachable
+		return stage.Unreachable
 	}
 	m.identify()
 	s.forgive()
@@ -233,14 +216,13 @@ func (c *Cluster) awaitFormat(d *drive) { c.run(d.slow + 10*time.Millisecond) }
 // until the slot is mended or the process ends.
 func (c *Cluster) overmount(s *slot, _ *args) reason {
 	if !s.mounted || !c.inService(s.disk) {
-		return "the disk is not mounted and in service"
+		return stage.NotInService
 	}
-	stranger := memdisk.NewDisk()
-	props := metaprops.Properties{Version: 1, ClusterID: new(clusterID), NodeID: new(int32(maxBrokers + 1)), DirectoryID: c.newID()}
-	c.fail(disk.WriteFile(stranger.Root(), "/"+metaprops.FileName, props.Marshal()))
+	stranger := stage.Disk{ID: c.newID(), Mem: memdisk.NewDisk()}
+	c.fail(stranger.Format(clusterID, maxBrokers+1))
 	c.fired[faultOvermount]++
 	s.unmount()
-	s.machine.fs.Mount(s.path, stranger)
+	s.machine.fs.Mount(s.path, stranger.Mem)
 	s.covered = true
 	s.changes++
 	s.disk.trouble()
@@ -249,39 +231,19 @@ func (c *Cluster) overmount(s *slot, _ *args) reason {
 
 func (c *Cluster) lock(s *slot, _ *args) reason {
 	s.machine.kill(false)
-	return set(&s.disk.lockedByOther, true)
+	return stage.Set(&s.disk.lockedByOther, true)
 }
 
-// indispensable returns why the operator could not do without a disk, if so. The
-// fault model leaves out one thing that no broker can detect: taking away a disk
-// onto which a folder was just moved by hand, and bringing that folder back later.
+// indispensable returns why the operator could not do without a disk, if so.
 func (c *Cluster) indispensable(s *slot) reason {
-	truth, id := c.checker.disk(s.disk.name), s.machine.id
-	switch {
-	case !s.listed:
+	if !s.listed {
 		return notListed
-	case !slices.ContainsFunc(s.machine.slots, func(other *slot) bool { return other != s && other.listed }):
-		return "it is the last disk in log.dirs"
-	case slices.ContainsFunc(c.checker.broker(id).held(), func(p *partitionTruth) bool { return p.seat(id).movedTo == truth }), s.disk.unclaimed():
-		return justMoved
 	}
-	return applied
+	listed := slices.DeleteFunc(slices.Clone(s.machine.slots), func(other *slot) bool { return !other.listed })
+	return c.judge().Indispensable(s.machine.id, s.disk.bare(), len(listed))
 }
 
-// folders lists the replicas' folders on the disk.
-func (d *drive) folders() []layout.Copy {
-	found, err := (layout.Kafka{}).Scan(layout.Dir{FS: d.mem.Root(), Path: "/"})
-	d.owner.cluster.fail(err)
-	return found
-}
-
-// unclaimed reports whether the disk has a folder that was moved there by hand and
-// that no broker has opened since.
-func (d *drive) unclaimed() bool {
-	return slices.ContainsFunc(d.folders(), func(f layout.Copy) bool {
-		return f.State == layout.Current && len(f.Homes) > 0 && !(assignment.Copy{Dir: d.id, Homes: f.Homes}).Native()
-	})
-}
+func (d *drive) folders() []layout.Copy { return d.bare().Folders() }
 
 func (c *Cluster) retire(s *slot, _ *args) reason {
 	if why := c.indispensable(s); why != applied {
@@ -317,15 +279,14 @@ func (c *Cluster) list(s *slot, _ *args) reason {
 		s.retired = false
 		c.removeRosters(s.machine)
 	}
-	return set(&s.listed, true)
+	return stage.Set(&s.listed, true)
 }
 
-// removeRosters is how an operator takes a retired disk back while its broker is stopped.
 func (c *Cluster) removeRosters(owner *machine) {
 	for _, m := range c.machines {
 		for _, s := range m.slots {
-			if root := s.disk.mem.Root(); s.disk.owner == owner && root.Remove("/"+roster.FileName) == nil {
-				c.fail(root.SyncDir("/"))
+			if s.disk.owner == owner {
+				c.fail(s.disk.bare().RemoveRoster())
 			}
 		}
 	}
@@ -367,7 +328,7 @@ func (c *Cluster) clone(s *slot, _ *args) reason {
 	m := s.machine
 	m.kill(false)
 	if !s.listed || !s.sound() || s.disk.id.Reserved() {
-		return onlyKilled + "the disk is faulty, not in log.dirs, or has no ID"
+		return stage.OnlyKilled + "the disk is faulty, not in log.dirs, or has no ID"
 	}
 	c.fired[faultClone]++
 	s.changes++

@@ -7,29 +7,27 @@ import (
 
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/dirid"
-	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
-	"github.com/logdirs/logdirs/metaprops"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 // moveByHand moves a replica's folder as an operator does, with mv.
 func (c *Cluster) moveByHand(from *slot, a *args) reason {
 	m, p := from.machine, c.partition(a.disks[0].holding)
 	m.kill(false)
-	to, name := m.slots[a.target], "/"+p.Name()
+	to := m.slots[a.target]
 	switch {
-	case exists(to.disk.mem.Root(), name):
-		return onlyKilled + "the target has that folder already"
+	case to.disk.bare().Has(p.Name()):
+		return stage.OnlyKilled + stage.TargetHasIt
 	case m.holder(p) != from:
-		return onlyKilled + "the folder has gone"
-	case p.seat(m.id).movedTo == nil && from.disk.unclaimed():
-		return onlyKilled + justMoved
+		return stage.OnlyKilled + stage.FolderHasGone
+	case p.seat(m.id).movedTo == nil && from.disk.bare().Unclaimed():
+		return stage.OnlyKilled + stage.JustMoved
 	case !to.listed || to.disk.full || !to.disk.formatted || to.disk.owner != m || to.disk.id.Reserved():
-		return onlyKilled + "the target is full, another broker's, not in log.dirs, or has no ID"
+		return stage.OnlyKilled + stage.UnfitTarget
 	}
 	c.fired[faultMoveByHand]++
-	c.fail(copyFolder(from.disk.mem.Root(), to.disk.mem.Root(), name))
-	c.fail(erase(from.disk, name))
+	c.fail(from.disk.bare().Move(p.Name(), to.disk.bare()))
 	c.emit(&Event{Kind: MovedByHand, Broker: m.id, Disk: to.disk.name, Key: p.Key})
 	return applied
 }
@@ -38,16 +36,16 @@ func (c *Cluster) moveByHand(from *slot, a *args) reason {
 // an operator's interrupted mv does. The metadata cannot say which is the real one.
 func (c *Cluster) copyByHand(from *slot, a *args) reason {
 	m, p := from.machine, c.partition(a.disks[0].holding)
-	to, name := m.slots[a.target], "/"+p.Name()
+	to := m.slots[a.target]
 	switch recorded, _ := p.Dir(m.id); {
 	case m.running() || recorded != dirid.Migrating || !from.disk.hasHomeless(p):
 		return "the broker is running, or the replica is not untracked"
-	case exists(to.disk.mem.Root(), name):
-		return "the target has that folder already"
+	case to.disk.bare().Has(p.Name()):
+		return stage.TargetHasIt
 	case !to.listed || !to.sound():
 		return "the target is faulty or not in log.dirs"
 	}
-	c.fail(copyFolder(from.disk.mem.Root(), to.disk.mem.Root(), name))
+	c.fail(from.disk.bare().Copy(p.Name(), to.disk.bare()))
 	return applied
 }
 
@@ -63,7 +61,7 @@ func (c *Cluster) dropDuplicates(m *machine) {
 		for _, s := range m.slots {
 			if genuine != nil && s != genuine && s.disk.hasHomeless(p) {
 				m.kill(false)
-				c.fail(erase(s.disk, "/"+p.Name()))
+				c.fail(s.disk.bare().Erase(p.Name()))
 			}
 		}
 	}
@@ -95,7 +93,7 @@ func (c *Cluster) erase(s *slot, a *args) reason {
 	c.fired[faultErase]++
 	s.machine.kill(false)
 	s.disk.destroying(p)
-	c.fail(erase(s.disk, "/"+p.Name()))
+	c.fail(s.disk.bare().Erase(p.Name()))
 	return applied
 }
 
@@ -113,42 +111,29 @@ func (c *Cluster) vanish(s *slot, a *args) reason {
 	c.fired[faultVanish]++
 	s.disk.emit(Troubled) // A broker may blame the whole disk, as Kafka does.
 	s.disk.destroying(p)
-	c.fail(erase(s.disk, "/"+p.Name()))
+	c.fail(s.disk.bare().Erase(p.Name()))
 	return applied
 }
 
-func (c *Cluster) mkdir(s *slot, a *args) reason {
-	root, name := s.disk.mem.Root(), "/"+a.name
-	if exists(root, name) || a.name == metaprops.FileName { // A folder of that name would keep the disk from being formatted.
-		return "the name is taken"
-	}
-	return refusal("disk", disk.MkdirAll(root, name))
-}
-
-func erase(d *drive, name string) error {
-	if err := disk.RemoveAll(d.mem.Root(), name); err != nil {
-		return err
-	}
-	return d.mem.Root().SyncDir("/")
-}
+func (*Cluster) mkdir(s *slot, a *args) reason { return s.disk.bare().Mkdir(a.name) }
 
 // untrack takes a stopped broker back to before directories were tracked: its
 // replicas are recorded as migrating, and their folders are as Kafka makes them.
 func (c *Cluster) untrack(m *machine) reason {
 	m.kill(false)
 	b := c.checker.broker(m.id)
-	copies := c.copies(m)
+	copies := copiesOn(m.id, m.bareDisks())
 	settled := func(each Copy) bool {
 		s := c.checker.seat(m.id, each.Key)
 		return s != nil && s.home == c.checker.disk(each.Disk) && s.movedTo == nil
 	}
 	if b.registration == nil || !c.checker.reachable(b, c.now-time.Second) || slices.ContainsFunc(copies, func(each Copy) bool { return !settled(each) }) ||
 		slices.ContainsFunc(m.slots, func(s *slot) bool { return !s.listed || !s.sound() }) {
-		return onlyKilled + "a disk or the link is faulty, or a replica is not where it is recorded"
+		return stage.OnlyKilled + "a disk or the link is faulty, or a replica is not where it is recorded"
 	}
 	c.run(10 * time.Millisecond) // Its last requests land meanwhile.
 	if b.registration == nil {
-		return onlyKilled + "it is no longer registered"
+		return stage.OnlyKilled + "it is no longer registered"
 	}
 	req := assignment.Request{BrokerID: m.id, BrokerEpoch: b.registration.Epoch}
 	for _, each := range copies {
@@ -170,16 +155,16 @@ func (c *Cluster) untrack(m *machine) reason {
 	}
 	c.serve(Request{Assign: &req}, func(Response) {})
 	c.run(10 * time.Millisecond)
-	return unless(req.Assignments != nil, onlyKilled+"it has no replica online")
+	return unless(req.Assignments != nil, stage.OnlyKilled+"it has no replica online")
 }
 
-// copies lists the current copies on a machine's disks.
-func (c *Cluster) copies(m *machine) []Copy {
+// copiesOn lists the current copies on a broker's disks.
+func copiesOn(broker int32, disks []stage.Disk) []Copy {
 	var copies []Copy
-	for _, s := range m.slots {
-		for _, f := range s.disk.folders() {
+	for _, d := range disks {
+		for _, f := range d.Folders() {
 			if f.State == layout.Current && !f.TopicID.Reserved() {
-				copies = append(copies, Copy{m.id, s.disk.name, assignment.Key{TopicID: f.TopicID, Index: f.Index}})
+				copies = append(copies, Copy{broker, d.Name, assignment.Key{TopicID: f.TopicID, Index: f.Index}})
 			}
 		}
 	}

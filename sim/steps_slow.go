@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs/internal/core"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 const (
@@ -59,7 +60,7 @@ func (c *Cluster) busy(a *args) reason {
 	}
 	r := c.replica(a.broker, p.Key)
 	if r == nil {
-		return "the broker has no open copy"
+		return stage.NoOpenCopy
 	}
 	op, err := r.open.Begin(core.Reclaim)
 	if err != nil {

@@ -4,18 +4,26 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/heartbeat"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 // verb is a kind of step. Its usage is also its grammar: see parseStep.
 type verb struct {
 	usage string
 	run   action
+}
+
+func (v *verb) name() string {
+	name, _, _ := strings.Cut(v.usage, " ")
+	return name
 }
 
 type action func(*Cluster, *args) reason
@@ -30,7 +38,7 @@ func verbs() []verb {
 		{"heal", always(func(c *Cluster, _ *args) { c.heal(nil) })},
 		{"outlive BROKER", func(c *Cluster, a *args) reason {
 			if a.broker == 0 {
-				return "no broker would be left"
+				return stage.NobodyLeft
 			}
 			c.fired[faultOutlive]++
 			c.heal(c.machine(a.broker))
@@ -41,26 +49,26 @@ func verbs() []verb {
 		{"delete TOPIC", func(c *Cluster, a *args) reason {
 			id, ok := c.topics[a.name]
 			if !ok {
-				return "no such topic"
+				return stage.NoTopic
 			}
-			return c.ask(Request{DeleteTopic: &id}, func() { c.fired[faultDelete]++ })
+			return c.ask(c.request(assignment.Key{TopicID: id}), func() { c.fired[faultDelete]++ })
 		}},
-		{"reassign PARTITION REPLICAS", onPartition(func(c *Cluster, p *partitionTruth, a *args) reason {
+		{"reassign PARTITION REPLICAS", onPartition(func(c *Cluster, p *partitionTruth, _ *args) reason {
 			step, before := c.current(), p.PartitionEpoch
-			return c.ask(Request{Reassign: &Reassignment{Key: p.Key, Replicas: a.replicas[0]}}, func() {
+			return c.ask(c.request(p.Key), func() {
 				c.fired[faultReassign]++
 				step.why = unless(p.PartitionEpoch != before, alreadySo)
 			})
 		})},
 		{"cancel-reassign PARTITION", onPartition(func(c *Cluster, p *partitionTruth, _ *args) reason {
-			return c.ask(Request{CancelReassignment: new(p.Key)}, func() { c.fired[faultCancelReassign]++ })
+			return c.ask(c.request(p.Key), func() { c.fired[faultCancelReassign]++ })
 		})},
 		{"elect preferred|unclean|empty PARTITION", onPartition((*Cluster).elect)},
 
 		{"start BROKER", onMachines(func(m *machine, _ *args) reason {
 			before := m.process
 			m.start()
-			return unless(m.process != before, "the broker is running already")
+			return unless(m.process != before, stage.Running)
 		})},
 		{"stop BROKER", onMachines((*machine).stop)},
 		{"unregister BROKER", onMachines(func(m *machine, _ *args) reason {
@@ -72,20 +80,20 @@ func verbs() []verb {
 
 		{"fail DISK [syncs]", fault(func(d *drive, a *args) reason {
 			if a.word == "syncs" {
-				return set(&d.deadSyncs, true)
+				return stage.Set(&d.deadSyncs, true)
 			}
-			return set(&d.dead, true)
+			return stage.Set(&d.dead, true)
 		})},
-		{"readonly DISK", fault(func(d *drive, _ *args) reason { return set(&d.readOnly, true) })},
+		{"readonly DISK", fault(func(d *drive, _ *args) reason { return stage.Set(&d.readOnly, true) })},
 		{"error DISK ERRNO [OPERATION] [count=N] [after=N]", fault(func(d *drive, a *args) reason {
 			d.errors = append(d.errors, injection{op: a.name, errno: a.errno, skip: a.options["after"], left: cmp.Or(a.options["count"], 1)})
 			return applied
 		})},
 		{"fill DISK", fault((*drive).fill)},
 		{"hang DISK [writes|one]", fault(func(d *drive, a *args) reason {
-			return set(&d.hang, map[string]hang{"": hangAll, "writes": hangWrites, "one": hangOne}[a.word])
+			return stage.Set(&d.hang, map[string]hang{"": hangAll, "writes": hangWrites, "one": hangOne}[a.word])
 		})},
-		{"slow DISK LATENCY", fault(func(d *drive, a *args) reason { return set(&d.slow, a.duration) })},
+		{"slow DISK LATENCY", fault(func(d *drive, a *args) reason { return stage.Set(&d.slow, a.duration) })},
 		{"busy REPLICA LATENCY", (*Cluster).busy},
 		{"unmount DISK", fault(func(d *drive, _ *args) reason {
 			if !d.slot.mounted {
@@ -97,7 +105,7 @@ func verbs() []verb {
 		})},
 		{"overmount DISK", onSlot((*Cluster).overmount)},
 		{"vanish REPLICA", onSlot((*Cluster).vanish)},
-		{"nfs DISK", onSlot(func(_ *Cluster, s *slot, _ *args) reason { return set(&s.disk.mem.SillyRename, true) })},
+		{"nfs DISK", onSlot(func(_ *Cluster, s *slot, _ *args) reason { return stage.Set(&s.disk.mem.SillyRename, true) })},
 		{"blank DISK", onSlot((*Cluster).blank)},
 		{"mend DISK", onSlot((*Cluster).mend)},
 
@@ -157,7 +165,7 @@ func verbs() []verb {
 			held := m.link.holding() > 0
 			m.release(a.word != "")
 			m.relink()
-			return unless(held, "no request is held")
+			return unless(held, stage.NothingHeld)
 		})},
 		{"noise BROKER LATENCY [loss=N] [repeat=N]", onLinks(func(m *machine, a *args) {
 			m.link.delay, m.link.loss, m.link.repeat = a.duration, a.options["loss"], a.options["repeat"]
@@ -174,12 +182,6 @@ func always(act func(*Cluster, *args)) action {
 		act(c, a)
 		return applied
 	}
-}
-
-func set[T comparable](field *T, value T) reason {
-	before := *field
-	*field = value
-	return unless(before != value, alreadySo)
 }
 
 func onPartition(act func(*Cluster, *partitionTruth, *args) reason) action {
@@ -200,7 +202,7 @@ func onMachines(act func(*machine, *args) reason) action {
 				whys = append(whys, act(m, a))
 			}
 		}
-		return unless(slices.Contains(whys, applied), whys[0])
+		return stage.Any(whys)
 	}
 }
 
@@ -253,7 +255,7 @@ func (c *Cluster) count(fault string, err error) error {
 // the answer, but a refusal is put down to it.
 func (c *Cluster) ask(req Request, agreed func()) reason {
 	if c.controllers.paused {
-		return "the controller is paused"
+		return stage.Paused
 	}
 	if c.controllers.wrong != nil {
 		return displaced
@@ -261,10 +263,7 @@ func (c *Cluster) ask(req Request, agreed func()) reason {
 	p := c.current()
 	p.waiting = true
 	c.serve(req, func(resp Response) {
-		err := resp.Err
-		if err == nil && len(resp.Codes) > 0 {
-			err = resp.Codes[0].Err()
-		}
+		err := stage.Answer(resp)
 		p.waiting, p.why = false, refusal("controller", err)
 		if err == nil {
 			agreed()
@@ -276,19 +275,38 @@ func (c *Cluster) ask(req Request, agreed func()) reason {
 func (c *Cluster) writeOnce(p *partitionTruth, _ *args) reason {
 	admitted := c.writeTo(p.Leader, p.Key)
 	c.run(100 * time.Millisecond)
-	return unless(admitted, "no leader admitted the write")
+	return unless(admitted, stage.NotAdmitted)
 }
 
-func (c *Cluster) create(a *args) reason {
-	topic := controller.Topic{ID: c.newID(), Name: a.name, Replicas: a.replicas}
-	if c.shape.MinISR > 0 {
-		topic.Settings = map[string]string{controller.MinInSyncReplicas: strconv.Itoa(c.shape.MinISR)}
+func (c *Cluster) request(key assignment.Key) Request { return c.current().request(c.shape, key) }
+
+// request returns what the step asks of the controller about a partition or, with only the
+// key's TopicID, about a topic.
+func (s *step) request(shape Shape, key assignment.Key) Request {
+	switch s.verb.name() {
+	case "delete":
+		return Request{DeleteTopic: &key.TopicID}
+	case "reassign":
+		return Request{Reassign: &Reassignment{Key: key, Replicas: s.replicas[0]}}
+	case "cancel-reassign":
+		return Request{CancelReassignment: &key}
+	case "elect":
+		kinds := map[string]controller.ElectionKind{"preferred": controller.Preferred, "unclean": controller.Unclean, "empty": controller.Empty}
+		return Request{Elect: &controller.Election{Key: key, Kind: kinds[s.word]}}
 	}
-	if a.replicas == nil {
-		topic.Partitions = cmp.Or(a.options["partitions"], 1)
-		topic.ReplicationFactor = cmp.Or(a.options["rf"], min(3, len(c.machines)))
+	topic := controller.Topic{ID: key.TopicID, Name: s.name, Replicas: s.replicas}
+	if shape.MinISR > 0 {
+		topic.Settings = map[string]string{controller.MinInSyncReplicas: strconv.Itoa(shape.MinISR)}
 	}
-	p, why := c.current(), c.ask(Request{CreateTopic: &topic}, func() { c.fired[faultCreate]++ })
+	if s.replicas == nil {
+		topic.Partitions = cmp.Or(s.options["partitions"], 1)
+		topic.ReplicationFactor = cmp.Or(s.options["rf"], min(3, shape.Brokers))
+	}
+	return Request{CreateTopic: &topic}
+}
+
+func (c *Cluster) create(*args) reason {
+	p, why := c.current(), c.ask(c.request(assignment.Key{TopicID: c.newID()}), func() { c.fired[faultCreate]++ })
 	// The wait is short, so that later steps can meet a slow or paused controller.
 	for deadline := c.now + 10*time.Millisecond; (p.waiting || why != applied) && c.now < deadline && c.Err() == nil; {
 		c.run(100 * time.Microsecond)
@@ -300,9 +318,8 @@ func (c *Cluster) create(a *args) reason {
 }
 
 func (c *Cluster) elect(p *partitionTruth, a *args) reason {
-	kind := map[string]controller.ElectionKind{"preferred": controller.Preferred, "unclean": controller.Unclean, "empty": controller.Empty}[a.word]
-	return c.ask(Request{Elect: &controller.Election{Key: p.Key, Kind: kind}}, func() {
-		if kind != controller.Preferred {
+	return c.ask(c.request(p.Key), func() {
+		if a.word != "preferred" {
 			c.lossAccepted(p, 0)
 		}
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/timeline"
+	"github.com/logdirs/logdirs/internal/timeline"
 	"github.com/logdirs/logdirs/sim"
 )
 

@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
-
-	"github.com/logdirs/logdirs/sim"
 )
 
 var (
@@ -25,40 +23,6 @@ var (
 	// ErrRealDisk means that the host has used the operating system's files for a log directory.
 	ErrRealDisk = errors.New("the host goes around the fake disk")
 )
-
-// Run plays a scenario on a new cluster. The error wraps a *[sim.Violation], [ErrFrozen] or
-// [ErrRealDisk], or names a step that the kit cannot play. Records are read back by the step
-// heal. Run makes its own synctest bubble, so do not call it inside one.
-func Run(t *testing.T, host Host, s *sim.Scenario) error {
-	_, err := play(t, host, s)
-	return err
-}
-
-// play also returns how many steps it began.
-func play(t *testing.T, host Host, s *sim.Scenario) (int, error) {
-	if host.Start == nil {
-		return 0, errors.New("Host.Start is not set")
-	}
-	if err := admit(s); err != nil {
-		return 0, err
-	}
-	var played atomic.Int64
-	err := inBubble(t, func() error {
-		c := newCluster(host, s.Shape())
-		defer c.close()
-		for _, step := range s.Steps() {
-			if c.err() != nil {
-				break
-			}
-			played.Add(1)
-			c.emit(sim.Event{Kind: sim.Scripted, Text: step.Text})
-			actions[step.Verb](c, step)
-			synctest.Wait()
-		}
-		return c.err()
-	})
-	return int(played.Load()), err
-}
 
 // The fake clock is frozen if it has stood still for so many looks in real time: few if
 // every goroutine is blocked, and many if one is busy, since the machine may only be slow.
@@ -71,9 +35,8 @@ const (
 var bubbleName = regexp.MustCompile(`synctest bubble \d+`)
 
 // inBubble calls run on fake time, and watches from outside that this time passes.
-func inBubble(t *testing.T, run func() error) error {
+func inBubble(t *testing.T, run func()) error {
 	var ticks atomic.Int64
-	var result error
 	named, done := make(chan string, 1), make(chan struct{})
 	go func() {
 		defer close(done)
@@ -87,7 +50,7 @@ func inBubble(t *testing.T, run func() error) error {
 					ticks.Add(1)
 				}
 			}()
-			result = run()
+			run()
 		})
 	}()
 	bubble, began := <-named
@@ -97,7 +60,7 @@ func inBubble(t *testing.T, run func() error) error {
 	for seen, still, blocked := int64(-1), 0, 0; ; {
 		select {
 		case <-done:
-			return result
+			return nil
 		case <-time.After(lookInterval):
 		}
 		if now := ticks.Load(); now != seen {
@@ -137,16 +100,23 @@ func (c *cluster) suspect(text string) {
 	}
 }
 
-// warnings is the brokers' log handler, which only looks for [ErrRealDisk].
-type warnings struct{ cluster *cluster }
+// keptWarnings is how many of a broker's warnings a failure shows.
+const keptWarnings = 3
+
+// warnings is a broker's log handler. It keeps the last few, and looks for [ErrRealDisk].
+type warnings struct{ machine *machine }
 
 func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
 func (w warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
 func (w warnings) WithGroup(string) slog.Handler                  { return w }
 
 func (w warnings) Handle(_ context.Context, r slog.Record) error {
+	m, c := w.machine, w.machine.cluster
+	line := fmt.Sprintf("%s: %s", c.now(), r.Message)
 	for attr := range r.Attrs {
-		w.cluster.suspect(attr.Value.String())
+		c.suspect(attr.Value.String())
+		line += " " + attr.String()
 	}
+	c.locked(func() { m.warnings = append(m.warnings[max(len(m.warnings)+1-keptWarnings, 0):], line) })
 	return nil
 }

@@ -9,35 +9,17 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
 // requestTimeout is how long a client waits for a broker.
 const requestTimeout = 5 * time.Second
 
-// ledger is what clients know of a partition.
-type ledger struct {
-	sent  map[string]bool
-	acked []string
-	// read is what the last reader got. It was committed, so every later read begins with it.
-	read []string
-}
-
-// ledger needs the cluster's mu.
-func (c *cluster) ledger(key assignment.Key) *ledger {
-	if c.ledgers[key] == nil {
-		c.ledgers[key] = &ledger{sent: map[string]bool{}}
-	}
-	return c.ledgers[key]
-}
-
-// event gives e the acknowledged records as its log. The checker needs only their number,
-// since [cluster.audit] compares their contents.
-func (l *ledger) event(e sim.Event) sim.Event {
-	if n := len(l.acked); n > 0 {
-		e.Offset, e.Log = int64(n-1), []uint64{uint64(n)}
-	}
-	return e
+func (c *cluster) setWriteGap(gap time.Duration) stage.Reason {
+	c.nextWrite = time.Now().Add(gap)
+	return stage.Set(&c.writeGap, gap)
 }
 
 func (c *cluster) writeAtRandom() {
@@ -46,31 +28,65 @@ func (c *cluster) writeAtRandom() {
 		return
 	}
 	p := all[c.rand.IntN(len(all))]
-	// One client in ten has old metadata.
-	if c.rand.IntN(10) == 0 {
-		p.Leader = p.Replicas[c.rand.IntN(len(p.Replicas))]
+	to := p.Leader
+	// One client in ten has old metadata, and may find a deposed leader.
+	if other := p.Replicas[c.rand.IntN(len(p.Replicas))]; c.rand.IntN(10) == 0 && c.viewOf(other, p).Leader == other {
+		to = other
 	}
-	c.write(p)
+	c.write(p, to)
 }
 
-// request runs a client's call to a partition's leader, and sends its result to the channel.
-func (c *cluster) request(p assignment.Partition, do func(context.Context, *process, Broker) error) <-chan error {
-	result := make(chan error, 1)
-	if p.Leader == assignment.NoLeader || c.machines[p.Leader-1].broker() == nil {
-		result <- errors.New("no leader is running")
-		return result
+// viewOf returns what a broker knows under a partition's name, which may be that of a deleted one.
+func (c *cluster) viewOf(broker int32, p assignment.Partition) (view assignment.Partition) {
+	if running := c.serving(broker); running != nil {
+		view, _ = running.node.Partition(p.Topic, p.Index)
 	}
-	leader := c.machines[p.Leader-1].process
+	return view
+}
+
+// serving returns a broker's process, or nil unless it runs and has started.
+func (c *cluster) serving(broker int32) *process {
+	if broker == assignment.NoLeader {
+		return nil
+	}
+	return c.machines[broker-1].serving()
+}
+
+// request runs a client's call to a broker. It calls done with the result, under mu, and then
+// sends that to the channel.
+func (c *cluster) request(broker int32, call func(context.Context, Broker) error, done func(error)) <-chan error {
+	result := make(chan error, 1)
+	p := c.serving(broker)
 	go func() {
-		ctx, cancel := context.WithTimeout(leader.alive, requestTimeout)
-		defer cancel()
-		err := do(ctx, leader, leader.broker)
-		if err != nil {
-			c.suspect(err.Error())
+		err := stage.ErrNoLeader
+		if p != nil {
+			ctx, cancel := context.WithTimeout(p.alive, requestTimeout)
+			defer cancel()
+			c.guarded(p.alive, func() { err = call(ctx, p.broker) })
+			if err != nil {
+				c.suspect(err.Error())
+			}
+			if err != nil && ctx.Err() != nil {
+				err = fmt.Errorf("%w: %w", err, ctx.Err())
+			}
 		}
+		c.locked(func() {
+			if broker != assignment.NoLeader && (p == nil || p.dead()) {
+				err = stage.ErrBrokerDown
+			}
+			if c.err() == nil {
+				done(err)
+			}
+		})
 		result <- err
 	}()
 	return result
+}
+
+// turnedAway reports whether a write's error shows that no leader has admitted it.
+func turnedAway(err error) bool {
+	return slices.ContainsFunc([]error{stage.ErrNoLeader, stage.ErrBrokerDown, errcode.NotLeaderOrFollower, errcode.NotEnoughReplicas},
+		func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
 // wait lets time pass until a request has its result.
@@ -81,76 +97,58 @@ func (c *cluster) wait(result <-chan error) error {
 	return <-result
 }
 
-// runUntil lets time pass until done, and reports whether that came within the limit.
-func (c *cluster) runUntil(limit time.Duration, done func() bool) bool {
-	end := time.Now().Add(limit)
-	for wait := 5 * latency; !done() && time.Now().Before(end) && c.err() == nil; wait = min(2*wait, time.Second) {
-		c.run(min(wait, time.Until(end)))
-	}
-	return done()
-}
-
-func (c *cluster) write(p assignment.Partition) <-chan error {
-	c.mu.Lock()
-	l := c.ledger(p.Key)
-	record := fmt.Sprintf("p%d-record-%d", p.Index, len(l.sent))
-	l.sent[record] = true
-	c.mu.Unlock()
-	return c.request(p, func(ctx context.Context, leader *process, b Broker) error {
-		if err := b.Write(ctx, p.Topic, p.Index, record); err != nil {
-			return err
+func (c *cluster) write(p assignment.Partition, to int32) <-chan error {
+	var l *ledger
+	var record string
+	var attempt int
+	var losses uint32
+	c.locked(func() {
+		l, record = c.ledgers[p.Key], fmt.Sprint("record-", len(c.sent))
+		c.sent[record], attempt, losses = p.Name(), len(l.history.Writes), l.losses
+		l.history.Writes = append(l.history.Writes, stage.Write{Sent: c.now(), Stale: to != p.Leader})
+		l.waiting++
+	})
+	view := c.viewOf(to, p)
+	return c.request(to, func(ctx context.Context, b Broker) error {
+		err := b.Write(ctx, p.Topic, p.Index, record)
+		// The broker may have taken up the lead meanwhile.
+		if now, _ := b.Node().Partition(p.Topic, p.Index); now.Leader == to && now.Key == view.Key && view.Leader != to {
+			view = now
 		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if leader.dead() {
-			return errDead
+		return err
+	}, func(err error) {
+		l.history.Writes[attempt].Answered, l.history.Writes[attempt].Err = c.now(), err
+		l.waiting--
+		if err != nil {
+			return
 		}
-		l.acked = append(l.acked, record)
-		leader.observe(l.event(sim.Event{Kind: sim.Acknowledged, Key: p.Key}))
-		return nil
+		e := sim.Event{Kind: sim.Acknowledged, Broker: to, Key: p.Key, LeaderEpoch: view.LeaderEpoch}
+		// Nothing is owed for a topic that has been deleted, or from before a loss that was written off.
+		if view.Key == p.Key && l.losses == losses {
+			e.Offset, e.Log = int64(len(l.owed)), []uint64{l.sum(len(l.owed) + 1)}
+		}
+		c.observe(e)
+		if e.Log != nil && c.judge.Owed(p.Key) > int64(len(l.owed)) {
+			l.owed = append(l.owed, record)
+		}
 	})
 }
 
-// audit reads a partition from its leader, and checks G5 on what comes back. The leader has
-// just acknowledged a write, so its high watermark is past every earlier one.
-func (c *cluster) audit(p assignment.Partition) <-chan error {
-	c.mu.Lock()
-	owed := c.ledger(p.Key).acked
-	c.mu.Unlock()
-	return c.request(p, func(ctx context.Context, _ *process, b Broker) error {
-		records, err := b.Read(ctx, p.Topic, p.Index)
-		if err != nil {
-			return err
+// audit reads a partition from its leader, and checks G5 on what comes back. See [ledger.compare] for whole.
+func (c *cluster) audit(p assignment.Partition, whole bool) <-chan error {
+	var records, owed []string
+	var losses uint32
+	c.locked(func() { owed, losses = c.ledgers[p.Key].owed, c.ledgers[p.Key].losses })
+	return c.request(p.Leader, func(ctx context.Context, b Broker) (err error) {
+		records, err = b.Read(ctx, p.Topic, p.Index)
+		return err
+	}, func(err error) {
+		l := c.ledgers[p.Key]
+		if err != nil || l.losses != losses || l.history.Deleted > 0 {
+			return
 		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if flaw := c.ledger(p.Key).compare(records, owed); flaw != "" {
+		if flaw := l.compare(records, owed, whole, func(record string) bool { return c.sent[record] == p.Name() }); flaw != "" {
 			c.fail(c.violation(sim.G5, "b%d leads %s, and %s", p.Leader, p.Name(), flaw))
 		}
-		return nil
 	})
-}
-
-// compare says what is wrong with the records of a read, if anything. owed had been
-// acknowledged when the read began.
-func (l *ledger) compare(records, owed []string) string {
-	found := make(map[string]bool, len(records))
-	for i, record := range records {
-		if !l.sent[record] {
-			return fmt.Sprintf("its record %d is %.60q, which no client wrote", i, record)
-		}
-		found[record] = true
-	}
-	for _, record := range owed {
-		if !found[record] {
-			return fmt.Sprintf("lacks the acknowledged record %q", record)
-		}
-	}
-	for i, record := range l.read {
-		if i >= len(records) || records[i] != record {
-			return fmt.Sprintf("its record %d is not %q, which a client has read there", i, record)
-		}
-	}
-	l.read = slices.Clone(records)
-	return ""
 }

@@ -15,14 +15,14 @@ type Disk struct {
 	*memdisk.Disk
 
 	mu       sync.Mutex
-	failures []*failure
+	failures []*injection
 	hanging  []func(memdisk.Op) bool
 	latency  time.Duration
 	mended   chan struct{}
 }
 
-// failure fails some kinds of operation: left of them after skip have gone well, or all if left is negative.
-type failure struct {
+// injection fails some kinds of operation: left of them after skip have gone well, or all if left is negative.
+type injection struct {
 	hits       func(memdisk.Op) bool
 	errno      syscall.Errno
 	skip, left int
@@ -31,7 +31,7 @@ type failure struct {
 // NewDisk returns an empty, healthy disk. As on Linux, a failed sync loses what was unsynced.
 func NewDisk() *Disk {
 	d := &Disk{Disk: memdisk.NewDisk(), mended: make(chan struct{})}
-	d.Hook = func(op memdisk.Op, _ string) error { return d.meet(op, nil) }
+	d.Hook = func(op memdisk.Op, _ string) error { return d.meet(op, false, nil) }
 	d.FailedSyncDrops = true
 	return d
 }
@@ -42,10 +42,10 @@ func among(ops ...memdisk.Op) func(memdisk.Op) bool {
 
 // Fail makes the given kinds of operation return errno, or all if none is given.
 func (d *Disk) Fail(errno syscall.Errno, ops ...memdisk.Op) {
-	d.fail(failure{hits: among(ops...), errno: errno, left: -1})
+	d.fail(injection{hits: among(ops...), errno: errno, left: -1})
 }
 
-func (d *Disk) fail(f failure) {
+func (d *Disk) fail(f injection) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.failures = append(d.failures, &f)
@@ -68,23 +68,36 @@ func (d *Disk) Slow(latency time.Duration) {
 }
 
 // Mend ends every fault, and lets stuck operations go on.
-func (d *Disk) Mend() {
+func (d *Disk) Mend() { d.reset() }
+
+// kill makes every operation fail from now on, those that are stuck included.
+func (d *Disk) kill() { d.reset(&injection{hits: among(), errno: syscall.EIO, left: -1}) }
+
+func (d *Disk) reset(failures ...*injection) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.failures, d.hanging, d.latency = nil, nil, 0
+	d.failures, d.hanging, d.latency = failures, nil, 0
 	close(d.mended)
 	d.mended = make(chan struct{})
 }
 
+// injecting reports whether some operation is still to fail.
+func (d *Disk) injecting() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.failures, func(f *injection) bool { return f.left != 0 })
+}
+
 var isSync = among(memdisk.OpSync, memdisk.OpSyncDir)
 
-// meet puts an operation through the disk's faults. A wait ends early when dead is closed.
-func (d *Disk) meet(op memdisk.Op, dead <-chan struct{}) error {
+// meet puts an operation through the disk's faults, and has it hang in any case if hangs is set.
+// A wait ends early when dead is closed.
+func (d *Disk) meet(op memdisk.Op, hangs bool, dead <-chan struct{}) error {
 	if op == memdisk.OpClose {
 		return nil
 	}
 	d.mu.Lock()
-	hangs := slices.ContainsFunc(d.hanging, func(hits func(memdisk.Op) bool) bool { return hits(op) })
+	hangs = hangs || slices.ContainsFunc(d.hanging, func(hits func(memdisk.Op) bool) bool { return hits(op) })
 	latency, mended := d.latency, d.mended
 	d.mu.Unlock()
 	if hangs || latency > 0 && isSync(op) {

@@ -1,56 +1,59 @@
 package nodetest
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
-	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/replication"
 	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
-// patience is how long a cluster gets to converge. It outlasts the longest hold of a directory
-// that has stalled again and again.
-const patience = 10 * time.Minute
-
-// electionWait is how long a partition gets to find a leader before the checker is asked to excuse it.
-const electionWait = time.Minute
-
-// heal ends every fault, does what an operator would, and then reads every copy back.
-func (c *cluster) heal() {
+// heal ends every fault, does what an operator would, and then reads every copy back. The
+// broker absent, unless that is zero, is gone for good.
+func (c *cluster) heal(absent int32) {
 	defer c.setWriteGap(c.writeGap)
 	c.setWriteGap(0)
+	c.locked(func() { c.quorum.change("resume") })
 	for _, m := range c.machines {
-		m.connect()
-		if m.running() {
+		m.link.reconnect()
+		if m.id == absent {
+			m.kill()
+		} else if m.running() {
 			m.process.crashIn.Store(0)
 		}
 		for _, d := range m.drives {
-			m.mend(d)
+			d.mend(nil)
+		}
+		c.settle()
+		for _, d := range m.drives {
+			d.list(nil)
 		}
 	}
-	served := time.Now()
-	c.persist(func() error { return c.converged(&served) })
-	c.emit(sim.Event{Kind: sim.Healed})
+	c.persist(absent, func() error { return c.recovered(absent) })
+	c.emit(sim.Event{Kind: sim.Healed, Broker: absent})
 	for _, p := range c.partitions() {
-		if p.Leader == assignment.NoLeader {
-			continue // The checker has excused it.
+		switch {
+		case p.Leader == assignment.NoLeader: // The checker has excused it.
+		case absent == 0:
+			c.proveEach(p)
+		case replication.Writable(&p):
+			c.persist(absent, func() error { return c.prove(p) })
 		}
-		// Only a leader can be read, so each replica leads in turn, and the present leader last.
-		others := slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return id == p.Leader })
-		for _, id := range append(others, p.Leader) {
-			c.persist(func() error { return c.prove(p, id) })
-		}
-		c.persist(func() error { return c.controller.Reassign(c.ctx, p.Key, p.Replicas) })
 	}
 }
 
 // persist nurses the brokers until try succeeds, and breaks G6 if it never does.
-func (c *cluster) persist(try func() error) {
-	end := time.Now().Add(patience)
+func (c *cluster) persist(absent int32, try func() error) {
+	end := time.Now().Add(stage.Patience)
 	for wait := 50 * time.Millisecond; c.err() == nil; wait = min(2*wait, 30*time.Second) {
 		err := try()
 		switch {
@@ -58,91 +61,130 @@ func (c *cluster) persist(try func() error) {
 			return
 		case time.Now().Before(end):
 			for _, m := range c.machines {
-				m.nurse()
+				if m.id != absent {
+					m.nurse()
+				}
 			}
 			c.run(wait)
 		case errors.As(err, new(*sim.Violation)):
-			c.fail(err)
+			c.fail(fmt.Errorf("%w%s", err, c.diagnosis()))
 		default:
-			c.fail(c.violation(sim.G6, "%s after every fault has ended, %v", patience, err))
+			c.fail(fmt.Errorf("%w%s", c.violation(sim.G6, "%s after every fault has ended, %v", stage.Patience, err), c.diagnosis()))
 		}
 	}
 }
 
-// nurse starts a broker, and puts each of its disks that is out back into service.
-func (m *machine) nurse() {
-	if !m.running() {
-		m.format()
-		m.start()
-	}
-	for _, d := range m.drives {
-		if !m.serves(d) {
-			m.bringBack(d, false)
-			m.cluster.run(10 * latency)
-			m.bringBack(d, true)
-		}
-	}
-}
-
-// serves reports whether the broker is unfenced, with the disk in service.
-func (m *machine) serves(d *drive) bool {
-	b := m.broker()
-	if b == nil {
-		return false
-	}
-	epoch := b.Node().Summary().Epoch
-	c := m.cluster
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	known, ok := c.view.Broker(m.id)
-	return ok && !known.Fenced && known.Epoch == epoch && slices.Contains(known.Dirs, d.id) && d.failedAt.IsZero()
-}
-
-// converged checks G6. served is when a disk was last out of service, which it keeps up to date.
-func (c *cluster) converged(served *time.Time) error {
-	var copies []sim.Copy
+// diagnosis says how each node sees its replicas, and what it last warned of, since many a host's
+// fault shows only in that a replica never gets back in sync.
+func (c *cluster) diagnosis() string {
+	var text strings.Builder
 	for _, m := range c.machines {
-		for _, d := range m.drives {
-			if !m.serves(d) {
-				*served = time.Now()
-				return errors.Errorf("%s is not back in service", d.name)
-			}
-			for _, f := range d.folders() {
-				if p, ok := c.partition(f.Topic, f.Index); ok && f.State == layout.Current {
-					copies = append(copies, sim.Copy{Broker: m.id, Disk: d.name, Key: p.Key})
-				}
+		if p := m.serving(); p != nil {
+			for _, status := range p.node.Status().Replicas {
+				fmt.Fprintf(&text, "\n  b%d/%s: %s", m.id, status.Partition.Name(), p.describe(status))
 			}
 		}
+		c.locked(func() {
+			for _, warning := range m.warnings {
+				fmt.Fprintf(&text, "\n  b%d warned at %s", m.id, warning)
+			}
+		})
 	}
-	for _, p := range c.partitions() {
-		switch {
-		case p.Leader == assignment.NoLeader && time.Since(*served) < electionWait:
-			return errors.Errorf("%s has no leader", p.Name())
-		case p.Leader != assignment.NoLeader && (len(p.ISR) < len(p.Replicas) || len(p.Removing) > 0):
-			return errors.Errorf("%s has the replicas %v, but only %v are in sync", p.Name(), p.Replicas, p.ISR)
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.checker.Converged(copies)
+	return text.String()
 }
 
-// prove has a replica lead, acknowledge a write, and give all its records back.
-func (c *cluster) prove(p assignment.Partition, id int32) error {
-	if now, _ := c.partition(p.Topic, p.Index); now.Leader != id {
-		i := slices.Index(p.Replicas, id)
-		err := c.controller.Reassign(c.ctx, p.Key, slices.Concat(p.Replicas[i:], p.Replicas[:i]))
-		if err == nil {
-			err = c.controller.Elect(c.ctx, controller.Election{Key: p.Key, Kind: controller.Preferred})
-		}
-		if err != nil {
-			return errors.WithMessagef(err, "b%d cannot be made to lead %s", id, p.Name())
-		}
-		c.run(10 * latency)
+func (p *process) describe(status logdirs.ReplicaStatus) string {
+	r, err := p.node.Replica(status.Partition.Topic, status.Partition.Index)
+	if err != nil {
+		return cmp.Or(status.Err, err).Error()
 	}
-	p.Leader = id
-	if err := c.wait(c.write(p)); err != nil {
-		return errors.WithMessagef(err, "b%d leads %s, but takes no write", id, p.Name())
+	role := "it leads"
+	if err := r.Leads(replication.NoEpoch); err != nil {
+		role = err.Error()
 	}
-	return errors.WithMessagef(c.wait(c.audit(p)), "b%d leads %s, but cannot read it", id, p.Name())
+	return fmt.Sprintf("%+v, %s", r.Offsets(), role)
+}
+
+// nurse starts a broker, and puts each of its disks that is out back into service. A refusal
+// leaves it out, which heal reports.
+func (m *machine) nurse() {
+	for _, d := range m.drives {
+		if m.running() && m.serving() == nil && d.formatted() || d.inService() && !d.failed() {
+			continue
+		}
+		var outcome stage.Step
+		d.replace(&outcome)
+		// A node leaves out the path at which it last saw a retired disk, until that is added.
+		if p := m.serving(); p != nil && !p.lists(d) {
+			d.takeIn(p, &outcome, p.node.AddDir, nil)
+		}
+		d.restore(&outcome)
+	}
+	m.start()
+}
+
+func (d *drive) failed() (failed bool) {
+	d.machine.cluster.locked(func() { failed = !d.failedAt.IsZero() })
+	return failed
+}
+
+func (c *cluster) recovered(absent int32) (err error) {
+	for _, m := range c.machines {
+		m.identify()
+		if m.id != absent && m.serving() == nil {
+			return errors.Errorf("b%d has not started", m.id)
+		}
+		// The controller may not have heard yet of a failure from before the mending.
+		if i := slices.IndexFunc(m.drives, (*drive).failed); i >= 0 {
+			return errors.Errorf("%s is not back in service", m.drives[i].name)
+		}
+	}
+	c.locked(func() {
+		err = c.judge.Recovered(absent, func(id int32) []stage.Disk { return c.machines[id-1].disks() })
+	})
+	return err
+}
+
+// proveEach has each replica lead in turn, since only a leader can be read, and the present leader last.
+func (c *cluster) proveEach(p assignment.Partition) {
+	others := slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return id == p.Leader })
+	for _, id := range append(others, p.Leader) {
+		c.persist(0, func() error {
+			if err := c.appoint(p, id); err != nil {
+				return errors.WithMessagef(err, "b%d cannot be made to lead %s", id, p.Name())
+			}
+			return c.prove(p)
+		})
+	}
+	c.persist(0, func() error {
+		return c.order(controller.Request{Reassign: &controller.Reassignment{Key: p.Key, Replicas: p.Replicas}})
+	})
+}
+
+func (c *cluster) appoint(p assignment.Partition, id int32) error {
+	if now, _ := c.partition(p.Topic, p.Index); now.Leader == id {
+		return nil
+	}
+	i := slices.Index(p.Replicas, id)
+	err := c.order(controller.Request{Reassign: &controller.Reassignment{Key: p.Key, Replicas: slices.Concat(p.Replicas[i:], p.Replicas[:i])}})
+	if err == nil {
+		err = c.order(controller.Request{Elect: &controller.Election{Key: p.Key, Kind: controller.Preferred}})
+	}
+	c.run(10 * latency)
+	return err
+}
+
+// order makes a request of the controller, and waits for the answer.
+func (c *cluster) order(req controller.Request) error {
+	result, err := c.quorum.call(req)
+	return cmp.Or(err, stage.Answer(result))
+}
+
+// prove has a partition's leader acknowledge a write, and give all its records back.
+func (c *cluster) prove(p assignment.Partition) error {
+	p, _ = c.partition(p.Topic, p.Index)
+	if err := c.wait(c.write(p, p.Leader)); err != nil {
+		return errors.WithMessagef(err, "b%d leads %s, but takes no write", p.Leader, p.Name())
+	}
+	return errors.WithMessagef(c.wait(c.audit(p, true)), "b%d leads %s, but cannot read it", p.Leader, p.Name())
 }

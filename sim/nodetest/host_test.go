@@ -35,8 +35,11 @@ const (
 	tornTail      flaw = "trusts a torn tail"
 	shortCopy     flaw = "copies too little in a move"
 	swallowsError flaw = "swallows a write error"
+	dirtyRead     flaw = "reads past the high watermark"
+	noAttach      flaw = "attaches no log"
 	holdsMutex    flaw = "holds a mutex across a sync"
 	realFiles     flaw = "uses package os"
+	panics        flaw = "panics in a read"
 )
 
 // broker is a small replicating host. Its log is a file with a leader epoch and a record on each line.
@@ -100,11 +103,17 @@ func (b *broker) Write(ctx context.Context, topic string, partition int32, recor
 }
 
 func (b *broker) Read(_ context.Context, topic string, partition int32) (records []string, err error) {
+	if b.flaw == panics {
+		panic("no reads today")
+	}
 	l, err := b.log(fmt.Sprint(topic, "-", partition))
 	if err != nil {
 		return nil, err
 	}
 	_, err = l.ServeConsumer(replication.NoEpoch, 0, func(until int64) error {
+		if b.flaw == dirtyRead {
+			until = l.Offsets().End
+		}
 		lines, err := l.between(0, until)
 		for _, line := range lines {
 			_, record, _ := strings.Cut(line, " ")
@@ -170,7 +179,7 @@ func (b *broker) keep(ctx context.Context, r *logdirs.Replica) {
 	}
 	changed := make(chan struct{}, 1)
 	defer r.Notify(changed)()
-	if r.Attach(l) != nil {
+	if b.flaw == noAttach || r.Attach(l) != nil {
 		return
 	}
 	b.logs.Store(r.Partition().Name(), l)
@@ -251,17 +260,10 @@ func (l *lineLog) between(from, until int64) ([]string, error) {
 	return lines[min(from, int64(len(lines))):min(until, int64(len(lines)))], err
 }
 
-// write gives each line two writes, as a header and a body would have.
 func (l *lineLog) write(lines ...string) error {
 	err := l.use(func(f disk.File) error {
-		for _, line := range lines {
-			for _, part := range []string{line[:len(line)/2], line[len(line)/2:] + "\n"} {
-				if _, err := f.Write([]byte(part)); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+		_, err := f.Write([]byte(strings.Join(lines, "\n") + "\n"))
+		return err
 	})
 	if l.broker.flaw == swallowsError {
 		return nil

@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -34,19 +35,36 @@ const (
 type Link struct {
 	controller logdirs.Controller
 
-	mu sync.Mutex
+	mu   sync.Mutex
+	rand *rand.Rand
 	linkState
 }
 
 type linkState struct {
-	dropped, muted, held Traffic
+	linkFaults
+	// delayed counts the messages that are held or late.
+	delayed int
 	// Each of these is closed and replaced when that happens.
 	changed, released chan struct{}
 }
 
+type linkFaults struct {
+	dropped, muted, held Traffic
+	noise
+}
+
+// noise makes three messages in ten late by up to delay, and so many percent lost or repeated.
+type noise struct {
+	delay        time.Duration
+	loss, repeat int
+}
+
 // NewLink returns a sound link to a controller.
 func NewLink(to logdirs.Controller) *Link {
-	return &Link{controller: to, linkState: linkState{changed: make(chan struct{}), released: make(chan struct{})}}
+	return &Link{
+		controller: to, rand: rand.New(rand.NewPCG(0, 0)),
+		linkState: linkState{changed: make(chan struct{}), released: make(chan struct{})},
+	}
 }
 
 func (l *Link) change(apply func()) {
@@ -64,6 +82,11 @@ func (l *Link) state() linkState {
 }
 
 func (s linkState) faulty() Traffic { return s.dropped | s.muted | s.held }
+
+// impaired reports whether messages to the controller may be lost or late.
+func (s linkState) impaired() bool {
+	return s.faulty()&AllTraffic != 0 || s.noise != noise{} || s.delayed > 0
+}
 
 // Drop loses requests and replies.
 func (l *Link) Drop(t Traffic) { l.change(func() { l.dropped |= t }) }
@@ -87,9 +110,45 @@ func (l *Link) Release() {
 	})
 }
 
-// await waits until a kind of traffic flows, and reports whether that came before ctx ended.
-func (l *Link) await(ctx context.Context, t Traffic) bool {
-	for s := l.state(); s.faulty()&t != 0 && ctx.Err() == nil; s = l.state() {
+func (l *Link) setNoise(n noise) { l.change(func() { l.noise = n }) }
+
+// reconnect ends every fault.
+func (l *Link) reconnect() {
+	l.change(func() { l.linkFaults = linkFaults{} })
+	l.Release()
+}
+
+func (l *Link) chance(percent int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return percent > 0 && l.rand.IntN(100) < percent
+}
+
+// delay holds a message up until it is released, or for as long as noise makes it late.
+func (l *Link) delay(sent linkState, held bool) {
+	if !held && (sent.delay == 0 || !l.chance(30)) {
+		return
+	}
+	var due <-chan time.Time
+	l.mu.Lock()
+	l.delayed++
+	if !held {
+		due = time.After(time.Duration(l.rand.Int64N(int64(sent.delay))))
+	}
+	l.mu.Unlock()
+	select {
+	case <-sent.released:
+	case <-due:
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.delayed--
+}
+
+// await waits until a stream is no longer blocked, and reports whether that came before ctx ended.
+func (l *Link) await(ctx context.Context, blocked func(linkState) bool) bool {
+	l.delay(l.state(), false)
+	for s := l.state(); blocked(s) && ctx.Err() == nil; s = l.state() {
 		select {
 		case <-s.changed:
 		case <-ctx.Done():
@@ -100,26 +159,32 @@ func (l *Link) await(ctx context.Context, t Traffic) bool {
 
 // carry takes a request to the controller and its reply back.
 func carry[Req, Resp any](ctx context.Context, l *Link, t Traffic, req Req, serve func(context.Context, Req) (Resp, error)) (Resp, error) {
-	var resp, none Resp
-	var err error
-	sent, answered := l.state(), make(chan struct{})
-	if sent.dropped&t == 0 && ctx.Err() == nil {
-		go func() {
-			if sent.held&t != 0 {
-				<-sent.released
-			}
-			time.Sleep(latency)
-			resp, err = serve(context.WithoutCancel(ctx), req)
-			time.Sleep(latency)
-			if now := l.state(); (now.dropped|now.muted)&t == 0 {
-				close(answered)
-			}
-		}()
+	type reply struct {
+		resp Resp
+		err  error
+	}
+	sent, replies := l.state(), make(chan reply, 2)
+	travel := func() {
+		l.delay(sent, sent.held&t != 0)
+		time.Sleep(latency)
+		resp, err := serve(context.WithoutCancel(ctx), req)
+		l.delay(l.state(), false)
+		time.Sleep(latency)
+		if now := l.state(); (now.dropped|now.muted)&t == 0 && !l.chance(now.loss) {
+			replies <- reply{resp, err}
+		}
+	}
+	if sent.dropped&t == 0 && ctx.Err() == nil && !l.chance(sent.loss) {
+		go travel()
+		if l.chance(sent.repeat) {
+			go travel()
+		}
 	}
 	select {
-	case <-answered:
-		return resp, err
+	case r := <-replies:
+		return r.resp, r.err
 	case <-ctx.Done():
+		var none Resp
 		return none, ctx.Err()
 	}
 }
@@ -148,7 +213,7 @@ func (l *Link) AlterPartition(ctx context.Context, req assignment.ISRRequest) (a
 func (l *Link) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
 	return l.controller.Watch(ctx, scope, func(u assignment.Update) {
 		time.Sleep(latency)
-		if l.await(ctx, Metadata) {
+		if l.await(ctx, func(s linkState) bool { return s.faulty()&Metadata != 0 }) {
 			apply(u)
 		}
 	})

@@ -75,7 +75,7 @@ func (p *process) dial(ctx context.Context, network, addr string) (net.Conn, err
 	return nil, &net.OpError{Op: "dial", Net: network, Addr: address(addr), Err: err}
 }
 
-// connect carries a connection's bytes both ways, until either end closes it or dies.
+// connect carries the bytes of a connection from a to b both ways, until either end closes it or dies.
 func connect(a, b *process, aWire, bWire net.Conn) {
 	open, cut := context.WithCancel(a.alive)
 	defer cut()
@@ -84,13 +84,17 @@ func connect(a, b *process, aWire, bWire net.Conn) {
 		aWire.Close()
 		bWire.Close()
 	})
-	// As with TCP, what is dropped arrives once the fault ends.
-	flows := func() bool {
-		return a == b || a.link.await(open, fetches) && b.link.await(open, fetches) && !b.dead()
+	// As with TCP, what is dropped arrives once the fault ends. hold and mute act on the
+	// connections that a broker has made, as on its own fetches.
+	flows := func(alsoBlocked func(linkState) Traffic) func() bool {
+		return func() bool {
+			return a == b || a.link.await(open, func(s linkState) bool { return (s.dropped|alsoBlocked(s))&fetches != 0 }) &&
+				b.link.await(open, func(s linkState) bool { return s.dropped&fetches != 0 }) && !b.dead()
+		}
 	}
 	var pumps sync.WaitGroup
-	pumps.Go(func() { pump(aWire, bWire, flows) })
-	pumps.Go(func() { pump(bWire, aWire, flows) })
+	pumps.Go(func() { pump(aWire, bWire, flows(func(s linkState) Traffic { return s.held })) })
+	pumps.Go(func() { pump(bWire, aWire, flows(func(s linkState) Traffic { return s.muted })) })
 	pumps.Wait()
 }
 

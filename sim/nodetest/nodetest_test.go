@@ -3,6 +3,9 @@ package nodetest_test
 import (
 	"flag"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -27,29 +30,31 @@ func parse(t *testing.T, text string) *sim.Scenario {
 	return s
 }
 
-// flaws has, for each, a seed whose scenario shows it and the guarantee that it breaks.
+// flaws has, for each, the guarantee that it breaks.
 var flaws = []struct {
 	flaw   flaw
-	seed   uint64
 	broken sim.Guarantee
 }{
-	{earlySync, 2, sim.G5},
-	{earlyAck, 33, sim.G5},
-	{noTruncation, 33, sim.G5},
-	{outsideGate, 44, sim.G2},
-	{noDirSync, 2, sim.G5},
-	{tornTail, 10, sim.G5},
-	{shortCopy, 3, sim.G6},
-	{swallowsError, 38, sim.G5},
+	{earlySync, sim.G5},
+	{earlyAck, sim.G5},
+	{noTruncation, sim.G5},
+	{outsideGate, sim.G2},
+	{noDirSync, sim.G5},
+	{tornTail, sim.G5},
+	{shortCopy, sim.G6},
+	{swallowsError, sim.G5},
+	{dirtyRead, sim.G5},
 }
 
+// Each file of testdata/flaws is what a search made of that flaw.
 func TestFlawsAreCaught(t *testing.T) {
 	for _, each := range flaws {
 		t.Run(string(each.flaw), func(t *testing.T) {
-			s := nodetest.Generate(each.seed)
-			var err error
+			text, err := os.ReadFile(filepath.Join("testdata", "flaws", each.flaw.file()))
+			require.NoError(t, err)
+			s := parse(t, string(text))
 			for try := 0; try < 20 && err == nil; try++ { // Goroutines may take another order.
-				err = nodetest.Run(t, hostWith(each.flaw), s)
+				err = nodetest.Play(t, hostWith(each.flaw), s).Err
 			}
 			var v *sim.Violation
 			require.ErrorAs(t, err, &v)
@@ -59,25 +64,99 @@ func TestFlawsAreCaught(t *testing.T) {
 	}
 }
 
+func (f flaw) file() string {
+	return strings.NewReplacer(" ", "-", "'", "").Replace(string(f)) + ".txt"
+}
+
 func TestSearch(t *testing.T) {
-	require.NoError(t, nodetest.Search(t, hostWith(sound), 0, *seeds))
+	t.Run("sound", func(t *testing.T) { require.NoError(t, nodetest.Search(t, hostWith(sound), 0, *seeds)) })
 	for _, each := range flaws {
 		if *seeds > 0 {
 			t.Run(string(each.flaw), func(t *testing.T) {
 				var f *nodetest.Failure
-				require.ErrorAs(t, nodetest.Search(t, hostWith(each.flaw), 1, *seeds), &f)
+				require.ErrorAs(t, nodetest.Search(t, keeping(t, each.flaw), 1, *seeds), &f)
 				t.Log(f)
 			})
 		}
 	}
 }
 
-func TestAFailureIsShrunk(t *testing.T) {
+// keeping returns a host whose timelines go when the test ends.
+func keeping(t *testing.T, f flaw) nodetest.Host {
+	host := hostWith(f)
+	host.OutputDir = t.TempDir()
+	return host
+}
+
+func TestAPanicIsShrunkAndLeavesATimeline(t *testing.T) {
 	var f *nodetest.Failure
-	require.ErrorAs(t, nodetest.Search(t, hostWith(outsideGate), 44, 100), &f)
-	require.LessOrEqual(t, len(f.Scenario.Steps()), 6, f)
-	require.Positive(t, f.Replayed, f)
-	require.NoError(t, nodetest.Run(t, hostWith(sound), parse(t, f.Scenario.String())))
+	host := keeping(t, panics)
+	require.ErrorAs(t, nodetest.Search(t, host, 1, 1), &f)
+	require.ErrorAs(t, f, new(*sim.PanicError))
+	require.ErrorContains(t, f, "no reads today")
+	require.ErrorContains(t, f, "timeline is in "+f.Timeline)
+	require.ErrorContains(t, f, "# This failed in 10 of 10 replays.\ncluster ")
+	require.LessOrEqual(t, strings.Count(f.Scenario.String(), "\n"), 4, f)
+
+	left, err := filepath.Glob(filepath.Join(host.OutputDir, "*"))
+	require.NoError(t, err)
+	require.Equal(t, []string{f.Timeline}, left)
+	page, err := os.ReadFile(f.Timeline)
+	require.NoError(t, err)
+	require.Contains(t, string(page), "no reads today")
+}
+
+func TestThePlayingScenarioIsInAFile(t *testing.T) {
+	const text = "cluster brokers=1 dirs=1\nrun 1s\n"
+	host, found := keeping(t, sound), []byte(nil)
+	host.Trace = func(e sim.Event) {
+		if paths, _ := filepath.Glob(filepath.Join(host.OutputDir, "nodetest-playing-*.txt")); e.Kind == sim.Scripted && len(paths) == 1 {
+			found, _ = os.ReadFile(paths[0])
+		}
+	}
+	require.NoError(t, nodetest.Run(t, host, parse(t, text)))
+	require.Equal(t, text, string(found))
+}
+
+func TestClientsAndTheTimelineSeeAnOutage(t *testing.T) {
+	o := nodetest.Play(t, hostWith(sound), parse(t, `cluster brokers=3 dirs=2 session-timeout=4s heartbeat-interval=100ms
+		create orders b1,b2,b3
+		run 1s
+		writes 10
+		run 1s
+		crash b1
+		start b2
+		run 5s
+		drop b2
+		fail b2/orders-0
+		run 1s`))
+	require.NoError(t, o.Err)
+	require.Equal(t, []sim.Skip{{Line: 7, Step: "start b2", Why: "the broker is running already"}}, o.Skipped)
+
+	p := o.Clients.Partitions[0]
+	require.Len(t, p.Outages, 2, o.Clients)
+	require.Equal(t, 3*time.Second, p.Outages[0].From)
+	require.InDelta(t, 7, p.Outages[0].Until.Seconds(), 0.15)
+	require.Equal(t, sim.BrokerDown, p.Outages[0].Causes[0])
+	require.InDelta(t, 40, p.Writes.Refused[sim.BrokerDown], 2)
+	require.Equal(t, sim.StorageError, p.Outages[1].Causes[0])
+	require.True(t, p.Outages[1].Ongoing)
+
+	var page strings.Builder
+	require.NoError(t, o.WriteTimeline(&page, "run"))
+	for _, want := range []string{
+		`{"Class":"faulty","From":8000000000,"To":9000000000,"Text":"dead"}`,
+		`{"Class":"watchdog","From":8000000000,"To":9000000000,"Deadline":38000000000}`,
+		`{"Class":"down","From":3000000000,`, `"start b2 (no effect: the broker is running already)"`,
+	} {
+		require.True(t, strings.Contains(page.String(), want), want)
+	}
+}
+
+func TestAReplicaThatStaysOutIsDescribed(t *testing.T) {
+	err := nodetest.Play(t, hostWith(noAttach), parse(t, "cluster brokers=1 dirs=1\ncreate t\nheal")).Err
+	require.ErrorContains(t, err, "G6")
+	require.ErrorContains(t, err, "b1/t-0: {Start:0 Committed:0 Held:0 End:0 Inherited:0}, the log has not been recovered yet")
 }
 
 func TestCheck(t *testing.T) {
@@ -107,19 +186,29 @@ func TestAFrozenClockIsNamed(t *testing.T) {
 }
 
 func TestRealFilesAreNamed(t *testing.T) {
-	require.ErrorIs(t, nodetest.Run(t, hostWith(realFiles), nodetest.Generate(1)), nodetest.ErrRealDisk)
+	require.ErrorIs(t, nodetest.Run(t, keeping(t, realFiles), nodetest.Generate(1)), nodetest.ErrRealDisk)
 }
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nswap b1/d0 b1/d1":  `line 2: the step "swap" needs the simulator`,
-		"\nelect unclean t-0": `"elect unclean"`,
-		"\nmute b1 fetch":     `"mute fetch"`,
-		"\nrun 1s\n> text":    "take out the > lines",
-		" unsynced":           "on the cluster line",
+		"swap b1/d0 b1/d1": `line 2: the step "swap" needs the simulator: it tests which disks`,
+		"store blank":      "has no store",
+		"run 1s\n> text":   "line 2: run 1s printed",
 	} {
-		require.ErrorContains(t, nodetest.Run(t, hostWith(sound), parse(t, "cluster brokers=1 dirs=2"+text)), want)
+		require.ErrorContains(t, nodetest.Play(t, hostWith(sound), parse(t, "cluster brokers=1 dirs=2\n"+text)).Err, want)
 	}
+}
+
+// The manual's first example is the end of a file that compiles and runs.
+func TestTheManualShowsTheExamplesTest(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/testing.md")
+	require.NoError(t, err)
+	source, err := os.ReadFile("../../examples/broker/server/nodetest_test.go")
+	require.NoError(t, err)
+	_, sketch, _ := strings.Cut(string(manual), "```go")
+	sketch, _, _ = strings.Cut(sketch, "```")
+	require.Contains(t, sketch, "nodetest.Host{")
+	require.True(t, strings.HasSuffix(string(source), sketch), sketch)
 }
 
 func TestDiskAndLinkAlone(t *testing.T) {

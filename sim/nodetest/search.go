@@ -3,58 +3,69 @@ package nodetest
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pkg/errors"
 	"pgregory.net/rapid"
 
+	"github.com/logdirs/logdirs/replication"
 	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/kept"
+	"github.com/logdirs/logdirs/sim/internal/plot"
 )
 
-// replays is how often a shrunk scenario is run again, to see how reliably it fails.
-const replays = 10
+const (
+	// maxPlots is how many runs of faults a generated scenario has at most.
+	maxPlots = 3
+	// replays is how often a shrunk scenario is run again, to see how reliably it fails.
+	replays = 10
+	// shrinkTime is how long the steps of a failure are shrunk at most, in real time.
+	shrinkTime = 30 * time.Second
+)
 
-// Failure is a run that went wrong, cut down to the steps that matter.
-type Failure struct {
-	Scenario *sim.Scenario
-	// Err is what [Run] returned for Scenario.
-	Err error
-	// Replayed says how many of ten more runs failed too. It is zero if none was tried,
-	// because Err is no *[sim.Violation].
-	Replayed int
-}
-
-// Error returns the cause, followed by the scenario's text.
-func (f *Failure) Error() string {
-	if !errors.As(f.Err, new(*sim.Violation)) {
-		return fmt.Sprintf("%v\n\n%s", f.Err, f.Scenario)
-	}
-	return fmt.Sprintf("%v\n\n# This failed in %d of %d replays.\n%s", f.Err, f.Replayed, replays, f.Scenario)
-}
-
-// Unwrap returns f.Err.
-func (f *Failure) Unwrap() error { return f.Err }
-
-// Check runs the scenarios of seeds that rapid draws, and reports the first [Failure].
-// -rapid.checks sets their number.
+// Check has rapid pick a cluster's shape and its faults. A failure is shrunk by rapid and then
+// step by step, and is reported as a [Failure]. -rapid.checks sets the number of runs.
 func Check(t *testing.T, host Host) {
 	t.Helper()
-	var failure error
-	var failed uint64
-	rapid.Check(t, func(draws *rapid.T) {
-		// A smaller seed is no simpler, so rapid's own shrinking is given nothing to find.
-		seed := rapid.Uint64().Draw(draws, "seed")
-		if failure == nil {
-			failure, failed = Search(t, host, seed, seed), seed
+	if err := host.validate(); err != nil {
+		t.Fatal(err)
+	}
+	var smallest *Outcome // rapid's last failing run
+	defer func() {
+		t.Helper()
+		if smallest != nil {
+			t.Error(shrink(t, host, smallest))
 		}
-		if failure != nil && seed == failed {
-			draws.Fatal(failure)
+	}()
+	// Rapid takes a failure that does not repeat for a fault of the test, so none is played twice.
+	failures := map[string]*Outcome{}
+	rapid.Check(t, func(draws *rapid.T) {
+		g := host.generator(chooser(draws))
+		seed := uint64(chooser(draws)(1 << 16))
+		plots := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) []string { return g.Next(chooser(t)) }), 1, maxPlots).Draw(draws, "faults")
+		s := host.compose(g, seed, plots)
+		outcome := failures[s.String()]
+		// Only a broken guarantee or a panic is worth shrinking.
+		if outcome == nil && (smallest == nil || shrinks(smallest.Err)) {
+			outcome = Play(t, host, s)
+		}
+		if outcome != nil && outcome.Err != nil {
+			smallest, failures[s.String()] = outcome, outcome
+			draws.Fatal("the host has failed: the cause and the scenario follow")
 		}
 	})
+}
+
+// chooser draws a generator's choices, each as a group that rapid can shrink whole.
+func chooser(t *rapid.T) func(n int) int {
+	return func(n int) int {
+		return rapid.Custom(func(t *rapid.T) int {
+			return plot.FromBits(n, func() bool { return rapid.Bool().Draw(t, "bit") })
+		}).Draw(t, "choice")
+	}
 }
 
 // Search runs the scenarios of the seeds from first to last. It returns a *[Failure] for the
@@ -63,120 +74,96 @@ func Search(t *testing.T, host Host, first, last uint64) error {
 	if first > last {
 		return errors.Errorf("there are no seeds from %d to %d", first, last)
 	}
-	for _, verb := range host.Without {
-		if actions[verb] == nil || verb == "heal" {
-			return errors.Errorf("Host.Without has %q, which is no step that a search can leave out", verb)
-		}
+	if err := host.validate(); err != nil {
+		return err
 	}
 	for seed := first; first <= seed && seed <= last; seed++ {
-		s := Generate(seed, host.Without...)
-		if err := Run(t, host, s); err != nil {
-			return shrink(t, host, &Failure{Scenario: s, Err: err})
+		if outcome := Play(t, host, Generate(seed, host.Without...)); outcome.Err != nil {
+			return shrink(t, host, outcome)
 		}
 	}
 	return nil
 }
 
-func shrink(t *testing.T, host Host, f *Failure) *Failure {
-	var broken *sim.Violation
-	if !errors.As(f.Err, &broken) {
-		return f
+// Generate returns the scenario of a seed: 1 to 4 brokers with 1 to 3 directories each, one to
+// three of the simulator's runs of faults while clients write, and heal. It leaves out the steps named by without.
+func Generate(seed uint64, without ...string) *sim.Scenario {
+	host, choose := Host{Without: without}, rand.New(rand.NewPCG(seed, 0)).IntN
+	g := host.generator(choose)
+	plots := make([][]string, 1+choose(maxPlots))
+	for i := range plots {
+		plots[i] = g.Next(choose)
 	}
-	host.Trace = nil
-	// A step goes only if two runs fail without it, which keeps what makes the failure reliable.
-	f.Scenario = f.Scenario.ShrinkBy(func(s *sim.Scenario) (int, error) {
-		if played, err := play(t, host, s); err == nil {
-			return played, nil
-		}
-		return play(t, host, s)
+	return host.compose(g, seed, plots)
+}
+
+func (h Host) generator(choose func(int) int) *plot.Generator {
+	return plot.NewForHost(choose, func(verb string) bool {
+		return refusals[verb] != "" || slices.Contains(h.Without, verb)
 	})
+}
+
+func (h Host) compose(g *plot.Generator, seed uint64, plots [][]string) *sim.Scenario {
+	cluster := fmt.Sprintf("cluster brokers=%d dirs=%d seed=%d min-isr=%d", g.Brokers, g.Dirs, seed, g.MinISR)
+	if g.Durability == replication.Unsynced && !slices.Contains(h.Without, "unsynced") {
+		cluster += " unsynced"
+	}
+	if g.NoIDs {
+		cluster += " no-ids"
+	}
+	steps := slices.DeleteFunc(slices.Concat(g.Setup(), slices.Concat(plots...), g.Heal()), func(step string) bool {
+		return slices.Contains(h.Without, strings.Fields(step)[0])
+	})
+	s, err := sim.Parse(cluster + "\n" + strings.Join(steps, "\n"))
+	if err != nil {
+		panic(err) // Every plot is a valid scenario.
+	}
+	return s
+}
+
+func shrinks(err error) bool {
+	return errors.As(err, new(*sim.Violation)) || errors.As(err, new(*sim.PanicError))
+}
+
+// shrink cuts a failed run down to the steps that matter, and replays those.
+func shrink(t *testing.T, host Host, failed *Outcome) *Failure {
+	if !shrinks(failed.Err) {
+		return host.failure(failed)
+	}
+	t.Logf("shrinking a run that failed with: %v", failed.Err)
+	host.Trace = nil
+	end := time.Now().Add(shrinkTime)
+	// A step goes only if two runs fail without it, which keeps what makes the failure reliable.
+	shrunk := failed.scenario.ShrinkBy(func(s *sim.Scenario) (int, error) {
+		if time.Now().After(end) {
+			return 0, nil
+		}
+		outcome := Play(t, host, s)
+		if outcome.Err != nil {
+			outcome = Play(t, host, s)
+		}
+		return outcome.played, outcome.Err
+	})
+	replayed := 0
 	for range replays {
-		var v *sim.Violation
-		if err := Run(t, host, f.Scenario); errors.As(err, &v) && v.Guarantee == broken.Guarantee {
-			f.Err = err
-			f.Replayed++
+		if outcome := Play(t, host, shrunk); shrinks(outcome.Err) {
+			failed = outcome
+			replayed++
 		}
 	}
+	f := host.failure(failed)
+	f.Replays, f.Replayed = replays, replayed
 	return f
 }
 
 // Scenarios runs each .txt file in the folder dir as a subtest. It fails if there is none.
 func Scenarios(t *testing.T, host Host, dir string) {
 	t.Helper()
-	entries, err := os.ReadDir(dir)
-	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.IsDir() || filepath.Ext(e.Name()) != ".txt" })
-	if err != nil || len(entries) == 0 {
-		t.Fatalf("%s has no .txt file that can be read (%v)", dir, err)
-	}
-	for _, entry := range entries {
-		t.Run(strings.TrimSuffix(entry.Name(), ".txt"), func(t *testing.T) {
-			path := filepath.Join(dir, entry.Name())
-			if err := runFile(t, host, path); err != nil {
-				t.Errorf("%s: %v", path, err)
-			}
-		})
-	}
-}
-
-func runFile(t *testing.T, host Host, path string) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return errors.WithStack(err)
-	}
-	s, err := sim.Parse(string(text))
-	if err != nil {
-		return err
-	}
-	return Run(t, host, s)
-}
-
-// plots are runs of steps that aim at the host's part, where the simulator's own aim at the
-// node's. $b is a broker, $p a partition, $d a directory, $n a small number and $wait a pause.
-var plots = []string{
-	"write $p; crash all; start all",
-	"crash all after=$n; write $p; write $p; crash all; start all",
-	"write $p; crash $b after=$n; write $p; $wait; start $b",
-	"kill $b; $wait; start $b",
-	"stop $b; $wait; start $b",
-	"drop $b fetch; write $p; write $p; kill $b; run 10s; write $p; connect $b; start $b",
-	"drop $b; drop $b fetch; write $p; run 10s; write $p; connect $b",
-	"drop $b fetch; write $p; $wait; connect $b",
-	"hold $b isr; drop $b fetch; $wait; connect $b",
-	"mute $b; $wait; connect $b",
-	"fail $b/$p; write $p; $wait; mend $b/$p; restore $b/$p",
-	"fail $b/$p syncs; write $p; $wait; mend $b/$p; restore $b/$p",
-	"readonly $b/$p; write $p; $wait",
-	"error $b/$p ENOSPC write after=$n; write $p; write $p; $wait",
-	"error $b/$p EIO sync; write $p; $wait; restore $b/$p",
-	"fill $b/$p; write $p; $wait; mend $b/$p",
-	"hang $b/$p; write $p; $wait; mend $b/$p",
-	"slow $b/$p 300ms; write $p; $wait; mend $b/$p",
-	"blank $b/$d; $wait; replace $b/$d; heal",
-	// Other replicas would make up for a bad copy, so this one moves the only one.
-	"reassign $p $b; run 1s; slow $b/$d 100ms; move $b/$p $d; writes 40; run 2s; writes 2; mend $b/$d; reassign $p b1,b2,b3",
-	"move $b/$p $d; write $p; crash all; start all",
-	"reassign $p $b; $wait; reassign $p b1,b2,b3",
-}
-
-// Generate returns the scenario of a seed: three brokers with two directories each, one to
-// three faults while clients write, and heal. It leaves out the steps named by without.
-func Generate(seed uint64, without ...string) *sim.Scenario {
-	random := rand.New(rand.NewPCG(seed, 0))
-	pick := func(among ...string) string { return among[random.IntN(len(among))] }
-	lines := []string{fmt.Sprintf("cluster brokers=3 dirs=2 seed=%d", seed), "create t partitions=2", "run 100ms", "writes 2"}
-	for range 1 + random.IntN(3) {
-		// Half the faults hit the partition's first leader.
-		index := random.IntN(2)
-		leader := fmt.Sprintf("b%d", index+1)
-		lines = append(lines, strings.Split(strings.NewReplacer(
-			"$b", pick(leader, "b1", "b2", "b3"), "$p", fmt.Sprintf("t-%d", index), "$d", pick("d0", "d1"),
-			"$n", pick("1", "2", "3", "4", "5"), "$wait", "run "+pick("10ms", "1s", "4s", "12s"),
-		).Replace("write $p; "+pick(plots...)+"; run "+pick("10ms", "1s")), "; ")...)
-	}
-	lines = slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(without, strings.Fields(line)[0]) })
-	s, err := sim.Parse(strings.Join(append(lines, "heal"), "\n"))
-	if err != nil {
-		panic(err) // Every plot is a valid scenario.
-	}
-	return s
+	kept.Each(t, dir, func(t *testing.T, _, text string) error {
+		s, err := sim.Parse(text)
+		if err != nil {
+			return err
+		}
+		return Run(t, host, s)
+	})
 }

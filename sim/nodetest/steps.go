@@ -2,225 +2,254 @@ package nodetest
 
 import (
 	"cmp"
-	"slices"
-	"strconv"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/pkg/errors"
 
-	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/disk/layout"
-	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/replication"
 	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
-type action func(*cluster, sim.Step)
+// action gives a step its effect on real processes, or says why it has none.
+type action func(*cluster, *stage.Step) stage.Reason
 
-// actions has the simulator's steps that apply to a real host. As there, a step that the
-// controller or the broker refuses has no effect, so their errors are dropped.
+// actions has each of the simulator's steps that is not in [refusals].
 var actions = map[string]action{
-	"run": func(c *cluster, s sim.Step) { c.run(s.Duration) },
-	"writes": func(c *cluster, s sim.Step) {
-		c.setWriteGap(0)
-		if s.Number > 0 {
-			c.setWriteGap(time.Second / time.Duration(s.Number))
+	"run":    always(func(c *cluster, s *stage.Step) { c.run(s.Duration) }),
+	"writes": (*cluster).setWriteRate,
+	"write":  onPartition((*cluster).writeOnce),
+	"show":   always((*cluster).show),
+	"heal":   always(func(c *cluster, _ *stage.Step) { c.heal(0) }),
+	"outlive": func(c *cluster, s *stage.Step) stage.Reason {
+		if s.Broker == 0 {
+			return stage.NobodyLeft
 		}
+		c.heal(s.Broker)
+		return stage.Applied
 	},
-	"write": onPartition(func(c *cluster, p assignment.Partition, _ sim.Step) {
-		c.write(p)
-		c.run(100 * time.Millisecond)
+
+	"create":   (*cluster).create,
+	"delete":   (*cluster).delete,
+	"reassign": onPartition((*cluster).reassign),
+	"cancel-reassign": onPartition(func(c *cluster, p assignment.Partition, s *stage.Step) stage.Reason {
+		return c.ask(s, s.Request(p.Key), nil)
 	}),
-	"heal":   func(c *cluster, _ sim.Step) { c.heal() },
-	"create": (*cluster).create,
-	"delete": func(c *cluster, s sim.Step) { _ = c.controller.DeleteTopic(c.ctx, s.Name) },
-	"reassign": onPartition(func(c *cluster, p assignment.Partition, s sim.Step) {
-		_ = c.controller.Reassign(c.ctx, p.Key, s.Replicas[0])
-	}),
-	"cancel-reassign": onPartition(func(c *cluster, p assignment.Partition, _ sim.Step) {
-		_ = c.controller.CancelReassignment(c.ctx, p.Key)
-	}),
-	"elect": onPartition(func(c *cluster, p assignment.Partition, _ sim.Step) {
-		_ = c.controller.Elect(c.ctx, controller.Election{Key: p.Key, Kind: controller.Preferred})
+	"elect": onPartition((*cluster).elect),
+	"controller": func(c *cluster, s *stage.Step) (why stage.Reason) {
+		c.locked(func() { why = c.quorum.change(s.Choice) })
+		return why
+	},
+
+	"start": onMachines(func(m *machine, _ *stage.Step) stage.Reason { return m.start() }),
+	"stop":  onMachines(func(m *machine, _ *stage.Step) stage.Reason { return m.stop() }),
+	"kill":  onMachines(func(m *machine, _ *stage.Step) stage.Reason { return m.kill() }),
+	"crash": onMachines(func(m *machine, s *stage.Step) stage.Reason { return m.crash(s.Options["after"]) }),
+	"unregister": onMachines(func(m *machine, s *stage.Step) stage.Reason {
+		return m.cluster.ask(s, controller.Request{Unregister: &m.id}, nil)
 	}),
 
-	"start": onMachines(func(m *machine, _ sim.Step) { m.start() }),
-	"stop":  onMachines(func(m *machine, _ sim.Step) { m.stop() }),
-	"kill":  onMachines(func(m *machine, _ sim.Step) { m.kill() }),
-	"crash": onMachines(func(m *machine, s sim.Step) { m.crash(s.Options["after"]) }),
+	"fail":      fault((*drive).die),
+	"readonly":  fault((*drive).turnReadOnly),
+	"error":     fault((*drive).injectError),
+	"fill":      fault((*drive).fill),
+	"hang":      fault((*drive).freeze),
+	"slow":      fault((*drive).slowDown),
+	"unmount":   fault((*drive).unmount),
+	"overmount": onDisk((*drive).overmount),
+	"nfs":       onDisk(func(d *drive, _ *stage.Step) stage.Reason { return stage.Set(&d.SillyRename, true) }),
+	"blank":     onDisk((*drive).blank),
+	"mend":      onDisk((*drive).mend),
+	"busy":      onOpenCopy((*process).busy),
 
-	"fail": fault(func(d *drive, s sim.Step) {
-		if s.Choice == "syncs" {
-			d.Fail(syscall.EIO, memdisk.OpSync, memdisk.OpSyncDir)
-		} else {
-			d.Fail(syscall.EIO)
+	"restore":     onDisk((*drive).restore),
+	"replace":     onDisk((*drive).replace),
+	"add":         onDisk((*drive).add),
+	"retire":      onDisk((*drive).retire),
+	"cordon":      onDisk((*drive).cordon),
+	"uncordon":    onDisk((*drive).cordon),
+	"move":        onReplica((*process).move),
+	"cancel":      onReplica((*process).cancelMove),
+	"discard":     onOpenCopy((*process).discard),
+	"accept-loss": onReplica((*process).acceptLoss),
+
+	"unlist": onDisk((*drive).unlist),
+	"list":   onDisk((*drive).list),
+	"repath": onDisk((*drive).repath),
+	"mv":     onDisk((*drive).moveByHand),
+	"rm":     onDisk((*drive).erase),
+	"mkdir":  onDisk(func(d *drive, s *stage.Step) stage.Reason { return d.bare().Mkdir(s.Name) }),
+
+	"drop": onLinks(func(l *Link, s *stage.Step) { l.Drop(Traffic(s.Traffic)) }),
+	"mute": onLinks(func(l *Link, s *stage.Step) { l.Mute(Traffic(s.Traffic)) }),
+	"hold": onLinks(func(l *Link, s *stage.Step) { l.Hold(Traffic(s.Traffic)) }),
+	"pass": onLinks(func(l *Link, s *stage.Step) {
+		if l.Pass(Traffic(s.Traffic)); Traffic(s.Traffic) == AllTraffic {
+			l.Pass(fetches)
 		}
 	}),
-	"readonly": fault(func(d *drive, _ sim.Step) { d.fail(failure{hits: memdisk.Op.Mutates, errno: syscall.EROFS, left: -1}) }),
-	"error": fault(func(d *drive, s sim.Step) {
-		hits := func(op memdisk.Op) bool { return s.Name == "" || s.Name == op.String() }
-		d.fail(failure{hits: hits, errno: s.Errno, skip: s.Options["after"], left: cmp.Or(s.Options["count"], 1)})
+	"noise": onLinks(func(l *Link, s *stage.Step) { l.setNoise(noise{s.Duration, s.Options["loss"], s.Options["repeat"]}) }),
+	"release": onMachines(func(m *machine, _ *stage.Step) stage.Reason {
+		defer m.link.Release()
+		return stage.Unless(m.link.state().delayed > 0, stage.NothingHeld)
 	}),
-	"fill": fault(func(d *drive, _ sim.Step) {
-		usage, _ := d.Root().Usage("/") // The root is always there.
-		d.SetCapacity(usage.Bytes-usage.FreeBytes, 0)
-	}),
-	"hang": fault(func(d *drive, s sim.Step) {
-		d.delays.Store(true)
-		d.hang(func(op memdisk.Op) bool { return s.Choice == "" || op.Mutates() })
-	}),
-	"slow": fault(func(d *drive, s sim.Step) {
-		d.delays.Store(true)
-		d.Slow(s.Duration)
-	}),
-	"blank":   onDisk(func(m *machine, d *drive, _ sim.Step) { m.blank(d) }),
-	"mend":    onDisk(func(m *machine, d *drive, _ sim.Step) { m.mend(d) }),
-	"restore": onDisk(func(m *machine, d *drive, _ sim.Step) { m.bringBack(d, false) }),
-	"replace": onDisk(func(m *machine, d *drive, _ sim.Step) { m.bringBack(d, true) }),
-	"move":    onMachines((*machine).move),
-
-	"drop":    onLinks((*Link).Drop),
-	"mute":    onLinks((*Link).Mute),
-	"hold":    onLinks((*Link).Hold),
-	"pass":    onLinks((*Link).Pass),
-	"release": onMachines(func(m *machine, _ sim.Step) { m.release() }),
-	"connect": onMachines(func(m *machine, _ sim.Step) { m.connect() }),
+	"connect": onLinks(func(l *Link, _ *stage.Step) { l.reconnect() }),
 }
 
-// admit refuses a scenario that asks for what the kit cannot do with a real host.
-func admit(s *sim.Scenario) error {
-	if shape := s.Shape(); shape.NoIDs || shape.Durability != replication.Synced {
-		return errors.New("no-ids and unsynced on the cluster line need the simulator")
-	}
-	for _, step := range s.Steps() {
-		var refused string
-		switch variant := step.Verb + " " + step.Choice; {
-		case actions[step.Verb] == nil:
-			refused = step.Verb
-		case slices.Contains([]string{"elect unclean", "elect empty", "hang one"}, variant):
-			refused = variant
-		case (step.Verb == "mute" || step.Verb == "hold") && traffic(step) == fetches:
-			refused = step.Verb + " fetch"
-		case step.Expect != nil:
-			return &sim.LineError{Line: step.Line, Err: errors.New("steps print nothing under nodetest, so take out the > lines")}
-		default:
-			continue
+// refusals has the steps that the kit does not play, and why.
+var refusals = map[string]string{
+	"swap":     nodeAlone,
+	"clone":    nodeAlone,
+	"lock":     nodeAlone,
+	"cp":       nodeAlone,
+	"untrack":  nodeAlone,
+	"impostor": "it tests the controller, and no host takes part",
+	"vanish":   "a host goes on writing to the deleted files that it has open, and nobody can tell (use rm or discard)",
+	"store":    noStore,
+	"recover":  noStore,
+}
+
+const (
+	nodeAlone = "it tests which disks and folders a node accepts, before the host gets a replica"
+	noStore   = "the kit's controller has no store to lose"
+)
+
+// admit refuses a scenario that asks for what the kit does not do with a real host.
+func admit(steps []*stage.Step) error {
+	for _, s := range steps {
+		if actions[s.Verb] == nil {
+			return &sim.LineError{Line: s.Line, Err: errors.Errorf("the step %q needs the simulator: %s", s.Verb, cmp.Or(refusals[s.Verb], "the kit lacks it"))}
 		}
-		return &sim.LineError{Line: step.Line, Err: errors.Errorf("the step %q needs the simulator: nodetest cannot play it on a real host", refused)}
 	}
 	return nil
 }
 
-func onPartition(act func(*cluster, assignment.Partition, sim.Step)) action {
-	return func(c *cluster, s sim.Step) {
-		if p, ok := c.partition(s.Topic, s.Index); ok {
-			act(c, p, s)
-		}
+func always(act func(*cluster, *stage.Step)) action {
+	return func(c *cluster, s *stage.Step) stage.Reason {
+		act(c, s)
+		return stage.Applied
 	}
 }
 
-func onMachines(act func(*machine, sim.Step)) action {
-	return func(c *cluster, s sim.Step) {
+func onPartition(act func(*cluster, assignment.Partition, *stage.Step) stage.Reason) action {
+	return func(c *cluster, s *stage.Step) stage.Reason {
+		if p, ok := c.partition(s.Topic, s.Index); ok {
+			return act(c, p, s)
+		}
+		return stage.NoPartition
+	}
+}
+
+func onMachines(act func(*machine, *stage.Step) stage.Reason) action {
+	return func(c *cluster, s *stage.Step) stage.Reason {
+		var whys []stage.Reason
 		for _, m := range c.machines {
 			if s.Broker == 0 || s.Broker == m.id {
-				act(m, s)
+				whys = append(whys, act(m, s))
 			}
 		}
+		return stage.Any(whys)
 	}
 }
 
-func onDisk(act func(*machine, *drive, sim.Step)) action {
-	return onMachines(func(m *machine, s sim.Step) {
-		holds := func(f layout.Copy) bool {
-			return f.Topic == s.Topic && f.Index == s.Index && f.State == layout.Current
+func onLinks(act func(*Link, *stage.Step)) action {
+	return onMachines(func(m *machine, s *stage.Step) stage.Reason {
+		before := m.link.state()
+		act(m.link, s)
+		return stage.Unless(m.link.state().linkFaults != before.linkFaults || s.Verb == "connect" && before.delayed > 0, stage.AlreadySo)
+	})
+}
+
+func (c *cluster) setWriteRate(s *stage.Step) stage.Reason {
+	if s.Number == 0 {
+		return c.setWriteGap(0)
+	}
+	return c.setWriteGap(time.Second / time.Duration(s.Number))
+}
+
+// writeOnce also reads the partition, so that a record which is not committed yet cannot show unnoticed.
+func (c *cluster) writeOnce(p assignment.Partition, _ *stage.Step) stage.Reason {
+	result := c.write(p, p.Leader)
+	c.run(100 * time.Millisecond)
+	// Without syncs, what a client has read may be lost although it was never acknowledged.
+	if now, _ := c.partition(p.Topic, p.Index); c.shape.Durability == replication.Synced && now.Key == p.Key {
+		if view := c.viewOf(now.Leader, now); view.Key == now.Key && view.LeaderEpoch == now.LeaderEpoch {
+			c.audit(now, false)
 		}
-		for i, d := range m.drives {
-			if s.Topic == "" && i == s.Disk || slices.ContainsFunc(d.folders(), holds) {
-				act(m, d, s)
-				return
+	}
+	if len(result) == 0 {
+		return stage.Applied
+	}
+	// After any other error the record may have been stored.
+	return stage.Unless(!turnedAway(<-result), stage.NotAdmitted)
+}
+
+func (c *cluster) show(s *stage.Step) {
+	c.locked(func() {
+		if s.Choice != "disks" {
+			s.Printed = c.judge.Show(s.Choice)
+			return
+		}
+		for _, m := range c.machines {
+			for _, d := range m.disks() {
+				s.Printed = append(s.Printed, d.Show(func(layout.Copy) string { return "" })...)
 			}
 		}
 	})
 }
 
-func fault(act func(*drive, sim.Step)) action {
-	return onDisk(func(m *machine, d *drive, s sim.Step) {
-		m.trouble(d)
-		act(d, s)
-	})
-}
-
-func traffic(s sim.Step) Traffic {
-	words := strings.Fields(s.Text)
-	switch {
-	case len(words) > 2:
-		return map[string]Traffic{
-			"register": Registrations, "heartbeat": Heartbeats, "assign": Assignments, "isr": ISRChanges, "metadata": Metadata, "fetch": fetches,
-		}[words[2]]
-	case s.Verb == "pass":
-		return AllTraffic | fetches
-	}
-	return AllTraffic
-}
-
-func onLinks(act func(*Link, Traffic)) action {
-	return onMachines(func(m *machine, s sim.Step) {
-		act(m.link, traffic(s))
-		m.holding = m.holding || s.Verb == "hold"
-		m.relink()
-	})
-}
-
-// relink tells the checker whether the broker can count on reaching the controller.
-func (m *machine) relink() {
-	kind := sim.Connected
-	if m.holding || m.link.state().faulty()&AllTraffic != 0 {
-		kind = sim.Impaired
-	}
-	m.cluster.emit(sim.Event{Kind: kind, Broker: m.id})
-}
-
-func (m *machine) release() {
-	m.link.Release()
-	m.holding = m.link.state().held != 0
-	m.relink()
-}
-
-func (m *machine) connect() {
-	m.link.Pass(AllTraffic | fetches)
-	m.release()
-}
-
-func (m *machine) move(s sim.Step) {
-	level, dir := m.cluster.host.Copy, m.drives[s.Dir].path
-	if level == nil {
-		level = logdirs.CopyFiles
-	}
-	m.operate(func(p *process, n *logdirs.Node) { _ = n.Move(p.alive, s.Topic, s.Index, dir, level) })
-}
-
-func (c *cluster) setWriteGap(gap time.Duration) {
-	c.writeGap, c.nextWrite = gap, time.Now().Add(gap)
-}
-
-func (c *cluster) create(s sim.Step) {
-	settings := map[string]string{}
-	if c.shape.MinISR > 0 {
-		settings[controller.MinInSyncReplicas] = strconv.Itoa(c.shape.MinISR)
-	}
-	replicas := s.Replicas
-	// The controller's own placement would differ from run to run.
-	if rf := cmp.Or(s.Options["rf"], min(3, len(c.machines))); replicas == nil && rf <= len(c.machines) {
-		replicas = make([][]int32, cmp.Or(s.Options["partitions"], 1))
-		for i := range replicas {
-			for j := range rf {
-				replicas[i] = append(replicas[i], c.machines[(i+j)%len(c.machines)].id)
-			}
+// ask sends an operator's request to the controller. The step does not wait for the answer, but
+// a refusal is put down to it. agreed, if set, is called under mu, and may find that nothing has changed.
+func (c *cluster) ask(s *stage.Step, req controller.Request, agreed func() stage.Reason) (why stage.Reason) {
+	c.locked(func() {
+		if c.quorum.pace == paused {
+			why = stage.Paused
+			return
 		}
+		s.Waiting = true
+		c.quorum.serve(req, func(result controller.Result) {
+			answer := stage.Refusal("controller", stage.Answer(result))
+			if answer == stage.Applied && agreed != nil {
+				answer = agreed()
+			}
+			c.later(func() { s.Waiting, s.Why = false, answer })
+		})
+	})
+	return why
+}
+
+func (c *cluster) create(s *stage.Step) stage.Reason {
+	var key assignment.Key
+	c.locked(func() { key.TopicID = c.newID() })
+	why := c.ask(s, s.Request(key), nil)
+	if c.settle(); s.Waiting {
+		s.Printed = []string{"the controller has not answered yet"}
 	}
-	_, _ = c.controller.CreateTopicOn(c.ctx, s.Name, replicas, controller.WithSettings(settings))
+	return why
+}
+
+func (c *cluster) delete(s *stage.Step) stage.Reason {
+	if p, ok := c.partition(s.Name, 0); ok {
+		return c.ask(s, s.Request(p.Key), nil)
+	}
+	return stage.NoTopic
+}
+
+func (c *cluster) reassign(p assignment.Partition, s *stage.Step) stage.Reason {
+	return c.ask(s, s.Request(p.Key), func() stage.Reason {
+		now, _ := c.view.Partition(p.Key)
+		return stage.Unless(now.PartitionEpoch != p.PartitionEpoch, stage.AlreadySo)
+	})
+}
+
+func (c *cluster) elect(p assignment.Partition, s *stage.Step) stage.Reason {
+	return c.ask(s, s.Request(p.Key), func() stage.Reason {
+		if s.Choice != "preferred" {
+			c.observe(sim.Event{Kind: sim.LossAccepted, Key: p.Key})
+		}
+		return stage.Applied
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/kept"
 )
 
 func save(t *testing.T, text string) string {
@@ -28,11 +29,11 @@ func load(t *testing.T, path string) string {
 func TestRewritingChangesOnlyTheOutput(t *testing.T) {
 	const head, tail = "# Top.\ncluster brokers=1 dirs=1\n\n# Look.\nshow brokers\n", "\n# End.\n"
 	path := save(t, head+"> b1 stopped\n"+tail)
-	assert.ErrorContains(t, playFile(path, sim.System{}, false), "line 5: show brokers printed")
+	assert.ErrorContains(t, playFile(path, load(t, path), sim.System{}, false), "line 5: show brokers printed")
 
 	Scenarios(t, sim.System{}, filepath.Dir(path), true)
 	assert.Equal(t, head+"> b1 running with b1/d0\n"+tail, load(t, path))
-	assert.NoError(t, playFile(path, sim.System{}, false))
+	assert.NoError(t, playFile(path, load(t, path), sim.System{}, false))
 }
 
 func TestRewritingLeavesAFailingScenarioAlone(t *testing.T) {
@@ -42,11 +43,11 @@ func TestRewritingLeavesAFailingScenarioAlone(t *testing.T) {
 		p.Exit(os.ErrClosed)
 		return sim.NewBroker(p)
 	}}
-	assert.ErrorAs(t, playFile(path, quits, true), new(*sim.Violation))
+	assert.ErrorAs(t, playFile(path, text, quits, true), new(*sim.Violation))
 	assert.Equal(t, text, load(t, path))
 }
 
 func TestFolderWithoutScenariosIsAnError(t *testing.T) {
-	_, err := scenarioFiles(t.TempDir())
+	_, err := kept.Files(t.TempDir())
 	assert.ErrorContains(t, err, "has no .txt file")
 }

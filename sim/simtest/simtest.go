@@ -94,20 +94,11 @@ func Check(t rapid.TB, sys sim.System) {
 	})
 }
 
-// chooser draws a generator's choices. Rapid's integers lean heavily to small
-// values, which would starve the faults late in a list, so it draws fair bits.
-// They still shrink to zero, the simplest choice.
+// chooser draws a generator's choices, each as a group that rapid can shrink whole.
 func chooser(t *rapid.T) func(n int) int {
 	return func(n int) int {
 		return rapid.Custom(func(t *rapid.T) int {
-			drawn, span := 0, 1
-			for bit := rapid.Bool(); span < 4*n; span *= 2 {
-				drawn *= 2
-				if bit.Draw(t, "bit") {
-					drawn++
-				}
-			}
-			return int(int64(drawn) * int64(n) / int64(span))
+			return plot.FromBits(n, func() bool { return rapid.Bool().Draw(t, "bit") })
 		}).Draw(t, "choice")
 	}
 }

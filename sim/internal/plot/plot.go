@@ -25,6 +25,8 @@ type Generator struct {
 	// They find races, and the others find what needs timeouts or many replicas.
 	dense bool
 	rate  int // writes a second
+	// forHost runs are short and sparse, since real hosts take more time than the simulator.
+	forHost bool
 
 	mix    []string
 	setup  []string
@@ -219,8 +221,11 @@ func (g *Generator) Next(choose func(n int) int) []string {
 		g.aim()
 	}
 	var steps []string
+	if g.forHost {
+		steps = append(steps, g.fill("write $part"))
+	}
 	for part := range strings.SplitSeq(g.mix[choose(len(g.mix))], "; ") {
-		switch choose(8) {
+		switch choose(g.odds()) {
 		case 5:
 			steps = append(steps, g.fill("$blink"))
 		case 6:
@@ -230,6 +235,12 @@ func (g *Generator) Next(choose func(n int) int) []string {
 			continue
 		}
 		steps = append(steps, g.fill(part))
+		if g.forHost && !strings.HasPrefix(part, "write") && choose(3) == 2 {
+			steps = append(steps, g.fill("write $part"))
+		}
+	}
+	if g.forHost {
+		return append(steps, g.pick("run 10ms", "run 1s"))
 	}
 	steps = append(steps, g.fill("$wait"))
 	// Without this, many runs would spend most of their time with every disk dead.
@@ -237,6 +248,15 @@ func (g *Generator) Next(choose func(n int) int) []string {
 		steps = append(steps, "heal")
 	}
 	return g.paced(steps)
+}
+
+// odds is in how many ways a step of a plot may go, of which three disturb it. A host's few
+// runs cannot spare so many plots.
+func (g *Generator) odds() int {
+	if g.forHost {
+		return 24
+	}
+	return 8
 }
 
 // Heal returns the steps that end a run.
@@ -263,7 +283,9 @@ func (g *Generator) aim() {
 	g.broker, g.dir = 1+g.choose(g.Brokers), g.choose(g.Dirs)
 	g.to = g.Dirs - 1 - g.choose(g.Dirs)
 	g.partition = "a-0"
-	if !g.dense {
+	if g.forHost {
+		g.partition = g.pick("a-0", "a-1")
+	} else if !g.dense {
 		g.partition = g.pick("a-0", "a-1", "b-0")
 	}
 }
@@ -272,9 +294,12 @@ func (g *Generator) pick(among ...string) string { return among[g.choose(len(amo
 
 func (g *Generator) create(topic string) string {
 	partitions := 1
-	if g.dense {
+	switch {
+	case g.dense:
 		topic = "a"
-	} else {
+	case g.forHost:
+		partitions = 2
+	default:
 		partitions += g.choose(4)
 	}
 	return fmt.Sprintf("create %s partitions=%d rf=%d", topic, partitions, min(g.Brokers, []int{3, 2, 1, 2}[g.choose(4)]))
@@ -311,6 +336,9 @@ func (g *Generator) value(name string) string {
 	case "to":
 		return fmt.Sprintf("d%d", g.to)
 	case "lose":
+		if g.forHost {
+			return "discard " + g.value("held")
+		}
 		return g.pick("discard ", "vanish ") + g.value("held")
 	case "few":
 		return fmt.Sprint(1 + g.choose(3))
@@ -335,6 +363,9 @@ func (g *Generator) value(name string) string {
 	case "rate":
 		return fmt.Sprint(g.rate)
 	case "wait":
+		if g.forHost {
+			return "run " + g.pick("1s", "10ms", "300ms", "4s", "12s")
+		}
 		if g.dense && g.choose(5) < 4 {
 			return fmt.Sprintf("run %dms", 1+g.choose(1<<g.choose(7)))
 		}

@@ -1,0 +1,72 @@
+package nodetest
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/logdirs/logdirs/sim"
+	"github.com/logdirs/logdirs/sim/internal/stage"
+)
+
+// ledger is what clients know of a partition. The cluster's mu guards it.
+//
+// The kit cannot read a host's files. So the checker gets the acknowledgements, in their order, as
+// the partition's log, and decides how many are owed. [ledger.compare] checks the records themselves.
+type ledger struct {
+	history *stage.Partition
+	// owed has the acknowledged records, and waiting counts the writes that may yet join them.
+	owed    []string
+	waiting int
+	// read is the most that a reader got. It was committed, so every later read begins with it.
+	read []string
+	// losses counts how often records were written off.
+	losses uint32
+}
+
+// sum stands for the first n records that are owed, or will be, as a value of [sim.Event.Log] does.
+func (l *ledger) sum(n int) uint64 { return uint64(l.losses)<<32 | uint64(n) }
+
+// lost returns an event about a copy that a fault has hit. It may have held all that is
+// acknowledged or waits to be, and none of that may be left.
+func (l *ledger) lost(e sim.Event) sim.Event {
+	for n := range len(l.owed) + l.waiting {
+		e.Log = append(e.Log, l.sum(n+1))
+	}
+	return e
+}
+
+// reconcile forgets the records that the checker has written off. accepted says that an
+// operator has just accepted a loss, which covers the writes that wait too.
+func (l *ledger) reconcile(owed int64, accepted bool) {
+	if accepted || owed < int64(len(l.owed)) {
+		l.owed, l.read = nil, nil
+		l.losses++
+	}
+}
+
+// compare says what is wrong with the records of a read, if anything. owed had been acknowledged
+// when it began, and written says whether a client has sent a record. A read is whole if its leader
+// has just acknowledged a write: until then, a new leader's high watermark may be behind.
+func (l *ledger) compare(records, owed []string, whole bool, written func(string) bool) string {
+	found := make(map[string]bool, len(records))
+	for i, record := range records {
+		if !written(record) {
+			return fmt.Sprintf("its record %d is %.60q, which no client wrote", i, record)
+		}
+		found[record] = true
+	}
+	for _, record := range owed {
+		if whole && !found[record] {
+			return fmt.Sprintf("lacks the acknowledged record %q", record)
+		}
+	}
+	for i, record := range l.read {
+		if i >= len(records) && whole || i < len(records) && records[i] != record {
+			return fmt.Sprintf("its record %d is not %q, which a client has read there", i, record)
+		}
+	}
+	if len(records) > len(l.read) {
+		l.read = slices.Clone(records)
+	}
+	return ""
+}
