@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/disk/space"
 	"github.com/logdirs/logdirs/heartbeat"
 	"github.com/logdirs/logdirs/sim"
 	"github.com/logdirs/logdirs/sim/internal/stage"
@@ -54,7 +55,9 @@ func (m *machine) config(p *process) logdirs.Config {
 		BrokerSessionTimeout: t.BrokerSessionTimeout, BrokerHeartbeatInterval: t.BrokerHeartbeatInterval,
 		InitialBrokerRegistrationTimeout: max(time.Minute, 2*t.BrokerSessionTimeout),
 		LogDirFailureTimeout:             t.LogDirFailureTimeout, StallTimeout: t.StallTimeout, ReplicaLagTimeMax: cmp.Or(t.ReplicaLagTimeMax, 3*time.Second),
-		Listeners: []heartbeat.Listener{{Name: "PLAINTEXT", Host: fmt.Sprintf("b%d", m.id), Port: 9092}},
+		// A real reserve would be megabytes of memory for each fake disk, and most of a run's work.
+		Watermarks: space.Watermarks{ReserveBytes: 4096},
+		Listeners:  []heartbeat.Listener{{Name: "PLAINTEXT", Host: fmt.Sprintf("b%d", m.id), Port: 9092}},
 	}
 	if shape.Racks > 0 {
 		cfg.Rack = fmt.Sprint("r", int(m.id-1)%shape.Racks+1)

@@ -42,7 +42,7 @@ var flaws = []struct {
 	{noDirSync, sim.G5},
 	{tornTail, sim.G5},
 	{shortCopy, sim.G6},
-	{swallowsError, sim.G5},
+	{swallowsError, sim.G6},
 	{dirtyRead, sim.G5},
 }
 
