@@ -36,11 +36,16 @@ func ElasticsearchRules() Rules {
 		_resolve/index/* _resolve/cluster/** _cat/count/** _render/template/** _scripts/painless/_execute
 		_application/search_application/*/_search _application/search_application/*/_render_query _query_rules/*/_test
 		_index_template/_simulate/** _index_template/_simulate_index/* _ingest/_simulate _ingest/*/_simulate _ingest/pipeline/*/_simulate
-		_transform/_preview _transform/*/_preview _text_structure/* _watcher/_query/watches _ml/anomaly_detectors/*/results/**`)
+		_transform/_preview _transform/*/_preview _text_structure/* _watcher/_query/watches _project/tags
+		_inference/NAME _inference/NAME/NAME _inference/NAME/NAME/_stream _profiling/flamegraph _profiling/stacktraces _profiling/topn/functions`)
+	allow("POST", []string{"/_ml/"}, `anomaly_detectors/*/results/** anomaly_detectors/*/model_snapshots anomaly_detectors/*/model_snapshots/NAME
+		anomaly_detectors/_validate/** anomaly_detectors/_estimate_model_memory calendars calendars/NAME trained_models/*/_infer
+		datafeeds/_preview datafeeds/*/_preview data_frame/_evaluate data_frame/analytics/_explain data_frame/analytics/*/_explain
+		data_frame/analytics/_preview data_frame/analytics/*/_preview`)
 	allow("POST", []string{"/_prometheus/api/v1/", "/_prometheus/NAME/api/v1/"}, `labels query query_exemplars query_range series`)
 	allow("POST", plugins, `_sql _sql/_explain _sql/close _sql/stats _ppl _ppl/_explain _ppl/stats _asynchronous_search
 		_knn/models/_search _ml/NAME/_search _ml/memory/*/_search _transform/_preview _search_relevance/*/_search
-		_flow_framework/workflow/_search _flow_framework/workflow/state/_search`)
+		_flow_framework/workflow/_search _flow_framework/workflow/state/_search _ml/models/*/_predict/** _ml/_predict/*/*`)
 
 	// Logins. Some store a token, which is small, and nobody can make room without one.
 	allow("POST", security, `oauth2/token saml/* oidc/* delegate_pki api_key/grant profile/_activate profile/_suggest
@@ -51,19 +56,22 @@ func ElasticsearchRules() Rules {
 
 	// Snapshots, which go to a repository and let an operator delete an index.
 	allow("POST,PUT", root, `_snapshot/NAME _snapshot/NAME/NAME _slm/policy/* _slm/policy/*/_execute`)
-	allow("POST", root, `_snapshot/NAME/_verify _snapshot/NAME/_cleanup _slm/_execute_retention _slm/start _slm/stop`)
+	allow("POST", root, `_snapshot/NAME/_verify _snapshot/NAME/_verify_integrity _snapshot/NAME/_cleanup _slm/_execute_retention _slm/start _slm/stop`)
 	allow("POST,PUT", plugins, `_sm/policies/* _sm/policies/*/_start _sm/policies/*/_stop`)
 
 	// Making room, and stopping what takes it.
 	allow("PUT", rootOrIndex, `_settings`)
 	allow("POST", rootOrIndex, `_flush _refresh _cache/clear`)
-	allow("POST", index, `_delete_by_query _ilm/retry _ilm/remove`)
+	allow("POST", index, `_delete_by_query _ilm/retry _ilm/remove _ccr/pause_follow ingestion/_pause`)
 	allow("PUT", index, `_block/*`)
-	allow("PUT", root, `_cluster/settings _ilm/policy/* _data_stream/*/_lifecycle`)
+	allow("PUT", root, `_cluster/settings _ilm/policy/* _data_stream/*/_lifecycle _data_stream/*/_settings`)
 	allow("POST", root, `_cluster/reroute _cluster/allocation/explain _ilm/start _ilm/stop _ilm/move/*
-		_tasks/_cancel _tasks/*/_cancel _reindex/*/_cancel _delete_by_query/*/_rethrottle _transform/*/_stop _rollup/job/*/_stop`)
+		_tasks/_cancel _tasks/*/_cancel _reindex/*/_cancel _delete_by_query/*/_rethrottle _transform/*/_stop _rollup/job/*/_stop
+		_reindex/*/_rethrottle _update_by_query/*/_rethrottle _migration/reindex/*/_cancel _ccr/auto_follow/*/pause
+		_ml/datafeeds/*/_stop _ml/data_frame/analytics/*/_stop _watcher/_stop`)
+	allow("POST,PUT", root, `_watcher/watch/*/_deactivate`)
 	allow("PUT", plugins, `_ism/policies/**`)
 	allow("POST", plugins, `_ism/add/** _ism/remove/** _ism/change_policy/** _ism/retry/** _ism/explain/**
-		_transform/*/_stop _rollup/jobs/*/_stop`)
+		_transform/*/_stop _rollup/jobs/*/_stop _replication/*/_pause _replication/*/_stop`)
 	return rules
 }

@@ -2,6 +2,8 @@ package guard
 
 import (
 	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,7 +25,9 @@ import (
 // Servers disagree on what a path means if it has an empty, "." or ".."
 // segment, a backslash, a semicolon, a control character, or an encoded slash
 // or percent sign. Such a path counts as matching every path in Refuse and none
-// in Allow, so only its method can let it through.
+// in Allow, so only its method can let it through. The exception is the slash in
+// Elasticsearch's date math, as in <logs-{now%2Fd}>: Allow takes it as part of the
+// segment, and Refuse both ways.
 type Rules struct {
 	// Refuse defaults to that of [DefaultRules].
 	Refuse []string
@@ -117,15 +121,36 @@ func (p pattern) hasPath(segments []string, same func(a, b string) bool) bool {
 	})
 }
 
+// dateMath matches a name such as <logs-{now/d}> or <logs-{now/d{yyyy.MM|Europe/Paris}}>.
+var dateMath = regexp.MustCompile(`<[^<>{/]*\{now[^<>]*\}[^<>}/]*>`)
+
+// segmentsAsSent splits a path only at the slashes that are not encoded. It reports
+// whether each encoded one lies in date math.
+func segmentsAsSent(u *url.URL) (segments []string, plain bool) {
+	if !strings.Contains(strings.ToUpper(u.RawPath), "%2F") {
+		return split(strings.TrimPrefix(u.Path, "/")), true
+	}
+	for _, raw := range split(strings.TrimPrefix(u.RawPath, "/")) {
+		segment, err := url.PathUnescape(raw)
+		if err != nil || strings.Contains(dateMath.ReplaceAllString(segment, ""), "/") {
+			return nil, false
+		}
+		segments = append(segments, segment)
+	}
+	// Middleware that rewrites Path may have left RawPath as it was.
+	return segments, strings.Join(segments, "/") == strings.Trim(u.Path, "/")
+}
+
 func (g *Guard) refuses(r *http.Request) bool {
 	path, rooted := strings.CutPrefix(r.URL.Path, "/")
-	segments := split(path)
-	unclear := !rooted || slices.ContainsFunc(segments, ambiguous) || strings.Contains(strings.ToUpper(r.URL.RawPath), "%2F")
+	decoded := split(path)
+	sent, plain := segmentsAsSent(r.URL)
+	unclear := !rooted || !plain || slices.ContainsFunc(decoded, ambiguous)
 	method := strings.ToUpper(r.Method)
 	refused := slices.ContainsFunc(g.refuse, func(p pattern) bool {
-		return p.hasMethod(method) && (unclear || p.hasPath(segments, strings.EqualFold))
+		return p.hasMethod(method) && (unclear || p.hasPath(sent, strings.EqualFold) || p.hasPath(decoded, strings.EqualFold))
 	})
 	return refused && (unclear || !slices.ContainsFunc(g.allow, func(p pattern) bool {
-		return p.hasMethod(r.Method) && p.hasPath(segments, func(a, b string) bool { return a == b })
+		return p.hasMethod(r.Method) && p.hasPath(sent, func(a, b string) bool { return a == b })
 	}))
 }

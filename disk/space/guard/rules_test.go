@@ -39,7 +39,9 @@ func TestRules(t *testing.T) {
 				"POST /logs/_update_by_query", "POST /logs/_doc/_search", "POST /logs/_doc?x=/_search", "POST /logs/_forcemerge",
 				// These store a script, a template, a repository or a snapshot under an API's name.
 				"POST /_scripts/_search", "PUT /_index_template/_settings", "PUT /_snapshot/_settings", "POST /_snapshot/_explain/a",
-				"POST /%5Fscripts/_count",
+				"POST /%5Fscripts/_count", "PUT /_inference/text_embedding/e5", "POST /_inference/e5/_update", "POST /_ml/calendars/c/events",
+				"POST /%3Clogs-%7Bnow%2Fd%7D%3E/_doc", "PUT /%3Clogs-%7Bnow%2Fd%7D%3E", "POST /logs%2F_doc/_search",
+				"POST /%3C%7Bnow%2F..%2Flogs%2F_doc%2F%7D%3E/_search", "POST /logs%2F_doc%2F%3C%7Bnow%7D%3E/_search",
 				"POST /_snapshot/s3/monday/_restore", "POST /_snapshot/s3/monday/_mount", "POST /logs/event/1", "POST /logs/event/_bulk",
 				"POST /_plugins/_ml/models/_register", "POST /_plugins/_transform/t/_start", "PUT /_security/user/ann", "POST /_prometheus/api/v1/write",
 			},
@@ -52,10 +54,15 @@ func TestRules(t *testing.T) {
 				"POST /logs/_ilm/retry", "PUT /_data_stream/logs/_lifecycle", "POST /_tasks/n:1/_cancel",
 				"POST /_resolve/index/logs-*", "POST /_security/oauth2/token", "POST /_security/saml/authenticate", "POST /_security/api_key",
 				"PUT /_snapshot/s3", "PUT /_snapshot/s3/monday", "POST /_snapshot/s3/monday", "POST /_slm/policy/daily/_execute", "POST /logs/event/_search",
+				"POST /_inference/text_embedding/e5", "POST /_ml/trained_models/e5/_infer", "POST /_ml/datafeeds/_preview", "POST /_profiling/flamegraph",
+				"POST /logs/_ccr/pause_follow", "POST /_ml/datafeeds/d/_stop", "PUT /_data_stream/logs/_settings", "POST /_reindex/n:1/_rethrottle",
+				// Date math.
+				"POST /%3Clogs-%7Bnow%2Fd%7D%3E/_search", "POST /<logs-{now%2fd-2d}>/_delete_by_query", "PUT /_snapshot/s3/%3Cdaily-%7Bnow%2Fd%7D%3E",
+				"POST /%3Clogs-%7Bnow%2Fd-1d%7D%3E%2Cfar:%3Clogs-%7Bnow%2Fd%7Byyyy.MM.dd%7CEurope%2FParis%7D%7D-1%3E/_count",
 				// OpenSearch.
 				"POST /logs/_search/point_in_time?keep_alive=1m", "POST /_plugins/_sql", "POST /_opendistro/_sql/close", "POST /_plugins/_ppl/_explain",
 				"PUT /_plugins/_ism/policies/expire", "POST /_plugins/_ism/add/logs-*", "POST /_plugins/_ism/retry", "POST /_plugins/_asynchronous_search",
-				"POST /_plugins/_security/api/authtoken",
+				"POST /_plugins/_security/api/authtoken", "POST /_plugins/_ml/models/m/_predict", "POST /_plugins/_replication/logs/_pause",
 			},
 		},
 		"solr": {
@@ -64,6 +71,7 @@ func TestRules(t *testing.T) {
 				"POST /solr/films/update?commit=true", "POST /solr/films/update/json/docs", "GET /solr/films/update?stream.body=%3Cadd/%3E",
 				"POST /api/collections/films/update", "POST /api/c/films/update/csv", "POST /solr/____v2/cores/films/update",
 				"POST /solr/films/stream", "GET /solr/films/stream?expr=update(a)", "POST /api/c/films/stream", "POST /solr/films/graph",
+				"POST /solr/<{now%2Fd}>/update", "POST /solr/<{now%2Fupdate%2F}>",
 			},
 			passed: []string{"POST /solr/films/select", "POST /solr/films/query", "GET /solr/admin/collections?action=DELETE&name=films"},
 		},
