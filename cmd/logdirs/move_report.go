@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"os"
 	"sync"
@@ -92,5 +93,16 @@ func (r *moveReport) end(remarks []string) {
 	}
 	for _, remark := range remarks {
 		say(r.cmd, "%s", remark)
+	}
+}
+
+// bufferOutput holds back what a command prints until flush is called, which saves a system call for each line.
+func bufferOutput(cmd *cobra.Command) (flush func()) {
+	direct := cmd.OutOrStdout()
+	buffered := bufio.NewWriter(direct)
+	cmd.SetOut(buffered)
+	return func() {
+		_ = buffered.Flush() // A closed pipe is no reason to stop a move.
+		cmd.SetOut(direct)
 	}
 }

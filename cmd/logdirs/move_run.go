@@ -65,6 +65,7 @@ func (m *mover) onStopped(tool admin.Tool, args []string) error {
 	report := newMoveReport(m.cmd, m.dryRun)
 	defer report.clearProgress()
 	list := func(moves []admin.Move) {
+		defer bufferOutput(m.cmd)()
 		for _, move := range moves {
 			report.moved(move.Name, move.Bytes, move.From(), move.To())
 		}
@@ -75,7 +76,7 @@ func (m *mover) onStopped(tool admin.Tool, args []string) error {
 		return err
 	}
 	report.end(p.Remarks)
-	return nil
+	return p.LeftBehind
 }
 
 func (m *mover) onRunning(brokers []live.Broker, args []string) error {
@@ -101,11 +102,12 @@ func (m *mover) onRunning(brokers []live.Broker, args []string) error {
 		report.moved(move.Partition.String(), move.Bytes, move.From, move.To)
 	}}
 	if m.dryRun {
+		defer bufferOutput(m.cmd)()
 		for _, move := range p.Moves {
 			observer.Moved(move)
 		}
 		report.end(p.Remarks)
-		return nil
+		return p.LeftBehind
 	}
 
 	// A closed terminal or pipe must not end the program before it has put the throttle back.

@@ -13,6 +13,9 @@ import (
 // printable escapes what a terminal would act on. Names and values come from
 // disks and files, and must stay text.
 func printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {

@@ -25,6 +25,8 @@ type logDir struct {
 	damage [4]error
 	// current and future hold the live copies, without their topic IDs.
 	current, future map[layout.TopicPartition]layout.Copy
+	// names has a target's entries in lower case, since its filesystem may ignore case.
+	names map[string]bool
 
 	device string
 	usage  disk.Usage
@@ -38,13 +40,15 @@ type broker struct {
 	dirs []*logDir
 	// bystanders are the rest of log.dirs. Only their copies are known.
 	bystanders []*logDir
-	locks      locks
+	// locks is empty in a dry run.
+	locks  locks
+	dryRun bool
 }
 
 // open checks, locks and reads directories, and finishes any interrupted move
 // between them. A dry run only reads, and sees them as if it had finished.
 func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
-	b := &broker{Tool: t}
+	b := &broker{Tool: t, dryRun: dryRun}
 	// Checking first keeps lock files out of folders that are not Kafka's.
 	metas, err := t.loadOneNode(paths)
 	if err == nil && !dryRun {
@@ -76,7 +80,7 @@ func (t Tool) open(paths []string, dryRun bool) (_ *broker, err error) {
 		}
 	}
 	for _, to := range b.dirs {
-		if err := b.resume(to, dryRun); err != nil {
+		if err := b.resume(to); err != nil {
 			return nil, err
 		}
 	}
@@ -180,7 +184,7 @@ func (t Tool) duplicateError(a, b string) error {
 
 // resume finishes what an interrupted move had brought into to. Replicas that
 // had not arrived stay where they are, for the new plan to take or leave.
-func (b *broker) resume(to *logDir, dryRun bool) error {
+func (b *broker) resume(to *logDir) error {
 	j, err := b.readJournal(to.Path)
 	if j == nil {
 		return err
@@ -216,7 +220,7 @@ func (b *broker) resume(to *logDir, dryRun bool) error {
 	if err := b.checkTarget(to); err != nil && len(doubled) > 0 {
 		return err
 	}
-	if dryRun {
+	if b.dryRun {
 		b.notef("would first finish an interrupted move from %s to %s", from.Path, to.Path)
 		for _, m := range doubled {
 			delete(from.current, m.replica.TopicPartition())

@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pkg/errors"
 
@@ -78,6 +80,18 @@ func (h Host) Flusher(dir string) disk.Flusher { return disk.OpenFlusher(h.OS, d
 
 // Lstat is [os.Lstat].
 func (Host) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
+
+// lstatAll spares the kernel a walk down the whole path for each entry of a folder.
+func (Host) lstatAll(folder string) ([]fs.FileInfo, error) {
+	f, err := openFolder(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	infos, err := f.Readdir(0)
+	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
+	return infos, err
+}
 
 // Readlink is [os.Readlink].
 func (Host) Readlink(name string) (string, error) { return os.Readlink(name) }

@@ -4,6 +4,7 @@ package admin
 
 import (
 	"io/fs"
+	"os"
 
 	"github.com/logdirs/logdirs/disk"
 )
@@ -11,6 +12,8 @@ import (
 func openFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
 	return disk.OS{}.OpenFile(name, flag, perm)
 }
+
+func openFolder(name string) (*os.File, error) { return os.Open(name) }
 
 // SameMount implements [FS].
 func (h Host) SameMount(a, b string) bool {

@@ -65,7 +65,7 @@ func (p *Plan) planMetadataLog(m *model, from *logDir, drained []string) error {
 		return errors.Errorf("cannot move the metadata log from %s to %s, so nothing was moved: %v", from.Path, to, err)
 	}
 	verb := "moved"
-	if p.dryRun {
+	if b.dryRun {
 		verb = "would move"
 	}
 	p.Remarks = append(p.Remarks, verb+" the metadata log from "+from.Path+" to "+to)

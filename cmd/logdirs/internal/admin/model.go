@@ -1,8 +1,11 @@
 package admin
 
 import (
+	stderrors "errors"
 	"slices"
 	"strconv"
+
+	"github.com/pkg/errors"
 
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 	"github.com/logdirs/logdirs/disk/layout"
@@ -51,14 +54,12 @@ func (b *broker) model() *model {
 }
 
 // measure adds replicas to a directory with their sizes, which takes a look at each file.
-func (m *model) measure(dir int, replicas []layout.Copy) error {
-	moves, err := m.broker.measure(m.broker.dirs[dir], replicas)
-	if err != nil {
-		return err
-	}
+func (m *model) measure(dir int, replicas []layout.Copy) {
+	moves := m.broker.measure(m.broker.dirs[dir], replicas)
+	m.Dirs[dir].Replicas = slices.Grow(m.Dirs[dir].Replicas, len(moves))
 	m.measured[dir] = make(map[layout.TopicPartition]*Move, len(moves))
 	for i, move := range moves {
-		r := plan.Replica{Partition: move.replica.TopicPartition(), Bytes: move.space, Inodes: move.inodes, Pinned: move.immovable != nil}
+		r := plan.Replica{Partition: move.replica.TopicPartition(), Bytes: move.space, Inodes: move.inodes, Pinned: move.immovable != nil || move.unreadable != nil}
 		for _, other := range m.broker.dirs {
 			if _, moving := other.future[r.Partition]; moving {
 				r.Avoid = other.Path
@@ -67,7 +68,22 @@ func (m *model) measure(dir int, replicas []layout.Copy) error {
 		m.measured[dir][r.Partition] = &moves[i]
 		m.Dirs[dir].Replicas = append(m.Dirs[dir].Replicas, r)
 	}
-	return nil
+}
+
+// leaveUnreadable takes the replicas that could not be measured out of some directories,
+// so that one bad folder on a failing disk does not hold up the rest. It says which they are.
+func (m *model) leaveUnreadable(dirs []int) error {
+	var reasons []error
+	for _, dir := range dirs {
+		m.Dirs[dir].Replicas = slices.DeleteFunc(m.Dirs[dir].Replicas, func(r plan.Replica) bool {
+			move := m.measured[dir][r.Partition]
+			if move.unreadable != nil {
+				reasons = append(reasons, errors.WithMessagef(move.unreadable, "%s remains, since it cannot be read", move.source()))
+			}
+			return move.unreadable != nil
+		})
+	}
+	return stderrors.Join(reasons...)
 }
 
 // count adds a directory's replicas without their sizes.

@@ -399,3 +399,37 @@ func FuzzJournal(f *testing.F) {
 		require.True(t, kafkaStarts(t, m))
 	})
 }
+
+// unlistable is a machine on which one folder cannot be listed.
+type unlistable struct {
+	memory
+	folder string
+}
+
+func (u unlistable) ReadDir(name string) ([]fs.DirEntry, error) {
+	if name == u.folder {
+		return nil, &fs.PathError{Op: "readdir", Path: name, Err: syscall.EIO}
+	}
+	return u.memory.ReadDir(name)
+}
+
+func TestAnUnreadableReplicaHoldsUpNoOther(t *testing.T) {
+	m := crashedBroker(t, both...)
+	tool := toolWith(t, m, "log.dirs="+source+","+target)
+	tool.FS = unlistable{memory{Machine: m}, source + "/t-1"}
+	require.ErrorIs(t, move(tool), syscall.EIO, "it was asked for by name")
+	balance, err := tool.PlanBalance(0, true)
+	require.NoError(t, err)
+	require.False(t, slices.ContainsFunc(balance.Moves, func(m Move) bool { return m.Name == "t-1" }))
+
+	drain, err := tool.PlanDrain([]string{source}, false)
+	require.NoError(t, err)
+	defer drain.Close()
+	require.ErrorContains(t, drain.LeftBehind, source+"/t-1 remains")
+	require.NoError(t, drain.Run(nil, func([]Move) {}))
+	arrived, left := crashtest.Files(t, m, target), crashtest.Files(t, m, source)
+	require.Contains(t, arrived, "t-0/0.log")
+	require.Contains(t, arrived, "t-2/0.log")
+	require.Equal(t, "records of t-1", left["t-1/0.log"])
+	require.Equal(t, "0\n1\nt 1 11\n", left[string(layout.LogStartOffsets)])
+}

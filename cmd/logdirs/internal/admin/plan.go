@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	stderrors "errors"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,6 +28,8 @@ type Move struct {
 	space, inodes int64
 	// immovable says why the replica cannot be moved, if it cannot.
 	immovable error
+	// unreadable says why it could not be measured, if it could not.
+	unreadable error
 }
 
 // From returns the directory that the replica leaves.
@@ -46,9 +47,10 @@ type Plan struct {
 	Moves []Move
 	// Remarks is what the operator should know once the moves are made.
 	Remarks []string
+	// LeftBehind names the replicas that a drain cannot read, and so leaves where they are.
+	LeftBehind error
 
 	broker *broker
-	dryRun bool
 	// metadata is nil unless the metadata log moves too, after the replicas.
 	metadata *metadataMove
 }
@@ -64,7 +66,7 @@ func (t Tool) plan(paths []string, dryRun bool, choose chooser) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, m := &Plan{broker: b, dryRun: dryRun}, b.model()
+	p, m := &Plan{broker: b}, b.model()
 	chosen, err := choose(m, p)
 	if err == nil {
 		plan.Sort(chosen)
@@ -137,9 +139,7 @@ func (t Tool) PlanMove(from, to string, names []string, dryRun bool) (*Plan, err
 		if err := stderrors.Join(reasons...); err != nil {
 			return nil, err
 		}
-		if err := m.measure(0, replicas); err != nil {
-			return nil, err
-		}
+		m.measure(0, replicas)
 		var moves []plan.Move
 		for _, r := range m.Dirs[0].Replicas {
 			moves = append(moves, plan.Move{Replica: r, From: 0, To: 1})
@@ -153,48 +153,36 @@ func (t Tool) notConfigured(path string) error {
 }
 
 // measure returns a move, as yet without a target, for each replica.
-func (b *broker) measure(from *logDir, replicas []layout.Copy) ([]Move, error) {
+func (b *broker) measure(from *logDir, replicas []layout.Copy) []Move {
 	moves := make([]Move, len(replicas))
-	return moves, b.each(len(moves), func(i int) error {
-		tool, dir := b.Tool, from.Dir
-		tool.FS = &lastListing{FS: b.FS}
-		dir.FS = tool.FS
-		r, _, err := layout.Inspect(dir, replicas[i])
-		if errors.Is(err, layout.ErrLogDir) {
-			moves[i] = Move{Name: replicas[i].Name, replica: replicas[i], from: from, immovable: notAReplica(err)}
-			return nil
-		} else if err != nil {
-			return err
+	_ = b.each(len(moves), func(i int) error {
+		m := Move{Name: replicas[i].Name, replica: replicas[i], from: from}
+		source := m.source()
+		items, err := b.walk(source)
+		// Only the journal needs the topic ID, and a dry run writes none.
+		if err != nil || !b.dryRun {
+			if inspected, _, failure := layout.Inspect(from.Dir, m.replica); failure == nil {
+				m.replica = inspected
+			} else {
+				err = failure
+			}
 		}
-		m := Move{Name: r.Name, replica: r, from: from}
-		items, err := tool.walk(m.source())
-		if err != nil {
-			return err
+		switch {
+		case errors.Is(err, layout.ErrLogDir):
+			m.immovable = notAReplica(err)
+		case err != nil:
+			m.unreadable = err
+		default:
+			m.immovable = b.checkCopyable(source, items)
 		}
-		m.Bytes, m.space = items.size()
-		m.inodes, m.immovable = int64(len(items))+1, b.checkCopyable(m.source(), items)
+		if err == nil && !errors.Is(m.immovable, layout.ErrLogDir) {
+			m.Bytes, m.space = items.size()
+			m.inodes = int64(len(items)) + 1
+		}
 		moves[i] = m
 		return nil
 	})
-}
-
-// lastListing answers a repeated ReadDir from memory. Inspecting a replica and walking it
-// both list its folder, which is the dearest step of a plan.
-type lastListing struct {
-	FS
-	folder  string
-	entries []fs.DirEntry
-}
-
-func (l *lastListing) ReadDir(folder string) ([]fs.DirEntry, error) {
-	if folder != l.folder {
-		entries, err := l.FS.ReadDir(folder)
-		if err != nil {
-			return nil, err
-		}
-		l.folder, l.entries = folder, entries
-	}
-	return l.entries, nil
+	return moves
 }
 
 // check refuses moves that the files themselves rule out.
@@ -206,8 +194,11 @@ func (b *broker) check(moves []Move) error {
 	for _, m := range moves {
 		if !slices.Contains(targets, m.to) {
 			targets = append(targets, m.to)
+			if err := m.to.listNames(); err != nil {
+				return err
+			}
 		}
-		if err := cmp.Or(m.immovable, b.collision(m)); err != nil {
+		if err := cmp.Or(m.immovable, m.unreadable, b.collision(m)); err != nil {
 			reasons = append(reasons, err)
 		}
 	}
@@ -215,6 +206,16 @@ func (b *broker) check(moves []Move) error {
 		reasons = append(reasons, b.checkTarget(to))
 	}
 	return stderrors.Join(reasons...)
+}
+
+// listNames saves a look at the target for each replica.
+func (d *logDir) listNames() error {
+	entries, err := d.FS.ReadDir(d.Path)
+	d.names = make(map[string]bool, len(entries))
+	for _, entry := range entries {
+		d.names[strings.ToLower(entry.Name())] = true
+	}
+	return errors.WithStack(err)
 }
 
 func (b *broker) collision(m Move) error {
@@ -227,6 +228,9 @@ func (b *broker) collision(m Move) error {
 	if future, ok := m.to.future[tp]; ok {
 		return errors.Errorf("the broker was itself moving %s to %s: let it finish, or first run: %s",
 			m.Name, m.to.Path, b.repairCommand("set-aside", filepath.Join(m.to.Path, future.Name)))
+	}
+	if m.to.names != nil && !m.to.names[strings.ToLower(m.Name)] {
+		return nil
 	}
 	taken, err := b.exists(m.target())
 	if taken {
@@ -274,12 +278,13 @@ func (t Tool) PlanDrain(dirs []string, dryRun bool) (*Plan, error) {
 			sharesSpace := slices.ContainsFunc(m.broker.dirs, func(other *logDir) bool {
 				return other != d && other.device == d.device && !slices.Contains(drained, other.Path)
 			})
-			if !isSource && !sharesSpace {
+			if isSource || sharesSpace {
+				m.measure(i, d.replicas())
+			} else {
 				m.count(i)
-			} else if err := m.measure(i, d.replicas()); err != nil {
-				return nil, err
 			}
 		}
+		p.LeftBehind = m.leaveUnreadable(sources)
 		moves, err := m.Drain(sources...)
 		if blocked, ok := stderrors.AsType[plan.Blocked](err); ok {
 			return nil, m.broker.collision(m.move(blocked.Move))
@@ -312,8 +317,8 @@ func (t Tool) PlanBalance(threshold plan.Percent, dryRun bool) (*Plan, error) {
 		for i, d := range m.broker.dirs {
 			if m.Dirs[i].Cordoned {
 				m.count(i)
-			} else if err := m.measure(i, d.replicas()); err != nil {
-				return nil, err
+			} else {
+				m.measure(i, d.replicas())
 			}
 		}
 		moves := m.Balance(threshold)

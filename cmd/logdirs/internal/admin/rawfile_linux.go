@@ -20,16 +20,33 @@ type rawFile struct {
 	file *os.File
 }
 
-func openFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+func open(name string, flag int, perm fs.FileMode) (fd int, err error) {
 	for {
-		// O_NONBLOCK keeps a named pipe from hanging the open.
-		fd, err := unix.Open(name, flag|unix.O_CLOEXEC|unix.O_NONBLOCK, uint32(perm))
+		fd, err := unix.Open(name, flag|unix.O_CLOEXEC, uint32(perm))
 		if err == nil {
-			return &rawFile{fd: fd, name: name}, nil
+			return fd, nil
 		} else if !errors.Is(err, unix.EINTR) {
-			return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+			return 0, &fs.PathError{Op: "open", Path: name, Err: err}
 		}
 	}
+}
+
+func openFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	// O_NONBLOCK keeps a named pipe from hanging the open.
+	fd, err := open(name, flag|unix.O_NONBLOCK, perm)
+	if err != nil {
+		return nil, err
+	}
+	return &rawFile{fd: fd, name: name}, nil
+}
+
+// openFolder leaves out the system calls with which [os.Open] tries to have a file polled.
+func openFolder(name string) (*os.File, error) {
+	fd, err := open(name, unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 func (f *rawFile) full() *os.File {

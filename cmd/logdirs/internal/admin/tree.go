@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -55,32 +56,49 @@ type item struct {
 type tree []item
 
 func (t Tool) walk(root string) (tree, error) {
-	var (
-		items tree
-		visit func(path string) error
-	)
-	visit = func(path string) error {
-		info, err := t.FS.Lstat(filepath.Join(root, path))
-		if err != nil {
-			return err
-		}
-		if info.IsDir() {
-			entries, err := t.FS.ReadDir(filepath.Join(root, path))
-			if err != nil {
-				return err
-			}
-			for _, entry := range entries {
-				// A running broker deletes segments while a plan is made.
-				if err := visit(filepath.Join(path, entry.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
-					return err
-				}
-			}
-		}
-		items = append(items, item{path, info})
-		return nil
+	info, err := t.FS.Lstat(root)
+	if err != nil {
+		return nil, errors.WithStack(err)
 	}
-	err := visit(".")
+	items, err := t.visit(make(tree, 0, 8), root, item{".", info})
 	return items, errors.WithStack(err)
+}
+
+// visit appends an item to the tree, after whatever it holds.
+func (t Tool) visit(items tree, root string, it item) (tree, error) {
+	if it.info.IsDir() {
+		infos, err := t.lstatAll(filepath.Join(root, it.path))
+		if err != nil {
+			return items, err
+		}
+		for _, info := range infos {
+			path := info.Name()
+			if it.path != "." {
+				path = filepath.Join(it.path, path)
+			}
+			if items, err = t.visit(items, root, item{path, info}); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return items, err
+			}
+		}
+	}
+	return append(items, it), nil
+}
+
+// lstatAll describes a folder's entries, in the order of their names. It passes over
+// those that vanish, since a running broker deletes segments while a plan is made.
+func (t Tool) lstatAll(folder string) (infos []fs.FileInfo, err error) {
+	if host, ok := t.FS.(Host); ok {
+		return host.lstatAll(folder)
+	}
+	entries, err := t.FS.ReadDir(folder)
+	for _, entry := range entries {
+		if info, err := t.FS.Lstat(filepath.Join(folder, entry.Name())); err == nil {
+			infos = append(infos, info)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return infos, err
 }
 
 // size returns the bytes of data in the tree, without holes, and the space
@@ -100,11 +118,14 @@ func (items tree) size() (data, space int64) {
 // checkCopyable refuses what would not be the same thing elsewhere.
 func (t Tool) checkCopyable(root string, items tree) error {
 	for _, it := range items {
-		path := filepath.Join(root, it.path)
-		switch kind := it.info.Mode().Type(); {
-		case filepath.Base(path) == metaprops.FileName:
+		if it.info.Name() == metaprops.FileName {
 			return notAReplica(errors.Wrap(layout.ErrLogDir, root))
-		case kind == 0 || kind == fs.ModeDir:
+		}
+		kind := it.info.Mode().Type()
+		if kind == 0 || kind == fs.ModeDir {
+			continue
+		}
+		switch path := filepath.Join(root, it.path); {
 		case kind != fs.ModeSymlink:
 			return errors.Errorf("%s is neither a file nor a folder: remove it first", path)
 		case it.path == ".":
@@ -125,7 +146,7 @@ func (t Tool) checkCopyable(root string, items tree) error {
 	return nil
 }
 
-func notAReplica(err error) error { return errors.Errorf("%v; %s", err, unnest) }
+func notAReplica(err error) error { return fmt.Errorf("%w; %s", err, unnest) }
 
 // inReplica reports whether path leads into a folder of dir that can be moved.
 func (t Tool) inReplica(dir, path string) bool {

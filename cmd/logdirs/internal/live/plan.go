@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	stderrors "errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pkg/errors"
 
@@ -34,6 +36,9 @@ type Plan struct {
 	Moves []Move
 	// Remarks is what the operator should know once the moves are made.
 	Remarks []string
+	// LeftBehind names the replicas that a drain leaves out, since the broker cannot measure them.
+	// [Plan.Run] tries them again at the end.
+	LeftBehind error
 
 	tool Tool
 	// resumed counts the moves that are under way already.
@@ -113,7 +118,7 @@ func (t Tool) plan(m *model, chosen []plan.Move, wanted func(Move) bool) (*Plan,
 			move.From = earlier.From
 			delete(m.underWay, c.Partition)
 		} else if c.Pinned {
-			return nil, errors.Errorf("the broker cannot measure %s in %s, so nothing was moved: the replica is offline, or its disk hangs", c.Partition, move.From)
+			return nil, errors.WithMessage(unmeasured(c.Partition.String(), move.From), "nothing was moved")
 		}
 		fresh = append(fresh, move)
 	}
@@ -126,6 +131,31 @@ func (t Tool) plan(m *model, chosen []plan.Move, wanted func(Move) bool) (*Plan,
 	slices.SortFunc(p.Moves, func(a, b Move) int { return a.Partition.Compare(b.Partition) })
 	p.resumed, p.Moves = len(p.Moves), append(p.Moves, fresh...)
 	return p, nil
+}
+
+func unmeasured(what, dir string) error {
+	return errors.Errorf("the broker cannot measure %s in %s: such a replica is offline, or its disk hangs", what, dir)
+}
+
+// leaveUnmeasured takes the replicas of unknown size out of a directory, and says which they are.
+func (m *model) leaveUnmeasured(dir int) error {
+	const named = 10
+	var names []string
+	d := &m.Dirs[dir]
+	d.Replicas = slices.DeleteFunc(d.Replicas, func(r plan.Replica) bool {
+		_, moving := m.underWay[r.Partition]
+		if r.Pinned && !moving {
+			names = append(names, r.Partition.String())
+		}
+		return r.Pinned && !moving
+	})
+	switch {
+	case len(names) == 0:
+		return nil
+	case len(names) > named:
+		names = append(names[:named], fmt.Sprintf("and %d more", len(names)-named))
+	}
+	return errors.WithMessage(unmeasured(strings.Join(names, ", "), d.Path), "the drain is not complete")
 }
 
 // PlanMove plans to move the named replicas, such as orders-0 or from/orders-0.
@@ -194,6 +224,7 @@ func (t Tool) PlanDrain(ctx context.Context, dirs []string) (*Plan, error) {
 	var (
 		sources []int
 		drained []string
+		left    error
 	)
 	for _, name := range dirs {
 		i, err := m.find(name)
@@ -201,6 +232,7 @@ func (t Tool) PlanDrain(ctx context.Context, dirs []string) (*Plan, error) {
 			return nil, err
 		}
 		sources, drained = append(sources, i), append(drained, m.Dirs[i].Path)
+		left = stderrors.Join(left, m.leaveUnmeasured(i))
 	}
 	chosen, err := m.Drain(sources...)
 	if err != nil {
@@ -210,7 +242,10 @@ func (t Tool) PlanDrain(ctx context.Context, dirs []string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.drained = drained
+	if left != nil && len(p.Moves) == 0 {
+		return nil, left
+	}
+	p.drained, p.LeftBehind = drained, left
 	return p, nil
 }
 
