@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -32,6 +33,9 @@ func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []
 		tool := admin.Tool{FS: admin.Host{}, ConfigPath: *path, Overrides: *overrides, Note: func(note string) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "logdirs:", printable(note))
 		}}
+		if dir := stateDir(); filepath.IsAbs(dir) {
+			tool.StateDir = dir
+		}
 		if *path != "" {
 			config, err := metaprops.ReadServerConfig(disk.OS{}, *path, *overrides...)
 			if err != nil {

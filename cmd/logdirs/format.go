@@ -38,8 +38,9 @@ shows it for any directory of the cluster.`,
 		if *clusterID == "" {
 			return usagef("name the cluster with -t; it must be the controllers' cluster ID, which logdirs info shows for any directory of the cluster")
 		}
+		// A controller's blank metadata directory gets a refusal of its own.
 		formatted := *ignoreFormatted && metaprops.Load(tool.FS, tool.Config.MetadataDir()).State == metaprops.Formatted
-		if !formatted && (flags.Changed("standalone") || flags.Changed("initial-controllers")) {
+		if !formatted && !tool.Config.Controller && (flags.Changed("standalone") || flags.Changed("initial-controllers")) {
 			return errors.New("--standalone and --initial-controllers format a Kafka controller: use kafka-storage for that; once it is formatted, -g accepts them")
 		}
 		for _, name := range []string{"release-version", "feature", "add-scram"} {

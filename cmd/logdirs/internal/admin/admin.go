@@ -41,6 +41,8 @@ type Tool struct {
 	MinFree plan.Percent
 	// AllowUnmounted has the directories to format although their volume seems not to be mounted.
 	AllowUnmounted []string
+	// StateDir, if set, is a folder outside the log directories for what must be known when all of them are missing.
+	StateDir string
 
 	// frozen, if set, says whether a directory takes no writes. See [Watched].
 	frozen func(dir string) bool

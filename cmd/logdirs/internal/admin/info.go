@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	stderrors "errors"
 	"path/filepath"
 	"slices"
 
@@ -119,78 +118,4 @@ func (t Tool) listReplicas(dir string, copies []layout.Copy) []ReplicaInfo {
 		return nil
 	})
 	return replicas
-}
-
-// Formatted is a directory after [Tool.Format].
-type Formatted struct {
-	metaprops.Dir
-	// New says that this call formatted it.
-	New bool
-}
-
-// Format formats the configured directories, and adds to each refusal what to
-// do about it. It needs a Config.
-func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error) {
-	if t.Config.NodeID == nil {
-		return nil, errors.Errorf("%s sets no node.id: add one", t.ConfigPath)
-	}
-	if dir := t.Config.MetadataDir(); t.Config.Controller && metaprops.Load(t.FS, dir).State != metaprops.Formatted {
-		return nil, errors.Errorf("%s is a Kafka controller's metadata directory, which also needs the cluster's first features and voters: "+
-			"format it with kafka-storage. After that, logdirs format -g can add data directories", dir)
-	}
-	if _, err := dirid.Parse(clusterID); err != nil && clusterID != "" {
-		t.notef("cluster ID %q is not of the usual form; it is kept exactly as given, and must match the controllers'", clusterID)
-	}
-	paths := t.Config.AllDirs()
-	if err := t.refuseNested(paths); err != nil {
-		return nil, err
-	}
-	before := t.load(paths)
-	opts := metaprops.FormatOptions{Paths: paths, ClusterID: clusterID, NodeID: *t.Config.NodeID, IgnoreFormatted: ignoreFormatted}
-	for _, d := range before {
-		if err := t.refuseParent(d); err != nil {
-			return nil, err
-		}
-		if t.onlyMetadata(d.Path) {
-			opts.MetadataOnly = d.Path
-		}
-	}
-	if err := t.refuseUnmounted(before); err != nil {
-		return nil, err
-	}
-	after, err := metaprops.Format(t.FS, opts)
-	if err := t.openNewDirs(before, after); err != nil {
-		return nil, err
-	}
-	if err == nil {
-		t.recordMounts(after)
-	}
-	dirs := make([]Formatted, len(after))
-	for i, d := range after {
-		dirs[i] = Formatted{d, d.State == metaprops.Formatted && before[i].State != metaprops.Formatted}
-		if dirs[i].New && t.serves(d.Path) {
-			list, _ := layout.List(t.layoutOf(d)) // It was listed a moment ago.
-			for _, name := range list.Foreign {
-				t.notef("%s", foreignFolder(d.Path, name).sentence())
-			}
-		}
-	}
-	var advice string
-	switch {
-	case err == nil || len(after) == 0:
-		return dirs, err
-	case errors.Is(err, metaprops.ErrFormatted):
-		advice = "to format only the blank directories, add -g"
-	case errors.Is(err, metaprops.ErrHoldsData):
-		advice = "a new ID would disown those replicas; restore the old one with: " + t.repairCommand("meta", "DIR", "--directory-id", "ID")
-	case errors.Is(err, metaprops.ErrForeignCluster) || errors.Is(err, metaprops.ErrForeignNode):
-		advice = "check --cluster-id, node.id, and that the right disks are mounted"
-	default:
-		advice = "once that is fixed, run the command again with -g; for remedies, run: " + t.configured("verify")
-		var p metaprops.Problem
-		if errors.As(err, &p) {
-			advice += t.whoOwns(p.Path, p)
-		}
-	}
-	return dirs, stderrors.Join(err, errors.New(advice))
 }

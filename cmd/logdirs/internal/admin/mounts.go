@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	stderrors "errors"
 	"maps"
@@ -21,7 +22,8 @@ import (
 // what it then acknowledges vanishes under the next mount. Only the filesystem that
 // the path lies on tells the two apart.
 const (
-	// mountsFile lies in every directory, so that it is there when one is not.
+	// mountsFile lies in every directory, so that it is there when one is not, and
+	// in [Tool.StateDir] for when none is.
 	mountsFile    = "logdirs.mounts"
 	mountsVersion = 1
 	fstabFile     = "/etc/fstab"
@@ -71,25 +73,37 @@ func (t Tool) recordMounts(dirs []metaprops.Dir) {
 		}
 	}
 	for _, d := range dirs {
-		if d.State != metaprops.Formatted {
-			continue
-		}
-		old := t.recordedMounts(d.Path)
-		merged := map[string]mountedDir{}
-		maps.Copy(merged, old)
-		maps.Copy(merged, now)
 		// Directories on one mount come and go together, so they need no record.
-		if maps.Equal(old, merged) || old == nil && len(mounts) == 1 {
-			continue
-		}
-		data, err := json.Marshal(mountRecord{mountsVersion, merged})
-		if err == nil {
-			err = disk.WriteFile(t.FS, filepath.Join(d.Path, mountsFile), data)
-		}
-		if err != nil { // A full or failing disk must not keep the broker from starting.
-			t.notef("cannot record where the directories are mounted: %v", err)
+		if d.State == metaprops.Formatted {
+			if err := t.addMounts(d.Path, now, len(mounts) > 1); err != nil { // A full or failing disk must not keep the broker from starting.
+				t.notef("cannot record where the directories are mounted: %v", err)
+			}
 		}
 	}
+	maps.DeleteFunc(mounts, func(mount string, _ bool) bool {
+		return mount == filepath.Dir(mount) || slices.Contains(publicFolders, mount)
+	})
+	if t.StateDir != "" {
+		_ = t.addMounts(t.StateDir, now, len(mounts) > 0) // A service's account often has no home that it can write.
+	}
+}
+
+// addMounts updates the record in a folder. Unless they are needed, it adds no new directories to it.
+func (t Tool) addMounts(folder string, now map[string]mountedDir, needed bool) error {
+	old, merged := t.recordedMounts(folder), map[string]mountedDir{}
+	maps.Copy(merged, old)
+	maps.Copy(merged, now)
+	if !needed {
+		maps.DeleteFunc(merged, func(path string, _ mountedDir) bool { return old[path] == mountedDir{} })
+	}
+	if maps.Equal(old, merged) {
+		return nil
+	}
+	data, err := json.Marshal(mountRecord{mountsVersion, merged})
+	if err := cmp.Or(err, disk.MkdirAll(t.FS, folder)); err != nil {
+		return errors.WithStack(err)
+	}
+	return disk.WriteFile(t.FS, filepath.Join(folder, mountsFile), data)
 }
 
 var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
@@ -121,11 +135,21 @@ func (t Tool) missingMount(d metaprops.Dir, dirs []metaprops.Dir) (why string, a
 			return fstabFile + " has a filesystem for " + expected, false
 		}
 	}
+	var keepers []string
 	for _, other := range dirs {
-		if other.State != metaprops.Formatted {
-			continue
+		if other.State == metaprops.Formatted {
+			keepers = append(keepers, other.Path)
 		}
-		recorded, known := t.recordedMounts(other.Path)[absolute(d.Path)]
+	}
+	// The directories' own records come first: another account's format leaves this one as it was.
+	knows := func(folder string) bool {
+		return folder != d.Path && t.recordedMounts(folder)[absolute(d.Path)] != mountedDir{}
+	}
+	if t.StateDir != "" && !slices.ContainsFunc(keepers, knows) {
+		keepers = append(keepers, t.StateDir)
+	}
+	for _, keeper := range keepers {
+		recorded, known := t.recordedMounts(keeper)[absolute(d.Path)]
 		if known && absent(recorded.MountPoint) && (blank || !recorded.ID.Reserved() && recorded.ID != d.Props.DirectoryID) {
 			return "another filesystem used to be mounted at " + recorded.MountPoint, false
 		}
@@ -134,8 +158,28 @@ func (t Tool) missingMount(d metaprops.Dir, dirs []metaprops.Dir) (why string, a
 	return "", asBefore
 }
 
-// refuseUnmounted refuses each directory whose volume seems not to be mounted.
-func (t Tool) refuseUnmounted(dirs []metaprops.Dir) error {
+// refuseHidden refuses a formatted directory that lies under the mount point of another.
+// What is moved there vanishes when that disk is mounted again.
+func (t Tool) refuseHidden(d metaprops.Dir, dirs []metaprops.Dir) error {
+	if why, _ := t.missingMount(d, dirs); why != "" {
+		return errors.Errorf("%s looks like a volume that is not mounted: %s\nnothing was moved: mount its disk or, if it is meant to lie there, first run logdirs format with -g and --allow-unmounted %s",
+			d.Path, why, ShellQuote(d.Path))
+	}
+	return nil
+}
+
+// ownsMount reports whether a directory lies on a filesystem that is neither the root nor
+// another directory's, as a new disk does.
+func (t Tool) ownsMount(d metaprops.Dir, dirs []metaprops.Dir) bool {
+	mount := t.mountPoint(d.Path)
+	return mount != filepath.Dir(mount) && !slices.ContainsFunc(dirs, func(other metaprops.Dir) bool {
+		return other.State == metaprops.Formatted && t.mountPoint(other.Path) == mount
+	})
+}
+
+// refuseUnmounted refuses each directory whose volume seems not to be mounted. The
+// missing directories are those that the metadata log still expects.
+func (t Tool) refuseUnmounted(dirs []metaprops.Dir, missing ...missingDir) error {
 	var reasons []error
 	begun := slices.ContainsFunc(dirs, func(d metaprops.Dir) bool { return d.State != metaprops.Unformatted })
 	for _, d := range dirs {
@@ -149,6 +193,8 @@ func (t Tool) refuseUnmounted(dirs []metaprops.Dir) error {
 			i := slices.IndexFunc(dirs, func(other metaprops.Dir) bool { return paths.Inside(mount, t.mountPoint(other.Path)) })
 			resumed, _ := t.exists(filepath.Join(d.Path, metaprops.DraftName))
 			switch {
+			case len(missing) > 0 && missing[0].replicas > 0 && !t.ownsMount(d, dirs):
+				why = missing[0].String()
 			case i < 0:
 			case begun && !resumed:
 				why = dirs[i].Path + " has a mount of its own"

@@ -62,6 +62,26 @@ func TestFormatTellsAMissingMountFromANewDisk(t *testing.T) {
 			require.NoError(t, format())
 			m.Unmount("/m/2")
 			require.ErrorContains(t, format(), "used to be mounted at /m/2")
+			crashtest.Put(t, m, map[string]string{"/m/1/k/t-0/partition.metadata": topicFile})
+			_, err := tool.PlanDrain([]string{"/m/1/k"}, true)
+			require.ErrorContains(t, err, "used to be mounted at /m/2")
 		})
 	}
+}
+
+func TestFormatRemembersTheMountOfABrokersOnlyDisk(t *testing.T) {
+	m := crashtest.NewMachine("/home", "/m", "/m/1")
+	tool := toolWith(t, m, "log.dirs=/m/1/k")
+	tool.StateDir = "/home/state"
+	_, err := format(tool)
+	require.NoError(t, err)
+
+	m.Unmount("/m/1")
+	_, err = format(tool)
+	require.ErrorContains(t, err, "used to be mounted at /m/1")
+	require.Empty(t, crashtest.Files(t, m, "/m"))
+
+	m.Mount("/m/1", memdisk.NewDisk())
+	_, err = format(tool)
+	require.NoError(t, err)
 }

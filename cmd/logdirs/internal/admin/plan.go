@@ -202,8 +202,12 @@ func (b *broker) check(moves []Move) error {
 			reasons = append(reasons, err)
 		}
 	}
+	var metas []metaprops.Dir
+	for _, d := range slices.Concat(b.dirs, b.bystanders) {
+		metas = append(metas, metaprops.Load(b.FS, d.Path))
+	}
 	for _, to := range targets {
-		reasons = append(reasons, b.checkTarget(to))
+		reasons = append(reasons, b.checkTarget(to), b.refuseHidden(to.meta, metas))
 	}
 	return stderrors.Join(reasons...)
 }

@@ -68,21 +68,28 @@ func (t Tool) RepairTopicID(folder string, id *dirid.ID, reidentify bool) error 
 		legible := r.TopicID != dirid.ID{}
 		kept := legible && (id == nil || *id == r.TopicID)
 		var others []dirid.ID
+		var recorded dirid.ID
 		if !kept {
 			others = t.topicIDs([]string{d.Path}, r.Topic)[r.Topic]
+			recorded = t.localMetadata([]metaprops.Dir{d}).topicIDs[r.Topic]
 		}
+		inLog := recorded != dirid.ID{}
 		switch {
 		case kept && len(flaws) == 0:
 			t.notef("%s needs no repair", path)
 			return nil
 		case kept:
+		case id == nil && inLog:
+			return errors.Errorf("%s has no legible topic ID: give it with --topic-id; the metadata log has %s", folder, recorded)
 		case id == nil:
 			return errors.Errorf("%s has no legible topic ID: give it with --topic-id; %s", folder, whereTopicID(others))
 		case *id == idOf(d) || d.Props.ClusterID != nil && *d.Props.ClusterID == id.String():
 			return errors.Errorf("%s is the ID of the directory or the cluster, not of a topic: %s", id, whereTopicID(nil))
 		case legible && !reidentify:
 			return errors.Errorf("%s has the topic ID %s: if it holds an earlier topic's records, set it aside; only if that ID was a mistake, add --reidentify", folder, r.TopicID)
-		case len(others) > 0 && !slices.Contains(others, *id) && !reidentify:
+		case inLog && *id != recorded && !reidentify:
+			return errors.Errorf("the metadata log has the topic ID %s for %s, not %s: give that; only if the topic was created again since, add --reidentify", recorded, r.Topic, id)
+		case !inLog && len(others) > 0 && !slices.Contains(others, *id) && !reidentify:
 			return errors.Errorf("the other partitions of %s have the topic ID %s, not %s: give that; only if theirs is wrong or an earlier topic's, add --reidentify", r.Topic, either(others), id)
 		default:
 			r.TopicID = *id
