@@ -200,7 +200,7 @@ func (b *broker) requireRecorded(t *testing.T) {
 		require.Len(t, holders, 1, name)
 		id := idOf(holders[0])
 		require.False(t, id.Reserved())
-		until(t, name+" is recorded on "+holders[0], func() bool { return slices.Equal(b.cluster.partition(name).Dirs, []dirid.ID{id}) })
+		until(t, name+" is recorded on "+holders[0], func() bool { return slices.Index(b.cluster.partition(name).Dirs, id) == 0 })
 	}
 }
 

@@ -36,8 +36,13 @@ type cluster struct {
 }
 
 func newCluster(t testing.TB, opts kafkatest.Options) *cluster {
+	return follow(t, kafkatest.New(t, opts))
+}
+
+// follow starts to read the metadata of a cluster.
+func follow(t testing.TB, kafka *kafkatest.Cluster) *cluster {
 	c := &cluster{
-		Cluster: kafkatest.New(t, opts),
+		Cluster: kafka,
 		brokers: map[int32]assignment.Broker{}, states: map[string][]assignment.Partition{},
 	}
 	c.serial.Store(100) // real brokers have the IDs below

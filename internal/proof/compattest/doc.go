@@ -5,4 +5,7 @@
 // The tests need Linux, Java and Maven:
 //
 //	go test -tags kafka ./internal/proof/compattest
+//
+// With -whole-runbook they run every procedure of docs/runbook.md that is for Kafka,
+// on each kind of quorum and node, which takes some minutes more.
 package compattest

@@ -25,7 +25,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logdirs/logdirs/errcode"
-	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/internal/proof/runbook"
 )
 
@@ -100,13 +99,11 @@ func (b *broker) secureListener(t *testing.T, passwords ...string) (flags [][]st
 	oneLine := func(kind string, der []byte) string {
 		return strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", " ")
 	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, l.Close())
+	addr := unusedAddr(t)
 
 	const module = "org.apache.kafka.common.security.plain.PlainLoginModule required "
 	s := b.Settings
-	s["listeners"] += ",SASL_SSL://" + l.Addr().String()
+	s["listeners"] += ",SASL_SSL://" + addr
 	s["advertised.listeners"] = s["listeners"]
 	s["listener.security.protocol.map"] = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
 	s["ssl.keystore.type"], s["ssl.keystore.key"], s["ssl.keystore.certificate.chain"] = "PEM", oneLine("PRIVATE KEY", keyDER), oneLine("CERTIFICATE", certDER)
@@ -116,16 +113,14 @@ func (b *broker) secureListener(t *testing.T, passwords ...string) (flags [][]st
 		require.NoError(t, os.WriteFile(path, fmt.Appendf(nil,
 			"security.protocol=SASL_SSL\nssl.truststore.type=PEM\nssl.truststore.certificates=%s\nsasl.mechanism=PLAIN\nsasl.jaas.config=%s username=operator password=%q;\n",
 			oneLine("CERTIFICATE", certDER), module, password), 0o600))
-		flags = append(flags, []string{"--bootstrap-server", l.Addr().String(), "--command-config", path})
+		flags = append(flags, []string{"--bootstrap-server", addr, "--command-config", path})
 	}
 	return flags
 }
 
 // The commands come from the runbook. The first directory holds the metadata log.
 func TestRunbookOnARunningKafka(t *testing.T) {
-	if !kafkatest.AtLeast(4, 4) {
-		t.Skip("it needs cordons, and the kafka-configs class of 4.4") //nolint:forbidigo // Only KAFKA_VERSION selects an older one.
-	}
+	needsRunbooksKafka(t)
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	c, command, dirs := newCluster(t, quickRestarts), build(t, "cmd/logdirs"), tempDirs(t, 3)
 	b := c.newBroker(t, 1, dirs...)
@@ -138,24 +133,11 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 	b.produce(t, 20, 100_000, b.held(dirs[0])...)
 	b.produce(t, 5, 100_000, b.held(dirs[1])...)
 
-	book := runbook.Read(t, "../../..", "localhost:9092", b.Addr, "localhost:9093", c.Addrs()[0], "server.properties", b.ConfigPath(),
-		"/data/1", dirs[0], "/data/2", dirs[1], "CLUSTER_ID", c.ID)
-	do := func(t *testing.T, words []string, more ...string) string {
-		t.Helper()
-		if words[0] == "logdirs" {
-			return command.run(t, 0, slices.Concat(words[1:], more)...)
-		}
-		require.Equal(t, "kafka-configs", words[0])
-		out, err := c.Tool(patiently(t), "org.apache.kafka.tools.ConfigCommand", words[1:]...)
-		require.NoError(t, err)
-		return out
-	}
-	step := func(name string, run func(t *testing.T)) {
-		require.True(t, t.Run(name, run), "each step builds on the one before")
-	}
+	book := b.book(t, "/data/1", dirs[0], "/data/2", dirs[1])
+	do := operator{c.Cluster, command}.do
 	stopWriting := b.keepWriting(t)
 
-	step("first look", func(t *testing.T) {
+	step(t, "first look", func(t *testing.T) {
 		look := book.Commands(t, "First look", runbook.Kafka, 3)
 		require.Regexp(t, `1\.9 MiB `+b.held(dirs[0])[0]+`\n`, do(t, look[0]))
 		b.requireRecorded(t)
@@ -165,7 +147,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 		require.Contains(t, command.run(t, 0, append(logins[0], "info")...), dirs[2])
 		require.Contains(t, command.run(t, 1, append(logins[1], "info")...), "SASL_AUTHENTICATION_FAILED")
 	})
-	step("balance", func(t *testing.T) {
+	step(t, "balance", func(t *testing.T) {
 		full := book.Commands(t, "A disk is full", runbook.Kafka, 3)
 		require.Contains(t, do(t, full[0]), "nothing to move", "a few megabytes are below the threshold")
 		large := b.held(dirs[0])
@@ -177,7 +159,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 		do(t, full[2][:len(full[2])-1], name)
 		require.Equal(t, dirs[1:2], b.holders(name))
 	})
-	step("Kafka's tool takes the dry run", func(t *testing.T) {
+	step(t, "Kafka's tool takes the dry run", func(t *testing.T) {
 		name, file := b.held(dirs[2])[0], filepath.Join(t.TempDir(), "plan.json")
 		plan := command.run(t, 0, "move", "--bootstrap-server", b.Addr, "--from", dirs[2], "--to", dirs[1], name, "--dry-run", "--reassignment-json")
 		require.Equal(t, dirs[2:], b.holders(name))
@@ -187,7 +169,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 		until(t, "Kafka has moved "+name, func() bool { return slices.Equal(dirs[1:2], b.holders(name)) })
 	})
 	takeOut := book.Commands(t, "A disk is taken out", runbook.Kafka, 4)
-	step("drain", func(t *testing.T) {
+	step(t, "drain", func(t *testing.T) {
 		do(t, takeOut[0])
 		until(t, "the cordon shows", func() bool {
 			return strings.Contains(command.run(t, 0, "info", "--bootstrap-server", b.Addr), "cordoned")
@@ -218,7 +200,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 	b.requireIntact(t)
 
 	added := tempDirs(t, 1)[0]
-	step("take the disk out, and add another", func(t *testing.T) {
+	step(t, "take the disk out, and add another", func(t *testing.T) {
 		b.stop(t)
 		do(t, takeOut[2])
 		require.Equal(t, "nothing to move\n", do(t, takeOut[3]))
@@ -229,7 +211,7 @@ func TestRunbookOnARunningKafka(t *testing.T) {
 	b.start(t)
 	b.requireIntact(t)
 
-	step("a disk dies", func(t *testing.T) {
+	step(t, "a disk dies", func(t *testing.T) {
 		id, lost := idOf(dirs[2]), b.held(dirs[2])
 		watch, noticed := book.Commands(t, "A disk hangs", runbook.BesideKafka, 1)[0], filepath.Join(t.TempDir(), "noticed")
 		watching := command.command(t, slices.Concat(watch[1:slices.Index(watch, "--")], []string{"--", "touch", noticed})...)
