@@ -23,10 +23,11 @@
 // With one replica, acknowledge a record once a [Replica.Write] that synced it has
 // returned nil.
 //
-// To replicate, give each replica a [Log] with [Replica.Attach]. As the leader, call
-// [Replica.Append] and acknowledge after [Replica.WaitCommitted], and pass followers'
-// fetches to [Replica.ServeFetch]. As a follower, send [Replica.NextFetch] to the leader
-// and pass the answer to [Replica.Follow].
+// To replicate, give each replica a [Log] with [Replica.Attach], and then call
+// [Replica.KeepFetching], which has the host carry a follower's fetches to the leader's
+// [Replica.WaitFetch] and the answers to [Replica.Follow]. As the leader, call
+// [Replica.Append] and acknowledge after [Replica.WaitCommitted]. docs/guide.md builds
+// such a broker step by step.
 //
 // # What the node does
 //

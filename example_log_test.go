@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller/local"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/replication"
@@ -68,14 +69,10 @@ func (l *fileLog) produce(ctx context.Context, text string) error {
 }
 
 // fetch makes one round trip to the leader. A broker does that over the network.
-func (l *fileLog) fetch(brokers []*fileLog) error {
-	fetch, id, err := l.NextFetch()
-	if err != nil {
-		return err
-	}
+func (l *fileLog) fetch(ctx context.Context, leader *fileLog, fetch replication.Fetch) error {
 	var records []byte
-	leader, from := brokers[id], fetch.From.Offset
-	answer, err := leader.ServeFetch(fetch, func(until int64) error {
+	from := fetch.From.Offset
+	answer, err := leader.WaitFetch(ctx, 500*time.Millisecond, fetch, func(until int64) error {
 		records = make([]byte, (until-from)*recordSize)
 		_, err := leader.file.ReadAt(records, from*recordSize)
 		return err
@@ -123,12 +120,9 @@ func ExampleReplica_Append() {
 		must(<-attached)
 	}
 	for _, l := range logs {
-		go func() {
-			// A broker waits with Notify. Each refusal passes by itself, or ends the replica.
-			for ; l.Err() == nil; time.Sleep(time.Millisecond) {
-				_ = l.fetch(logs)
-			}
-		}()
+		go l.KeepFetching(func(ctx context.Context, leader assignment.Broker, fetch replication.Fetch) error {
+			return l.fetch(ctx, logs[leader.ID], fetch)
+		})
 	}
 
 	for id, text := range []string{"one pizza", "two pizzas"} {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/core"
 	"github.com/logdirs/logdirs/replication"
@@ -14,16 +15,23 @@ import (
 // Log is the host's records in one replica's folder. The node calls it when the protocol
 // needs that, with the directory's gate already passed, so its methods do plain I/O and return
 // the filesystem's errors. After an error the [Replica] ends, and is [Opened] again.
+//
+// Recover runs alone. Appends and Truncate run one at a time. Sync may overlap an append, but not
+// Truncate. A read, and the remove of [Replica.Trim], may overlap any of these and each other.
+// A read that overlaps Truncate may fail or get other records: the node drops its result.
 type Log interface {
 	// Recover opens the files and says what they hold. It is called first, and once. Unless
-	// clean is set, it must check the records and cut off a torn tail. If the damage is beyond
-	// that, it returns an error that wraps errcode.CorruptMessage, and the copy is discarded.
+	// clean is set, it must check the records and cut the log at the first that is torn or
+	// missing, in whichever file: a crash can keep a later write and lose an earlier one. If records
+	// that were synced are damaged, it returns an error that wraps errcode.CorruptMessage, and the
+	// copy is discarded.
 	Recover(clean bool) (replication.Contents, error)
 	// Truncate removes the records from offset on, so that the next one has that offset. If
-	// offset lies outside the log, it removes them all. No append or sync runs meanwhile.
+	// offset lies outside the log, it removes them all, and the next Recover must give it as the
+	// start. That happens only to a host that trims. Sync follows at once.
 	Truncate(offset int64) error
-	// Sync makes all that was written before the call durable, the names of new files
-	// included. Appends and reads go on meanwhile.
+	// Sync makes the log durable as it was at the call: its records, and the names of the files
+	// that were made or removed. The first call also covers what an earlier process wrote.
 	Sync() error
 }
 
@@ -57,6 +65,15 @@ func (r *Replica) Attach(log Log) error {
 		return err
 	})
 	return cmp.Or(err, errors.WithMessagef(short, "recover %s", r.Partition().Name()))
+}
+
+// Log returns what [Replica.Attach] was given, or nil before that. The replica's methods refuse
+// to use it until it is recovered.
+func (r *Replica) Log() Log {
+	if log := r.log.Load(); log != nil {
+		return *log
+	}
+	return nil
 }
 
 // Append adds a client's records to the leader's log. write stores them from at.Offset on,
@@ -114,7 +131,7 @@ func (r *Replica) change(use core.Use, io func() error) error {
 // syncAll does the sync that the log has allowed, and then any that has become due meanwhile.
 func (r *Replica) syncAll() error {
 	for more := true; more; more = r.copy.Log.BeginSync() {
-		if err := r.do(core.Sync, (*r.log.Load()).Sync); err != nil {
+		if err := r.do(core.Sync, r.Log().Sync); err != nil {
 			r.copy.Log.Close(err)
 			return err
 		}
@@ -143,9 +160,12 @@ func (r *Replica) WaitCommitted(ctx context.Context, end replication.Position) e
 
 // ServeFetch takes a follower's fetch on the leader, and says what to answer. If there are
 // records to send, it runs read as [Replica.Read] would, to get those from the fetch offset up to
-// at most until. Send them only if ServeFetch returns nil. If there are none, wait with
-// [Replica.Notify] and call it again.
+// at most until. Send them only if ServeFetch returns nil. It does not wait for records: for
+// that use [Replica.WaitFetch] or, in a request of many partitions, [Replica.Notify].
 func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) error) (replication.Answer, error) {
+	if fetch.Partition != (assignment.Key{}) && fetch.Partition != r.Partition().Key {
+		return replication.Answer{}, errcode.InconsistentTopicID
+	}
 	answer, err := r.copy.Log.ServeFetch(fetch)
 	if err != nil {
 		return answer, err
@@ -154,7 +174,8 @@ func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) err
 }
 
 // ServeConsumer is like [Replica.ServeFetch] for a consumer, which gets only committed records.
-// leaderEpoch is the current leader epoch of its request, or [replication.NoEpoch].
+// leaderEpoch is the current leader epoch of its request, or [replication.NoEpoch]. An offset
+// outside the log is refused with OFFSET_OUT_OF_RANGE.
 func (r *Replica) ServeConsumer(leaderEpoch int32, offset int64, read func(until int64) error) (replication.Answer, error) {
 	answer, err := r.copy.Log.ServeConsumer(leaderEpoch, offset)
 	if err != nil {
@@ -182,8 +203,9 @@ func (r *Replica) NextFetch() (fetch replication.Fetch, leader int32, err error)
 }
 
 // Follow takes the leader's answer to a fetch. Call it for every answer, also one without
-// records, but not for an error other than OFFSET_OUT_OF_RANGE. batches has the leader epoch and end offset of each batch that came, and write
-// appends those batches as they are, without syncing.
+// records, but not for an error other than OFFSET_OUT_OF_RANGE. batches has the leader epoch
+// and end offset of each batch that came, and write appends those batches as they are, without
+// syncing. With no batches, write is not called.
 //
 // It truncates the log, or calls write and syncs, or does neither. An answer that has been
 // overtaken is refused, and costs nothing but another fetch.
@@ -210,7 +232,7 @@ func (r *Replica) Follow(fetch replication.Fetch, answer replication.Answer, bat
 
 // truncate always syncs, or a crash could bring back records that a later leader never had.
 func (r *Replica) truncate(offset int64) error {
-	log := *r.log.Load()
+	log := r.Log()
 	if err := log.Truncate(offset); err != nil {
 		return err
 	}

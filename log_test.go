@@ -321,7 +321,7 @@ func TestAConsumerGetsOnlyWhatIsCommitted(t *testing.T) {
 		one.produce("c")
 		one.level(two)
 		for offset, want := range map[int64][]any{
-			0: {int64(2), replication.Matched, nil}, 2: {int64(0), replication.Matched, nil}, 4: {int64(0), replication.OutOfRange, nil},
+			0: {int64(2), replication.Matched, nil}, 2: {int64(0), replication.Matched, nil}, 4: {int64(0), replication.OutOfRange, errcode.OffsetOutOfRange},
 		} {
 			until, outcome, err := consume(one, offset)
 			assert.Equal(t, want, []any{until, outcome, err}, "offset %d", offset)

@@ -153,17 +153,21 @@ func (r *Replica) Acquire(ctx context.Context, n int64) (space.Grant, error) {
 
 // whileServing returns a context that ends with the replica or, if that leads now, with its leadership.
 func (r *Replica) whileServing(ctx context.Context) (context.Context, func()) {
+	if r.Leads(replication.NoEpoch) != nil {
+		return r.while(ctx, r.Err)
+	}
+	return r.while(ctx, func() error { return r.Leads(replication.NoEpoch) })
+}
+
+// while returns a context that ends with the replica, or when holds gives an error after a change.
+func (r *Replica) while(ctx context.Context, holds func() error) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	changed := make(chan struct{}, 1)
-	stop, led := r.Notify(changed), r.Leads(replication.NoEpoch) == nil
+	stop := r.Notify(changed)
 	go func() {
 		defer stop()
 		for ctx.Err() == nil {
-			err := r.Err()
-			if err == nil && led {
-				err = r.Leads(replication.NoEpoch)
-			}
-			if err != nil {
+			if err := cmp.Or(r.Err(), holds()); err != nil {
 				cancel(err)
 			}
 			select {

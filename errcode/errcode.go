@@ -60,6 +60,7 @@ const (
 	UnknownTopicID              Code = 100
 	DuplicateBrokerRegistration Code = 101
 	BrokerIDNotRegistered       Code = 102
+	InconsistentTopicID         Code = 103
 	InconsistentClusterID       Code = 104
 	IneligibleReplica           Code = 107
 	NewLeaderElected            Code = 108
@@ -114,6 +115,7 @@ var names = map[Code]string{
 	UnknownTopicID:              "UNKNOWN_TOPIC_ID",
 	DuplicateBrokerRegistration: "DUPLICATE_BROKER_REGISTRATION",
 	BrokerIDNotRegistered:       "BROKER_ID_NOT_REGISTERED",
+	InconsistentTopicID:         "INCONSISTENT_TOPIC_ID",
 	InconsistentClusterID:       "INCONSISTENT_CLUSTER_ID",
 	IneligibleReplica:           "INELIGIBLE_REPLICA",
 	NewLeaderElected:            "NEW_LEADER_ELECTED",

@@ -1,6 +1,11 @@
 package heartbeat
 
-import "github.com/logdirs/logdirs/dirid"
+import (
+	"net"
+	"strconv"
+
+	"github.com/logdirs/logdirs/dirid"
+)
 
 // Registration is Kafka's BrokerRegistration request. The answer is the
 // broker's epoch.
@@ -31,6 +36,9 @@ type Listener struct {
 	Port     uint16
 	Protocol Protocol
 }
+
+// Addr returns the host and port, for [net.Dial] and [net.Listen].
+func (l Listener) Addr() string { return net.JoinHostPort(l.Host, strconv.Itoa(int(l.Port))) }
 
 // Protocol is a listener's security protocol.
 type Protocol int16

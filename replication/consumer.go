@@ -3,7 +3,7 @@ package replication
 import "github.com/logdirs/logdirs/errcode"
 
 // ServeConsumer says what to answer a consumer that fetches from an offset, and expects a leader
-// epoch or [NoEpoch]. It may read only committed records.
+// epoch or [NoEpoch]. It may read only committed records, and none outside the log.
 func (l *Log) ServeConsumer(leaderEpoch int32, offset int64) (Answer, error) {
 	if err := l.Leads(leaderEpoch); err != nil {
 		return Answer{}, err
@@ -13,6 +13,7 @@ func (l *Log) ServeConsumer(leaderEpoch int32, offset int64) (Answer, error) {
 	switch {
 	case offset < reach.Start || offset > reach.End:
 		answer.Outcome = OutOfRange
+		return answer, errcode.OffsetOutOfRange
 	case offset < reach.Committed:
 		answer.Until = reach.Committed
 	case reach.Committed < reach.Inherited:

@@ -69,6 +69,17 @@ func (l *Log) following() error {
 	return nil
 }
 
+// Follows returns nil while the log is open and in the given leader epoch, so that the answer to
+// a fetch of that epoch is still worth waiting for.
+func (l *Log) Follows(leaderEpoch int32) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil && l.leaderEpoch != leaderEpoch {
+		return errStaleAnswer
+	}
+	return l.err
+}
+
 // NextFetch returns what a follower is to ask next, and of which broker.
 func (l *Log) NextFetch() (fetch Fetch, leader int32, err error) {
 	l.mu.Lock()
@@ -81,7 +92,7 @@ func (l *Log) NextFetch() (fetch Fetch, leader int32, err error) {
 	}
 	// Records of this epoch can only have come from this leader.
 	l.own.offset, l.own.matched = l.held, l.own.matched || l.end().Epoch == l.leaderEpoch
-	return Fetch{Follower: l.set.cfg.Broker, BrokerEpoch: l.brokerEpoch, LeaderEpoch: l.leaderEpoch, From: l.end()}, l.leaderID, nil
+	return Fetch{Partition: l.key, Follower: l.set.cfg.Broker, BrokerEpoch: l.brokerEpoch, LeaderEpoch: l.leaderEpoch, From: l.end()}, l.leaderID, nil
 }
 
 // BeginFollow takes the leader's answer to a fetch, and says what the follower is to do.
@@ -94,7 +105,7 @@ func (l *Log) BeginFollow(fetch Fetch, answer Answer, batches []Position) (Chang
 		return Change{}, err
 	}
 	end := l.end()
-	if fetch.LeaderEpoch != l.leaderEpoch || fetch.From != end {
+	if fetch.Partition != l.key || fetch.LeaderEpoch != l.leaderEpoch || fetch.From != end {
 		return Change{}, errStaleAnswer
 	}
 	switch answer.Outcome {

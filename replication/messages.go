@@ -26,7 +26,8 @@ func (d Durability) String() string { return [...]string{"synced", "unsynced"}[m
 
 // Contents describes the records that a log holds when it is opened.
 type Contents struct {
-	// Start is the log start offset. A log without records ends there too.
+	// Start is the log start offset. A log without records ends there too. It may be lower
+	// than at the last trim, if the records from there on are still in the log.
 	Start int64
 	// Ends has the end of each leader epoch's records, in order. It may have several for
 	// one epoch, such as the end of every batch, and some at or below Start. Keep the last
@@ -56,6 +57,9 @@ type Offsets struct {
 
 // Fetch is one partition of a follower's Fetch request. Each field is on Kafka's wire.
 type Fetch struct {
+	// Partition is the topic ID and the partition's index. A name would not do: a late fetch for
+	// a deleted topic must not count for the next one of that name.
+	Partition assignment.Key
 	// Follower and BrokerEpoch are the request's replica ID and replica epoch. A follower
 	// joins the ISR only under the epoch of its present registration.
 	Follower    int32
@@ -92,3 +96,8 @@ const (
 	// offset. On the wire it is the error OFFSET_OUT_OF_RANGE.
 	OutOfRange
 )
+
+// String returns the outcome in lower case.
+func (o Outcome) String() string {
+	return [...]string{"none", "matched", "diverged", "out of range", "unknown"}[min(o, OutOfRange+1)]
+}

@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller/local"
+	"github.com/logdirs/logdirs/errcode"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // SessionTimeout is shorter than Kafka's 9 s, so that an example need not wait.
@@ -21,15 +24,8 @@ type Cluster struct {
 	Controller *local.Controller
 	Nodes      map[int32]*logdirs.Node
 
-	mu        sync.Mutex
-	logs      map[replicaID]*Log
+	mu        sync.Mutex // guards Nodes until Start has returned
 	following sync.WaitGroup
-}
-
-type replicaID struct {
-	node      int32
-	topic     string
-	partition int32
 }
 
 // Start formats and opens a cluster under root. Each node's settings pass
@@ -41,7 +37,7 @@ func Start(ctx context.Context, root string, adjust func(*logdirs.Config)) (*Clu
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Controller: controller, Nodes: map[int32]*logdirs.Node{}, logs: map[replicaID]*Log{}}
+	c := &Cluster{Controller: controller, Nodes: map[int32]*logdirs.Node{}}
 	for id := int32(1); id <= 3; id++ {
 		cfg := logdirs.Config{
 			ClusterID:               "demo",
@@ -52,7 +48,7 @@ func Start(ctx context.Context, root string, adjust func(*logdirs.Config)) (*Clu
 			Logger:                  quiet,
 			OnEvent: func(e logdirs.Event) {
 				if e.Kind == logdirs.Created || e.Kind == logdirs.Opened {
-					c.following.Go(func() { c.host(id, &Log{Replica: e.Replica}) })
+					c.following.Go(func() { c.host(&Log{Replica: e.Replica}) })
 				}
 			},
 		}
@@ -74,6 +70,8 @@ func (c *Cluster) open(ctx context.Context, cfg logdirs.Config) error {
 	}
 	node, err := logdirs.Open(ctx, cfg)
 	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		c.Nodes[cfg.NodeID] = node
 	}
 	return err
@@ -81,32 +79,33 @@ func (c *Cluster) open(ctx context.Context, cfg logdirs.Config) error {
 
 // host attaches a log, and has it fetch whenever another node leads, until its replica ends.
 // No error needs handling: after one that matters, the node hands over a new replica.
-func (c *Cluster) host(node int32, l *Log) {
+func (c *Cluster) host(l *Log) {
 	if l.Attach(l) != nil {
 		return
 	}
-	p := l.Partition()
-	c.mu.Lock()
-	if l.Err() == nil {
-		c.logs[replicaID{node, p.Topic, p.Index}] = l
-	}
-	c.mu.Unlock()
-	for ; l.Err() == nil; time.Sleep(time.Millisecond) {
-		fetch, id, err := l.NextFetch()
-		if leader := c.Log(id, p.Topic, p.Index); err == nil && leader != nil {
-			_ = l.fetch(leader, fetch)
+	l.KeepFetching(func(ctx context.Context, from assignment.Broker, fetch replication.Fetch) error {
+		leader := c.Log(from.ID, l.Partition().Topic, fetch.Partition.Index)
+		if leader == nil {
+			return errcode.NotLeaderOrFollower
 		}
-	}
+		return l.fetch(ctx, leader, fetch)
+	})
 }
 
 // Log returns a node's log of a partition, or nil if it has none in service.
 func (c *Cluster) Log(node int32, topic string, partition int32) *Log {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if l := c.logs[replicaID{node, topic, partition}]; l != nil && l.Err() == nil {
-		return l
+	n := c.Nodes[node]
+	c.mu.Unlock()
+	if n == nil {
+		return nil
 	}
-	return nil
+	r, err := n.Replica(topic, partition)
+	if err != nil {
+		return nil
+	}
+	l, _ := r.Log().(*Log)
+	return l
 }
 
 // Leader stands in for a client's metadata request. It returns the log of the partition's

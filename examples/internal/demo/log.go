@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/disk"
@@ -117,9 +118,9 @@ func (l *Log) Records() (records []byte, err error) {
 }
 
 // fetch makes one round trip to the leader, which a real broker does over the network.
-func (l *Log) fetch(leader *Log, fetch replication.Fetch) error {
+func (l *Log) fetch(ctx context.Context, leader *Log, fetch replication.Fetch) error {
 	var slots []byte
-	answer, err := leader.ServeFetch(fetch, func(until int64) (err error) {
+	answer, err := leader.WaitFetch(ctx, 500*time.Millisecond, fetch, func(until int64) (err error) {
 		slots, err = leader.read(fetch.From.Offset, until)
 		return err
 	})

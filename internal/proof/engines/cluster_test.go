@@ -70,11 +70,11 @@ func (c *cluster) start(id int32) {
 }
 
 // call is the network: it gives a broker only so long to answer.
-func call[T any](c *cluster, id int32, request func(context.Context, *Broker) (T, error)) (none T, err error) {
+func call[T any](ctx context.Context, c *cluster, id int32, request func(context.Context, *Broker) (T, error)) (none T, err error) {
 	if id == assignment.NoLeader || c.brokers[id].Load() == nil {
 		return none, errcode.NotLeaderOrFollower
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	var answer T
 	done := make(chan error, 1)
@@ -91,8 +91,8 @@ func call[T any](c *cluster, id int32, request func(context.Context, *Broker) (T
 	}
 }
 
-func (c *cluster) send(leader int32, p Partition, fetch replication.Fetch) (Reply, error) {
-	return call(c, leader, func(_ context.Context, b *Broker) (Reply, error) { return b.Serve(p, fetch) })
+func (c *cluster) send(ctx context.Context, leader int32, p Partition, fetch replication.Fetch) (Reply, error) {
+	return call(ctx, c, leader, func(ctx context.Context, b *Broker) (Reply, error) { return b.Serve(ctx, p, fetch) })
 }
 
 // producer writes to one partition until it is stopped, and remembers what was acknowledged.
@@ -136,7 +136,7 @@ func (c *cluster) create(topic string, pause time.Duration, replicas ...int32) *
 		for random := make([]byte, 2<<10); ctx.Err() == nil; time.Sleep(pause) {
 			rand.Read(random)
 			value := string(random)
-			offset, err := call(c, c.leader(p), func(ctx context.Context, b *Broker) (int64, error) { return b.Produce(ctx, p.Partition, value) })
+			offset, err := call(context.Background(), c, c.leader(p), func(ctx context.Context, b *Broker) (int64, error) { return b.Produce(ctx, p.Partition, value) })
 			if err != nil {
 				time.Sleep(retryWait)
 				continue
