@@ -3,9 +3,7 @@ package sim
 import (
 	"bytes"
 	"fmt"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/logdirs/logdirs/assignment"
@@ -212,43 +210,16 @@ func (m *machine) operator() Operator {
 // holder returns the slot that has a replica's real folder, or nil. That is where an
 // operator moved it, or else where it was last recorded, or else anywhere.
 func (m *machine) holder(p *partitionTruth) *slot {
-	if p == nil || p.seat(m.id) == nil {
+	if p == nil {
 		return nil
 	}
-	seat := p.seat(m.id)
-	i := slices.IndexFunc(m.slots, func(s *slot) bool {
-		truth := m.cluster.checker.disk(s.disk.name)
-		return exists(s.disk.mem.Root(), "/"+p.Name()) && (seat.movedTo == truth || seat.movedTo == nil && (seat.home == truth || seat.home == nil))
-	})
-	if i < 0 {
-		return nil
+	if i, why := m.cluster.judge().Holder(m.id, p.Key, m.bareDisks()); why == applied {
+		return m.slots[i]
 	}
-	return m.slots[i]
+	return nil
 }
 
 func exists(fsys disk.FS, name string) bool {
 	_, err := fsys.Stat(name)
 	return err == nil
-}
-
-// copyFolder copies a replica's folder between disks, as cp -a and sync would.
-func copyFolder(from, to disk.FS, name string) error {
-	entries, err := from.ReadDir(name)
-	if err != nil {
-		return err
-	}
-	if err := disk.MkdirAll(to, name); err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		file := path.Join(name, entry.Name())
-		data, err := disk.ReadFile(from, file, 1<<30)
-		if err == nil {
-			err = disk.WriteFile(to, file, data)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
