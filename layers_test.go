@@ -28,6 +28,7 @@ var layers = [][]string{
 	{"controller", "internal/core/...", "internal/errjson"},
 	{".", "controller/recovery", "controller/internal/engine", "controller/internal/store", "sim/internal/..."},
 	{"controller/local", "controller/quorum", "kraft/...", "sim"},
+	{"internal/timeline"},
 	{"admin", "sim/simtest", "sim/nodetest"},
 	{"cmd/...", "examples/..."},
 	{"internal/proof/..."},
