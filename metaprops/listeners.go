@@ -19,10 +19,19 @@ import (
 const (
 	keyVoters           = "controller.quorum.voters"
 	keyBootstrapServers = "controller.quorum.bootstrap.servers"
+	keyControllerNames  = "controller.listener.names"
+	keyProtocolMap      = "listener.security.protocol.map"
+	defaultListeners    = "PLAINTEXT://:9092"
 )
 
+// protocols has Kafka's name for each [heartbeat.Protocol].
+var protocols = []string{
+	heartbeat.Plaintext: "PLAINTEXT", heartbeat.SSL: "SSL",
+	heartbeat.SASLPlaintext: "SASL_PLAINTEXT", heartbeat.SASLSSL: "SASL_SSL",
+}
+
 // listenerKeys are the settings that say what a node's listeners are.
-var listenerKeys = []string{"listeners", "advertised.listeners", "controller.listener.names", "listener.security.protocol.map"}
+var listenerKeys = []string{"listeners", "advertised.listeners", keyControllerNames, keyProtocolMap}
 
 // Listeners returns the addresses that a broker advertises: advertised.listeners
 // or else listeners, without those of a controller. As in Kafka, the default is
@@ -43,7 +52,7 @@ func (c ServerConfig) listeners(thisHost func() (string, error)) ([]heartbeat.Li
 		return nil, err
 	}
 	e := c.firstSet("advertised.listeners", "listeners")
-	e.value = cmp.Or(e.value, "PLAINTEXT://:9092")
+	e.value = cmp.Or(e.value, defaultListeners)
 	var listeners []heartbeat.Listener
 	for _, item := range e.distinct() {
 		name, addr, ok := strings.Cut(item, "://")
@@ -80,7 +89,7 @@ func (c ServerConfig) listeners(thisHost func() (string, error)) ([]heartbeat.Li
 // controller.quorum.bootstrap.servers or else controller.quorum.voters, under the
 // first of controller.listener.names.
 func (c ServerConfig) Controllers() ([]heartbeat.Listener, error) {
-	if err := c.Unresolved(keyBootstrapServers, keyVoters, "controller.listener.names", "listener.security.protocol.map"); err != nil {
+	if err := c.Unresolved(keyBootstrapServers, keyVoters, keyControllerNames, keyProtocolMap); err != nil {
 		return nil, err
 	}
 	e, names := c.firstSet(keyBootstrapServers, keyVoters), c.controllerNames()
@@ -115,13 +124,18 @@ func (c ServerConfig) firstSet(key, fallback string) entry {
 	if len(c.entries[key].list()) == 0 {
 		key = fallback
 	}
+	return c.setting(key)
+}
+
+// setting returns an entry that has its key, and so can have a flaw, although it may not be set.
+func (c ServerConfig) setting(key string) entry {
 	e := c.entries[key]
 	e.key = key
 	return e
 }
 
 func (c ServerConfig) controllerNames() []string {
-	e := c.entries["controller.listener.names"]
+	e := c.entries[keyControllerNames]
 	e.value = strings.ToUpper(e.value)
 	return e.list()
 }
@@ -138,13 +152,8 @@ func (c ServerConfig) listener(in entry, name, addr string) (l heartbeat.Listene
 
 // protocol returns a listener's security protocol.
 func (c ServerConfig) protocol(listener string) (heartbeat.Protocol, error) {
-	const key = "listener.security.protocol.map"
-	known := []string{
-		heartbeat.Plaintext: "PLAINTEXT", heartbeat.SSL: "SSL",
-		heartbeat.SASLPlaintext: "SASL_PLAINTEXT", heartbeat.SASLSSL: "SASL_SSL",
-	}
 	var name string
-	e := c.entries[key]
+	e := c.setting(keyProtocolMap)
 	for _, item := range e.list() {
 		if from, to, _ := strings.Cut(item, ":"); strings.EqualFold(strings.TrimSpace(from), listener) {
 			name = strings.ToUpper(strings.TrimSpace(to))
@@ -154,17 +163,16 @@ func (c ServerConfig) protocol(listener string) (heartbeat.Protocol, error) {
 		// Without a map, a listener is named after its protocol. Kafka assumes
 		// plain text for a controller's only if no other listener is secured.
 		secured := slices.ContainsFunc(append(c.entries["listeners"].list(), c.controllerNames()...), func(item string) bool {
-			item = strings.ToUpper(item)
-			return strings.HasPrefix(item, "SSL") || strings.HasPrefix(item, "SASL")
+			name, _, _ := strings.Cut(strings.ToUpper(item), ":")
+			return slices.Index(protocols, name) > int(heartbeat.Plaintext)
 		})
 		name = listener
 		if !secured && slices.Contains(c.controllerNames(), listener) {
-			name = known[heartbeat.Plaintext]
+			name = protocols[heartbeat.Plaintext]
 		}
 	}
-	if i := slices.Index(known, name); i >= 0 {
+	if i := slices.Index(protocols, name); i >= 0 {
 		return heartbeat.Protocol(i), nil
 	}
-	e.key = key
-	return 0, e.flaw("must map listener %s to one of %s", listener, strings.Join(known, ", "))
+	return 0, e.flaw("must map listener %s to one of %s", listener, strings.Join(protocols, ", "))
 }

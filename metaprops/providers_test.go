@@ -83,12 +83,39 @@ func TestRefusals(t *testing.T) {
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT":                    "must map listener C",
 		"node.id=2":                    "lacks node 2",
 		"controller.quorum.voters=h:2": "id@host:port",
-		"process.roles=broker\nlisteners=PLAINTEXT://h:1": "has node 1",
-		"process.roles=broker\nnode.id=2":                 "controller listener C",
-		"process.roles=controller":                        "broker listener PLAINTEXT",
-		"listeners=PLAINTEXT://h:1":                       "lacks C",
-		"advertised.listeners=PLAINTEXT://h:1,SSL://h:3":  "has SSL",
-		"listeners=PLAINTEXT://0.0.0.0:1,C://h:2":         "no client can reach",
+		"process.roles=broker\nlisteners=PLAINTEXT://h:1":                          "has node 1",
+		"process.roles=broker\nnode.id=2":                                          "controller listener C",
+		"process.roles=controller":                                                 "broker listener PLAINTEXT",
+		"listeners=PLAINTEXT://h:1":                                                "lacks C",
+		"advertised.listeners=PLAINTEXT://h:1,SSL://h:3":                           "has SSL",
+		"listeners=PLAINTEXT://0.0.0.0:1,C://h:2":                                  "no client can reach",
+		"listeners=PLAINTEXT://h:0,C://0.0.0.0:0":                                  "",
+		"listeners=PLAINTEXT://[::]:1,C://h:2":                                     "",
+		"listeners=PLAINTEXT://h,C://h:2":                                          "not NAME://host:port",
+		"listeners=C://h:2":                                                        "only controller listeners",
+		"advertised.listeners=":                                                    "advertised.listeners is empty",
+		"advertised.listeners=PLAINTEXT://h:1,C://0.0.0.0:2":                       "no client can reach",
+		"controller.listener.names=c":                                              "in capitals",
+		"controller.quorum.voters=1@h":                                             "id@host:port",
+		"controller.quorum.bootstrap.servers=h":                                    "as host:port",
+		"listener.security.protocol.map=":                                          "without a protocol",
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,C:SSL,X:TLS":           `"X:TLS"`,
+		"early.start.listeners=X":                                                  "has X",
+		"broker.id=-1":                                                             "differs from node.id",
+		"log.retention.hours=168 # a week":                                         "a whole number",
+		"log.segment.bytes=4294967296":                                             "32 bits",
+		"num.partitions=0":                                                         "1 or more",
+		"log.cleaner.min.cleanable.ratio=50":                                       "1 or less",
+		"auto.create.topics.enable=yes":                                            "true or false",
+		"auto.create.topics.enable=FALSE \nno.such.setting.ms=soon":                "",
+		"compression.type=none":                                                    "one of uncompressed",
+		"log.retention.minutes=0":                                                  "no limit",
+		"log.retention.hours=0\nlog.retention.ms=5":                                "",
+		"replica.lag.time.max.ms=100":                                              "less than replica.fetch.wait.max.ms",
+		"log.cleaner.threads=128":                                                  "over 1 MiB",
+		"process.roles=controller\nlisteners=C://h:2\ncordoned.log.dirs=/c":        "",
+		"inter.broker.listener.name=PLAINTEXT\nsecurity.inter.broker.protocol=SSL": "remove one",
+		"listener.security.protocol.map=PLAINTEXT:SASL_SSL,C:SSL\nsasl.enabled.mechanisms=PLAIN": "comes to GSSAPI",
 	} {
 		c, err := parseServerConfig(noFiles, []byte(combined+change))
 		require.NoError(t, err)
@@ -98,5 +125,21 @@ func TestRefusals(t *testing.T) {
 		}
 		require.Len(t, c.Refusals(), 1, change)
 		require.Contains(t, c.Refusals()[0].Text, want)
+	}
+}
+
+func TestOmissions(t *testing.T) {
+	const broker = "process.roles=broker\ncontroller.listener.names=C\ncontroller.quorum.voters=1@h:2\n"
+	for change, want := range map[string][]string{
+		"":                                    nil,
+		"process.roles=":                      {"process.roles"},
+		"process.roles=\nzookeeper.connect=z": nil,
+		"controller.listener.names=":          {"controller.listener.names"},
+		"controller.quorum.voters=":           {"controller.quorum.bootstrap.servers or controller.quorum.voters"},
+		"controller.quorum.voters=\ncontroller.quorum.bootstrap.servers=h:2": nil,
+	} {
+		c, err := parseServerConfig(noFiles, []byte(broker+change))
+		require.NoError(t, err)
+		require.Equal(t, want, c.Omissions(), change)
 	}
 }

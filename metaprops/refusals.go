@@ -2,36 +2,67 @@ package metaprops
 
 import (
 	"cmp"
-	"net/netip"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/pkg/errors"
-
 	"github.com/logdirs/logdirs/disk"
-	"github.com/logdirs/logdirs/heartbeat"
-	"github.com/logdirs/logdirs/internal/hostport"
 )
 
-// Refusals lists what Kafka 4.4 would not start on, in the settings of its directories,
-// roles and listeners, although this package reads them. It judges what the settings
-// say, and not what they leave out, since a broker built on logdirs needs fewer.
+// anyAddress is the one host that Kafka refuses to tell others.
+const anyAddress = "0.0.0.0"
+
+// Refusals lists what Kafka 4.4 would not start on, although this package reads it: settings
+// of directories, roles, listeners and the quorum that contradict each other, and values of
+// the wrong type or range. For what the settings leave out, see [ServerConfig.Omissions].
 func (c ServerConfig) Refusals() []disk.Flaw {
 	if c.ZooKeeper {
 		return byLine(c.spellings())
 	}
-	return byLine(slices.Concat(c.emptyItems(), c.spellings(), c.voterConflicts(), c.listenerConflicts()))
+	return byLine(slices.Concat(c.emptyItems(), c.spellings(), c.quorumConflicts(), c.listenerConflicts(), c.badValues(), c.valueConflicts()))
+}
+
+// Omissions names the settings that Kafka 4.4 needs beside node.id, and that are missing or
+// empty. A broker built on logdirs may do without them.
+func (c ServerConfig) Omissions() (missing []string) {
+	if c.ZooKeeper {
+		return nil
+	}
+	lacks := func(key string) bool { return c.entries[key].unresolved == nil && len(c.entries[key].list()) == 0 }
+	for _, key := range []string{"process.roles", keyControllerNames} {
+		if lacks(key) {
+			missing = append(missing, key)
+		}
+	}
+	if lacks(keyBootstrapServers) && lacks(keyVoters) {
+		missing = append(missing, keyBootstrapServers+" or "+keyVoters)
+	}
+	return missing
+}
+
+// known returns a setting if it is set and resolved.
+func (c ServerConfig) known(key string) (entry, bool) {
+	if e, set := c.entries[key]; set && e.unresolved == nil {
+		return e, true
+	}
+	return entry{}, false
 }
 
 func (c ServerConfig) emptyItems() (flaws []disk.Flaw) {
 	for _, key := range []string{
 		"log.dirs", "log.dir", "cordoned.log.dirs", "process.roles", "listeners", "advertised.listeners",
-		"controller.listener.names", keyVoters, keyBootstrapServers,
+		keyControllerNames, keyVoters, keyBootstrapServers, "early.start.listeners", "log.cleanup.policy",
+		"sasl.enabled.mechanisms", "metric.reporters",
 	} {
-		if e := c.entries[key]; e.value != "" && len(e.list()) <= strings.Count(e.value, ",") {
+		if e, _ := c.known(key); e.value != "" && len(e.list()) <= strings.Count(e.value, ",") {
 			flaws = append(flaws, e.flaw("has an empty item: remove the spare comma"))
+		}
+	}
+	for _, key := range []string{"log.dir", "listeners", "advertised.listeners"} {
+		if e, known := c.known(key); known && e.value == "" {
+			flaws = append(flaws, e.flaw("is empty: give it a value, or remove the line"))
 		}
 	}
 	if e, set := c.entries["metadata.log.dir"]; set && e.value == "" {
@@ -54,110 +85,48 @@ func (c ServerConfig) spellings() (flaws []disk.Flaw) {
 		}
 	}
 	check(logDirs, logDirs.list()...)
-	check(c.entries["cordoned.log.dirs"], c.entries["cordoned.log.dirs"].list()...)
+	if e := c.entries["cordoned.log.dirs"]; !c.OnlyController() {
+		check(e, e.list()...)
+	}
 	if e := c.entries["metadata.log.dir"]; e.value != "" {
 		check(e, e.value)
 	}
 	return flaws
 }
 
-func (c ServerConfig) voterConflicts() []disk.Flaw {
-	e := c.entries[keyVoters]
-	if c.NodeID == nil || len(e.list()) == 0 {
-		return nil
+// voterForm and serverForm are an item of the voters and of the bootstrap servers. Kafka
+// passes over a listener's name before the host.
+var (
+	voterForm  = regexp.MustCompile(`^([+-]?\d+)@(?:[\w%.-]*://)?\[?([\w%.:-]*)\]?:\d+$`)
+	serverForm = regexp.MustCompile(`^(?:[\w%.-]*://)?\[?[\w%.:-]*\]?:\d+$`)
+)
+
+func (c ServerConfig) quorumConflicts() (flaws []disk.Flaw) {
+	servers, _ := c.known(keyBootstrapServers)
+	for _, item := range servers.list() {
+		if !serverForm.MatchString(item) {
+			flaws = append(flaws, servers.flaw("has %q: write each controller as host:port", item))
+		}
 	}
+	if e := c.entries["controller.quorum.auto.join.enable"]; strings.EqualFold(e.value, "true") && c.Broker && !c.Controller {
+		flaws = append(flaws, e.flaw("is for controllers, but the node is only a broker: remove the line"))
+	}
+	e, _ := c.known(keyVoters)
 	isVoter := false
 	for _, item := range e.list() {
-		text, _, _ := strings.Cut(item, "@")
-		id, err := strconv.ParseInt(text, 10, 32)
-		if err != nil {
-			return []disk.Flaw{e.flaw("has %q: write each voter as id@host:port", item)}
+		match := voterForm.FindStringSubmatch(item)
+		if match == nil || match[2] == anyAddress {
+			return append(flaws, e.flaw("has %q: write each voter as id@host:port, with a host that others can reach", item))
 		}
-		isVoter = isVoter || int32(id) == *c.NodeID
+		id, _ := strconv.ParseInt(match[1], 10, 64) // One that is too large is no node's.
+		isVoter = isVoter || c.NodeID != nil && id == int64(*c.NodeID)
 	}
 	switch {
+	case c.NodeID == nil || len(e.list()) == 0:
 	case c.Controller && !isVoter:
-		return []disk.Flaw{e.flaw("lacks node %d, which is a controller: add it, or correct node.id", *c.NodeID)}
+		flaws = append(flaws, e.flaw("lacks node %d, which is a controller: add it, or correct node.id", *c.NodeID))
 	case c.Broker && !c.Controller && isVoter:
-		return []disk.Flaw{e.flaw("has node %d, which is only a broker: correct node.id or process.roles", *c.NodeID)}
-	}
-	return nil
-}
-
-func (c ServerConfig) listenerConflicts() (flaws []disk.Flaw) {
-	listeners, controllers := c.entries["listeners"], c.controllerNames()
-	names := listenerNames(listeners)
-	if len(names) == 0 || len(controllers) == 0 || c.Unresolved(listenerKeys...) != nil {
-		return nil
-	}
-	for i, name := range names {
-		switch isControllers := slices.Contains(controllers, name); {
-		case slices.Contains(names[:i], name):
-			flaws = append(flaws, listeners.flaw("names %s twice: rename one", name))
-		case isControllers && c.Broker && !c.Controller:
-			flaws = append(flaws, listeners.flaw("has the controller listener %s, but the node is only a broker: remove it", name))
-		case !isControllers && c.Controller && !c.Broker:
-			flaws = append(flaws, listeners.flaw("has the broker listener %s, but the node is only a controller: remove it", name))
-		}
-	}
-	for _, name := range controllers {
-		if c.Controller && !slices.Contains(names, name) {
-			flaws = append(flaws, listeners.flaw("lacks %s, which controller.listener.names has: add it", name))
-		}
-	}
-	flaws = append(flaws, sharedPorts(listeners)...)
-	var flaw disk.Flaw
-	for _, name := range slices.Concat(names, controllers[:1]) {
-		if _, err := c.protocol(name); errors.As(err, &flaw) {
-			return append(flaws, flaw)
-		}
-	}
-	if !c.Broker {
-		return flaws
-	}
-	advertised := c.entries["advertised.listeners"]
-	for _, name := range listenerNames(advertised) {
-		if !slices.Contains(names, name) && !slices.Contains(controllers, name) {
-			flaws = append(flaws, advertised.flaw("has %s, which listeners lacks: add it there", name))
-		}
-	}
-	if len(flaws) > 0 {
-		return flaws
-	}
-	offered, err := c.Listeners()
-	if errors.As(err, &flaw) {
-		return []disk.Flaw{flaw}
-	}
-	e := cmp.Or(c.entries["inter.broker.listener.name"], c.entries["security.inter.broker.protocol"],
-		entry{key: "inter.broker.listener.name", value: "PLAINTEXT"})
-	if err == nil && e.unresolved == nil && !slices.ContainsFunc(offered, func(l heartbeat.Listener) bool { return strings.EqualFold(l.Name, e.value) }) {
-		return []disk.Flaw{e.flaw("comes to %s, which is not among the broker's advertised listeners: name one that is", e.value)}
-	}
-	return nil
-}
-
-// sharedPorts finds the listeners on one port. Kafka allows an IPv4 address beside an IPv6 one.
-func sharedPorts(listeners entry) (flaws []disk.Flaw) {
-	hosts := map[uint16]netip.Addr{}
-	for _, item := range listeners.distinct() {
-		_, addr, _ := strings.Cut(item, "://")
-		host, port, err := hostport.Split(addr)
-		if err != nil {
-			continue
-		}
-		ip, _ := netip.ParseAddr(host) // A name is of neither kind.
-		if other, taken := hosts[port]; taken && (!ip.IsValid() || !other.IsValid() || ip.Is4() == other.Is4()) {
-			flaws = append(flaws, listeners.flaw("has port %d twice: give each listener its own", port))
-		}
-		hosts[port] = ip
+		flaws = append(flaws, e.flaw("has node %d, which is only a broker: correct node.id or process.roles", *c.NodeID))
 	}
 	return flaws
-}
-
-func listenerNames(e entry) (names []string) {
-	for _, item := range e.distinct() {
-		name, _, _ := strings.Cut(item, "://")
-		names = append(names, strings.ToUpper(name))
-	}
-	return names
 }

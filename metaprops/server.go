@@ -60,6 +60,9 @@ func (c ServerConfig) Get(key string) (string, bool) {
 	return e.value, ok && e.unresolved == nil
 }
 
+// OnlyController reports whether the node is a controller and no broker, and so keeps no replicas.
+func (c ServerConfig) OnlyController() bool { return c.Controller && !c.Broker }
+
 // MetadataDir returns where Kafka keeps its metadata log: MetadataLogDir if
 // set, otherwise the first of LogDirs.
 func (c ServerConfig) MetadataDir() string {
@@ -183,6 +186,9 @@ func (c *ServerConfig) readDirs() (err error) {
 		if err != nil {
 			return err
 		}
+	}
+	if c.OnlyController() {
+		return nil // Kafka reads no cordons there.
 	}
 	e = c.entries["cordoned.log.dirs"]
 	if e.value == "*" {
