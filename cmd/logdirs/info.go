@@ -148,6 +148,9 @@ func printInfo(cmd *cobra.Command, info admin.Info) {
 	if info.Cordoned {
 		state += ", cordoned"
 	}
+	if info.Retired {
+		state += ", retired"
+	}
 	row("state", state)
 	if info.Version != nil || info.DirectoryID != nil {
 		row("directory", orNone(info.DirectoryID))

@@ -8,6 +8,13 @@ import (
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 )
 
+// predictions say what the problems come to, where the files show it.
+var predictions = map[admin.Outcome]string{
+	admin.Starts:   "Kafka would start in spite of this.",
+	admin.Degraded: "Kafka would start with a directory offline.",
+	admin.Fails:    "Kafka would not start.",
+}
+
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify (-c FILE | DIR...)",
@@ -28,6 +35,9 @@ warnings alone leave the status 0.`,
 		} else {
 			printFindings(cmd, "problem", report.Problems)
 			printFindings(cmd, "warning", report.Warnings)
+			if sentence := predictions[report.Kafka]; sentence != "" && !report.OK {
+				say(cmd, "%s", sentence)
+			}
 			say(cmd, "%s and %s in %s; directories checked: %d", admin.Count(len(report.Problems), "problem"),
 				admin.Count(len(report.Warnings), "warning"), admin.Count(report.Replicas, "replica"), report.Directories)
 		}

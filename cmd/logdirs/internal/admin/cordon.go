@@ -20,5 +20,9 @@ func (t Tool) rosterOf(paths []string) *roster.Roster {
 // cordoned reports whether a directory takes no replicas. A node would not serve one from a retired directory.
 func (t Tool) cordoned(stored *roster.Roster, d metaprops.Dir) bool {
 	return t.Config != nil && t.indexOf(t.Config.CordonedLogDirs, d.Path) >= 0 ||
-		stored.Standing(roster.Dir{ID: d.Props.DirectoryID, Path: d.Path}) != roster.Active
+		standing(stored, d) != roster.Active
+}
+
+func standing(stored *roster.Roster, d metaprops.Dir) roster.Standing {
+	return stored.Standing(roster.Dir{ID: d.Props.DirectoryID, Path: d.Path})
 }

@@ -9,14 +9,17 @@ import (
 
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/internal/roster"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
 // Info describes a directory. What is absent or cannot be read is nil.
 type Info struct {
-	Path        string    `json:"path"`
-	State       string    `json:"state"`
-	Cordoned    bool      `json:"cordoned"`
+	Path     string `json:"path"`
+	State    string `json:"state"`
+	Cordoned bool   `json:"cordoned"`
+	// Retired says that a node has given the directory up for good. It is then not Cordoned.
+	Retired     bool      `json:"retired"`
 	Version     *int      `json:"version"`
 	ClusterID   *string   `json:"clusterId"`
 	NodeID      *int32    `json:"nodeId"`
@@ -53,7 +56,8 @@ func (t Tool) Describe(paths []string, listed bool) []Info {
 	_ = t.each(len(paths), func(i int) error {
 		d := metaprops.Load(t.FS, paths[i])
 		infos[i] = t.describe(d, listed)
-		infos[i].Cordoned = t.cordoned(stored, d) || log.cordons(d)
+		infos[i].Retired = standing(stored, d) == roster.Retired
+		infos[i].Cordoned = !infos[i].Retired && (t.cordoned(stored, d) || log.cordons(d))
 		return nil
 	})
 	return infos

@@ -92,7 +92,7 @@ func (t Tool) nested(paths []string) (found []Finding) {
 		for i, inner := range paths {
 			if _, ok := below(routes[o][0], routes[i]); ok && !t.samePath(outer, inner) && !t.onlyMetadata(outer) {
 				found = append(found, Finding{
-					Path: inner, Remedy: unnest,
+					Path: inner, Remedy: unnest, effect: uncertain,
 					Message: "inside the log directory " + outer + ", where Kafka takes it for a replica or refuses to start",
 				})
 			}
@@ -104,7 +104,7 @@ func (t Tool) nested(paths []string) (found []Finding) {
 // parentFinding is what to say of a folder that lies above log directories.
 func parentFinding(path string, inner []string) Finding {
 	return Finding{
-		Path: path, Message: "not a log directory, but a folder above one",
+		Path: path, Message: "not a log directory, but a folder above one", effect: refuses,
 		Remedy: "name the folders that hold a " + metaprops.FileName + ", on the command line or in log.dirs; look in " + strings.Join(inner, ", "),
 	}
 }

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
+	"github.com/logdirs/logdirs/internal/roster"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -26,6 +26,8 @@ type Finding struct {
 	// Details has a line for each copy of a duplicate.
 	Details []string `json:"details,omitempty"`
 	Remedy  string   `json:"remedy"`
+
+	effect effect
 }
 
 // sentence suits a finding whose Message completes "Path is".
@@ -37,23 +39,25 @@ type Report struct {
 	OK          bool `json:"ok"`
 	Directories int  `json:"directories"`
 	Replicas    int  `json:"replicas"`
+	// Kafka is what the problems come to.
+	Kafka Outcome `json:"kafka"`
 	// Problems make Kafka or a node refuse a directory or misread a file.
 	Problems []Finding `json:"problems"`
 	// Warnings stop neither.
 	Warnings []Finding `json:"warnings"`
 }
 
-func (r *Report) problem(path, message, remedy string) {
-	r.Problems = append(r.Problems, Finding{Path: path, Message: message, Remedy: remedy})
+func (r *Report) problem(e effect, path, message, remedy string) {
+	r.Problems = append(r.Problems, Finding{Path: path, Message: message, Remedy: remedy, effect: e})
 }
 
 func (r *Report) warn(path, message, remedy string) {
 	r.Warnings = append(r.Warnings, Finding{Path: path, Message: message, Remedy: remedy})
 }
 
-func (r *Report) flaws(path string, flaws []disk.Flaw, remedy func() string) {
+func (r *Report) flaws(e effect, path string, flaws []disk.Flaw, remedy func() string) {
 	for _, f := range flaws {
-		r.Problems = append(r.Problems, Finding{Path: path, Line: f.Line, Message: f.Text, Remedy: remedy()})
+		r.Problems = append(r.Problems, Finding{Path: path, Line: f.Line, Message: f.Text, Remedy: remedy(), effect: e})
 	}
 }
 
@@ -73,6 +77,12 @@ type verifier struct {
 	node metaprops.Identity
 	// zooKeeper says that the broker is in ZooKeeper mode.
 	zooKeeper bool
+	// partial says that the settings are too few for Kafka, and may not be meant for it.
+	partial bool
+	// logHolder is the directory in which Kafka keeps its metadata log, if that is among dirs.
+	logHolder *verified
+	// user is whom the broker is taken to run as where a directory does not show it.
+	user brokerUser
 }
 
 type verified struct {
@@ -83,8 +93,8 @@ type verified struct {
 	// named is false for the verifier's others.
 	named bool
 	user  brokerUser
-	// denied has, for each folder, a path that user cannot work with, or else "".
-	denied []string
+	// denied has, for each folder, the worst that user cannot work with, or else nothing.
+	denied []denial
 }
 
 // Verify finds every reason for which Kafka or a node would refuse the
@@ -99,7 +109,7 @@ func (t Tool) Verify(paths []string) Report {
 			continue // Kafka drops a repeat too.
 		}
 		if first := t.indexOf(paths[:i], path); first >= 0 {
-			v.problem(path, "the same folder as "+paths[first]+", not a copy of it", "name each directory once")
+			v.problem(refuses, path, "the same folder as "+paths[first]+", not a copy of it", "name each directory once")
 			continue
 		}
 		meta := metaprops.Load(t.FS, path)
@@ -126,6 +136,11 @@ func (t Tool) Verify(paths []string) Report {
 	if len(paths) > 0 {
 		v.settings(paths[0])
 	}
+	for _, meta := range slices.Concat(metas, others) {
+		if v.user.uid == 0 {
+			v.user = t.brokerUserOf(meta.Path)
+		}
+	}
 	for i, meta := range metas {
 		d := &verified{Dir: meta, named: true}
 		v.dirs = append(v.dirs, d)
@@ -142,96 +157,72 @@ func (t Tool) Verify(paths []string) Report {
 	for _, d := range v.dirs {
 		v.lockedOut(d)
 	}
+	v.omissions()
 	v.devices()
+	v.retired()
 	v.duplicates()
-	v.OK, v.Directories = len(v.Problems) == 0, len(v.dirs)
+	v.OK, v.Kafka, v.Directories = len(v.Problems) == 0, v.outcome(), len(v.dirs)
 	return v.Report
 }
 
-// settings checks the configuration by itself.
-func (v *verifier) settings(firstDir string) {
-	if v.zooKeeper {
-		v.warn(cmp.Or(v.ConfigPath, firstDir), "a broker in ZooKeeper mode, which needs no directory IDs and no topic IDs, so they are not asked for",
-			"none needed below Kafka 4.0; from there on it must have been migrated to KRaft")
-	}
-	if v.Config == nil {
-		return
-	}
-	v.flaws(v.ConfigPath, v.Config.Quirks, func() string { return "save the file as plain ASCII, without a byte-order mark or trailing spaces" })
-	v.flaws(v.ConfigPath, v.Config.Refusals(), func() string { return "correct the setting, on which Kafka refuses to start" })
-	if v.Config.NodeID == nil && !v.zooKeeper {
-		v.problem(v.ConfigPath, "node.id is not set", "add node.id="+v.nodeID())
-	}
-	if err := v.Config.Unresolved(); err != nil {
-		v.warn(v.ConfigPath, "not checked in full: "+err.Error(), "none needed if Kafka's own environment can resolve it")
-	}
-}
-
-// inZooKeeperMode goes by the configuration, or else by what such a broker writes.
-func (t Tool) inZooKeeperMode(dirs []metaprops.Dir) bool {
-	if t.Config != nil {
-		return t.Config.ZooKeeper
-	}
-	return len(dirs) > 0 && !slices.ContainsFunc(dirs, func(d metaprops.Dir) bool {
-		hasLog, _ := t.exists(filepath.Join(d.Path, metadataFolder))
-		return d.State != metaprops.Formatted || d.Props.Version != 0 || d.Props.NodeID == nil || d.Props.HasDirectoryID() || hasLog
-	})
-}
-
 // fileError reports a file that is damaged, or else could not be read.
-func (t Tool) fileError(r *Report, path string, err error, remedy func() string) {
+func (t Tool) fileError(r *Report, e effect, path string, err error, remedy func() string) {
 	var flaw disk.Flaw
 	switch {
 	case errors.As(err, &flaw):
-		r.Problems = append(r.Problems, Finding{Path: path, Line: flaw.Line, Message: "damaged: " + flaw.Text, Remedy: remedy()})
+		r.Problems = append(r.Problems, Finding{Path: path, Line: flaw.Line, Message: "damaged: " + flaw.Text, Remedy: remedy(), effect: e})
 	case errors.Is(err, disk.ErrTooLarge):
-		r.problem(path, "damaged: "+disk.ErrTooLarge.Error(), remedy())
+		r.problem(uncertain, path, "damaged: "+disk.ErrTooLarge.Error(), remedy())
 	case errors.Is(err, layout.ErrLogDir):
-		r.problem(path, layout.ErrLogDir.Error()+"; Kafka would set it aside, though a node ignores it", unnest)
+		r.problem(overlooked, path, layout.ErrLogDir.Error()+"; Kafka would set it aside, though a node ignores it", unnest)
 	case errors.Is(err, errHung):
-		r.problem(path, "hung: "+errHung.Error()+", so the broker would hang too", "check the mount, its server and the kernel's log; to start without it, take it out of log.dirs")
+		r.problem(refuses, path, "hung: "+errHung.Error()+", so the broker would hang too", "check the mount, its server and the kernel's log; to start without it, take it out of log.dirs")
 	case errors.Is(err, fs.ErrPermission):
-		r.problem(path, "unreadable: "+err.Error()+t.whoOwns(path, err), "run as the broker's user, or give that user the file")
+		r.problem(e, path, "unreadable: "+err.Error()+t.whoOwns(path, err), "run as the broker's user, or give that user the file")
 	case err != nil:
-		r.problem(path, "unreadable: "+err.Error(), "check the path, the mount and the kernel's log; if the disk is dead, replace it")
+		r.problem(e, path, "unreadable: "+err.Error(), "check the path, the mount and the kernel's log; if the disk is dead, replace it")
 	}
 }
 
 // contents checks everything in a directory but its identity.
 func (v *verifier) contents(d *verified) {
 	dir := v.layoutOf(d.Dir)
-	v.flaws(filepath.Join(d.Path, metaprops.FileName), d.Quirks, func() string { return v.repairCommand("meta", d.Path) })
+	if len(d.Quirks) > 0 {
+		v.flaws(v.effectOfMeta(d.Path), filepath.Join(d.Path, metaprops.FileName), d.Quirks, func() string { return v.repairCommand("meta", d.Path) })
+	}
 	top := &listing{FS: v.FS, folder: filepath.Clean(d.Path)}
 	var err error
 	d.list, err = layout.List(layout.Dir{FS: top, Path: d.Path, ID: dir.ID})
 	if err != nil {
 		// A directory that is missing or unreadable has been reported as such already.
 		if d.State == metaprops.Formatted || d.State == metaprops.Damaged {
-			v.fileError(&v.Report, d.Path, err, nil)
+			v.fileError(&v.Report, skipsDir, d.Path, err, nil)
 		}
 		return
 	}
 	v.access(d, top.entries)
 	v.unserved(d)
-	// Kafka does not search a directory that is only for its metadata.
-	if !v.onlyMetadata(d.Path) {
-		for _, name := range d.list.Foreign {
-			v.Problems = append(v.Problems, foreignFolder(d.Path, name))
-		}
+	if v.unsearched(d.Path) {
+		v.Replicas += countState(d.list.Copies, layout.Current)
+		return
+	}
+	for _, name := range d.list.Foreign {
+		v.Problems = append(v.Problems, foreignFolder(d.Path, name))
 	}
 	for _, name := range d.list.Dangling {
-		v.problem(filepath.Join(d.Path, name), "a link that leads nowhere, so the replica counts as absent", "mount what it points to, or remove the link")
+		v.problem(uncertain, filepath.Join(d.Path, name), "a link that leads nowhere, so the replica counts as absent", "mount what it points to, or remove the link")
 	}
 	for _, c := range layout.Checkpoints() {
 		_, quirks, err := layout.ReadOffsets(dir, c)
 		v.checkpoint(&v.Report, filepath.Join(d.Path, string(c)), quirks, err)
 	}
-	if _, _, err := layout.ReadCleanShutdown(dir); err != nil {
-		v.fileError(&v.Report, filepath.Join(d.Path, layout.CleanShutdownFile), err, nil)
+	// Kafka deletes the marker whether or not it may read it.
+	if _, _, err := layout.ReadCleanShutdown(dir); err != nil && !errors.Is(err, fs.ErrPermission) {
+		v.fileError(&v.Report, uncertain, filepath.Join(d.Path, layout.CleanShutdownFile), err, nil)
 	}
 	d.journal, err = v.readJournal(d.Path)
 	if err != nil {
-		v.problem(filepath.Join(d.Path, journalFile), err.Error(), "remove the file; any duplicate that the move left is reported here")
+		v.problem(overlooked, filepath.Join(d.Path, journalFile), err.Error(), "remove the file; any duplicate that the move left is reported here")
 	}
 	v.replicas(d)
 }
@@ -241,7 +232,13 @@ func foreignFolder(dir, name string) Finding {
 	if slices.Contains([]string{"lost+found", ".snapshot", ".snapshots", ".zfs", "System Volume Information", "$RECYCLE.BIN"}, name) {
 		remedy = "it belongs to the filesystem, so keep the logs in a subfolder of the volume"
 	}
-	return Finding{Path: filepath.Join(dir, name), Message: "not a replica's folder: Kafka refuses to start, though a node ignores it", Remedy: remedy}
+	return Finding{Path: filepath.Join(dir, name), Message: "not a replica's folder: Kafka refuses to start, though a node ignores it", Remedy: remedy, effect: abortsLoading}
+}
+
+// unsearched reports whether a configured directory is one in which Kafka looks for nothing but its
+// metadata log.
+func (t Tool) unsearched(path string) bool {
+	return t.Config != nil && t.Config.OnlyController() || t.onlyMetadata(path)
 }
 
 // unserved reports the live copies in a directory where no broker looks.
@@ -255,15 +252,29 @@ func (v *verifier) unserved(d *verified) {
 	if v.onlyMetadata(d.Path) {
 		remedy = v.configured("move", "--from", d.Path, "--to", "DIR", "TOPIC-PARTITION...")
 	}
-	v.problem(d.Path, fmt.Sprintf("not in log.dirs, so the broker does not serve the %s in it, such as %s", Count(n, "replica"), d.list.Copies[i].Name), remedy)
+	v.problem(overlooked, d.Path, fmt.Sprintf("not in log.dirs, so the broker does not serve the %s in it, such as %s", Count(n, "replica"), d.list.Copies[i].Name), remedy)
 }
 
 func (t Tool) checkpoint(r *Report, path string, quirks []disk.Flaw, err error) {
 	remedy := func() string { return t.repairCommand("checkpoint", path) }
 	if err != nil {
-		t.fileError(r, path, err, remedy)
+		t.fileError(r, t.effectOfCheckpoint(path, failsDir), path, err, remedy)
 	} else {
-		r.flaws(path, quirks, remedy)
+		r.flaws(failsDir, path, quirks, remedy)
+	}
+}
+
+// retired points out the directories that a node has retired, which Kafka knows nothing of.
+func (v *verifier) retired() {
+	var paths []string
+	for _, d := range slices.Concat(v.dirs, v.others) {
+		paths = append(paths, d.Path)
+	}
+	stored := v.rosterOf(paths)
+	for _, d := range v.dirs {
+		if standing(stored, d.Dir) == roster.Retired && v.serves(d.Path) {
+			v.warn(d.Path, "retired: a node serves nothing from it, but Kafka would use it like any other", "take it out of log.dirs")
+		}
 	}
 }
 

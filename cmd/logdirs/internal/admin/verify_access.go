@@ -69,51 +69,110 @@ func groupsOf(uid int) (groups []int) {
 }
 
 // denied reports whether the user lacks a permission on a file that exists.
-func (t Tool) denied(u brokerUser, path string, need fs.FileMode) bool {
+func (u brokerUser) denied(fsys FS, path string, need fs.FileMode) bool {
 	switch {
-	case u.uid == 0:
-		return false
-	case u.groups == nil: // What this user cannot read is reported when it is read.
-		return need != toRead && errors.Is(t.FS.Writable(path), fs.ErrPermission)
+	case u.groups == nil && need == toRead:
+		f, err := fsys.OpenFile(path, os.O_RDONLY, 0)
+		if err == nil {
+			f.Close()
+		}
+		return errors.Is(err, fs.ErrPermission)
+	case u.groups == nil:
+		return errors.Is(fsys.Writable(path), fs.ErrPermission)
 	}
-	info, err := t.FS.Stat(path)
+	p, err := permissionsOf(fsys, path)
 	if err != nil {
 		return false
 	}
-	granted, a := info.Mode().Perm(), attributesOf(info)
-	if a.uid == u.uid {
+	granted := p.mode
+	if p.uid == u.uid {
 		granted >>= 6
-	} else if slices.Contains(u.groups, a.gid) {
+	} else if slices.Contains(u.groups, p.gid) {
 		granted >>= 3
 	}
 	return granted&need != need
 }
 
-// needOf returns what Kafka does with a file in place. It opens every segment and index for
-// writing, and replaces a checkpoint through a temporary file, which a crash may have left.
-func needOf(name string) fs.FileMode {
+// needs says, for one kind of folder, which permission Kafka needs on a file, and what comes of its
+// lack. The name "." stands for the folder itself.
+type needs func(name string) (fs.FileMode, effect)
+
+// replicaNeeds: Kafka opens every segment and index for writing, replaces a checkpoint through a
+// temporary file, which a crash may have left, and insists that it can read whatever else is there.
+func replicaNeeds(name string) (fs.FileMode, effect) {
 	switch ext := filepath.Ext(name); {
-	case ext == ".log" || ext == ".index" || ext == ".timeindex" || ext == ".txnindex" || ext == ".tmp" || name == disk.LockFile:
-		return toWrite
-	case strings.HasSuffix(name, "checkpoint") || name == layout.PartitionMetadataFile || name == metaprops.FileName || name == quorumStateFile:
-		return toRead
+	case name == ".":
+		return toEnter, failsDir
+	case ext == ".log" || ext == ".index" || ext == ".timeindex" || ext == ".txnindex" || strings.HasSuffix(name, "checkpoint"+disk.TempSuffix):
+		return toWrite, failsDir
 	}
-	return 0
+	return toRead, failsDir
+}
+
+func metadataNeeds(name string) (fs.FileMode, effect) {
+	need, _ := replicaNeeds(name)
+	return need, refuses
+}
+
+// identityNeeds are those of every directory, and all that Kafka has of one that it does not use.
+func identityNeeds(name string) (fs.FileMode, effect) {
+	if name == metaprops.FileName {
+		return toRead, skipsDir
+	}
+	return 0, overlooked
+}
+
+// dirNeeds are those of a directory that holds the metadata log, replicas or both.
+func dirNeeds(holdsLog, holdsReplicas bool) needs {
+	return func(name string) (fs.FileMode, effect) {
+		switch checkpoint := strings.TrimSuffix(name, disk.TempSuffix); {
+		case name == ".":
+			return toEnter, skipsDir
+		case name == disk.LockFile:
+			return toWrite, failsDir
+		case name == bootstrapFile && holdsLog:
+			return toRead, refuses
+		case !holdsReplicas || !strings.HasSuffix(checkpoint, "-offset-checkpoint"):
+			return identityNeeds(name)
+		case name == checkpoint:
+			return toRead, failsDir
+		}
+		return toWrite, failsDir
+	}
+}
+
+// denial is a path that the broker cannot work with.
+type denial struct {
+	path   string
+	effect effect
 }
 
 // deniedIn returns a folder, or else its first file, if the user cannot work with it.
-func (t Tool) deniedIn(u brokerUser, folder string, entries []fs.DirEntry) (path string) {
-	if t.denied(u, folder, toEnter) {
-		return folder
+func deniedIn(fsys FS, u brokerUser, folder string, entries []fs.DirEntry, needs needs) denial {
+	if u.uid == 0 {
+		return denial{}
+	}
+	if need, e := needs("."); need != 0 && u.denied(fsys, folder, need) {
+		return denial{folder, e}
 	}
 	for _, entry := range entries {
-		if need := needOf(entry.Name()); need != 0 && !entry.IsDir() {
-			if path := folder + string(filepath.Separator) + entry.Name(); t.denied(u, path, need) {
-				return path
-			}
+		name := entry.Name()
+		need, e := needs(name)
+		// What the user who runs this cannot read is reported when it is read.
+		if need == 0 || entry.IsDir() || u.groups == nil && need == toRead && isRead(name) {
+			continue
+		}
+		if path := folder + string(filepath.Separator) + name; u.denied(fsys, path, need) {
+			return denial{path, e}
 		}
 	}
-	return ""
+	return denial{}
+}
+
+// isRead reports whether verify reads the files of some name.
+func isRead(name string) bool {
+	return strings.HasSuffix(name, "-checkpoint") ||
+		slices.Contains([]string{layout.PartitionMetadataFile, metaprops.FileName, quorumStateFile, bootstrapFile}, name)
 }
 
 // listing remembers the entries of one folder as they are read, to save reading them again.
@@ -134,16 +193,20 @@ func (l *listing) ReadDir(name string) ([]fs.DirEntry, error) {
 // lockedOut reports, in one finding, what the broker cannot work with in a directory.
 func (v *verifier) lockedOut(d *verified) {
 	const shown = 10
-	denied := slices.DeleteFunc(d.denied, func(path string) bool { return path == "" })
+	denied := slices.DeleteFunc(d.denied, func(d denial) bool { return d.path == "" })
 	if len(denied) == 0 {
 		return
 	}
 	f := Finding{
-		Path: denied[0],
+		Path: denied[0].path,
 		Message: fmt.Sprintf("%s, taken for the broker's user, cannot read or write it%s: Kafka fails the directory or exits",
-			userName(d.user.uid), v.whoOwns(denied[0], fs.ErrPermission)),
-		Remedy:  fmt.Sprintf("as root, run: chown -R -- %d %s && chmod -R -- u+rwX %[2]s", d.user.uid, ShellQuote(d.Path+string(filepath.Separator))),
-		Details: slices.Clone(denied[1:min(len(denied), shown)]),
+			userName(d.user.uid), v.whoOwns(denied[0].path, fs.ErrPermission)),
+		Remedy: fmt.Sprintf("as root, run: chown -R -- %d %s && chmod -R -- u+rwX %[2]s", d.user.uid, ShellQuote(d.Path+string(filepath.Separator))),
+		// The directory's own come first, and any other in the metadata log's directory is as fatal.
+		effect: denied[0].effect,
+	}
+	for _, other := range denied[1:min(len(denied), shown)] {
+		f.Details = append(f.Details, other.path)
 	}
 	if len(denied) > shown {
 		f.Details = append(f.Details, "and files in "+Count(len(denied)-shown, "more folder"))
@@ -158,22 +221,29 @@ func (v *verifier) access(d *verified, entries []fs.DirEntry) {
 		return
 	}
 	if v.isFrozen(d.Path) {
-		v.problem(d.Path, "frozen: "+errFrozen.Error()+", so the broker would hang",
+		v.problem(refuses, d.Path, "frozen: "+errFrozen.Error()+", so the broker would hang",
 			"if a snapshot or a backup left it frozen, run fsfreeze --unfreeze on its mount point; otherwise check the kernel's log")
 	}
-	d.user = v.brokerUserOf(d.Path)
+	if d.user = v.brokerUserOf(d.Path); d.user.uid == 0 {
+		d.user = v.user // A new disk is often root's alone.
+	}
+	holdsLog, holdsReplicas := v.Config == nil || v.samePath(d.Path, v.Config.MetadataDir()), !v.unsearched(d.Path)
+	if !holdsLog && !holdsReplicas {
+		d.denied = append(d.denied, deniedIn(v.FS, d.user, filepath.Clean(d.Path), entries, identityNeeds))
+		return
+	}
 	switch err := v.FS.Writable(d.Path); {
 	case err == nil:
 	case errors.Is(err, fs.ErrPermission) && attributesOf(info).uid != os.Geteuid() && os.Geteuid() != 0:
 		v.warn(d.Path, "not writable by this user"+v.whoOwns(d.Path, err), "if this is the broker's user, give it the directory with chown -R")
 	default:
-		v.problem(d.Path, "not writable: "+err.Error()+v.whoOwns(d.Path, err), "fix the owner, the mode or the mount; a disk that turned read-only is failing")
+		v.problem(skipsDir, d.Path, "not writable: "+err.Error()+v.whoOwns(d.Path, err), "fix the owner, the mode or the mount; a disk that turned read-only is failing")
 		d.user = brokerUser{} // What lies in it would only repeat this.
 	}
-	d.denied = append(d.denied, v.deniedIn(d.user, filepath.Clean(d.Path), entries))
+	d.denied = append(d.denied, deniedIn(v.FS, d.user, filepath.Clean(d.Path), entries, dirNeeds(holdsLog, holdsReplicas)))
 	lock := filepath.Join(d.Path, disk.LockFile)
 	if info, err := v.FS.Stat(lock); err == nil && !info.Mode().IsRegular() {
-		v.problem(lock, "not a plain file, so it cannot be locked", "remove it")
+		v.problem(failsDir, lock, "not a plain file, so it cannot be locked", "remove it")
 	}
 	v.room(d.Path)
 }
@@ -193,7 +263,7 @@ func (v *verifier) room(path string) {
 	remedy := "make room with logdirs move or " + v.configured("balance")
 	switch {
 	case usage.Bytes > 0 && usage.FreeBytes <= min(unusable, usage.Bytes/100), usage.Inodes > 0 && usage.FreeInodes == 0:
-		v.problem(path, "no space or no inodes left, with "+left+" free: Kafka fails the directory at its first write", remedy)
+		v.problem(uncertain, path, "no space or no inodes left, with "+left+" free: Kafka fails the directory at its first write", remedy)
 	case space.Watermarks{}.Full(usage, false):
 		v.warn(path, "nearly full, with "+left+" free: a node refuses writes, and Kafka fails the directory when it fills", remedy)
 	}

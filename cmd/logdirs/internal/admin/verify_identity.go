@@ -103,7 +103,11 @@ func (v *verifier) homes(d *verified, rest []metaprops.Dir) {
 	case !d.Props.HasDirectoryID():
 		switch _, witness := v.lostID(d, rest); {
 		case witness == votersWitness || len(homesOf(d.list.Copies, rest)) > 0:
-			v.problem(file, "no directory.id, although its replicas or its quorum record one: a broker would make up another", v.restore(d, rest))
+			e := overlooked
+			if witness == votersWitness {
+				e = uncertain
+			}
+			v.problem(e, file, "no directory.id, although its replicas or its quorum record one: a broker would make up another", v.restore(d, rest))
 		case witness != "":
 			v.warn(file, "no directory.id, although the cluster knows one: Kafka makes up another, and serves the replicas under that", v.restore(d, rest))
 		default:
@@ -133,26 +137,26 @@ func (v *verifier) identityProblem(d *verified, rest []metaprops.Dir, p metaprop
 	case v.zooKeeper && (d.State == metaprops.Unformatted || errors.Is(p, metaprops.ErrIncomplete)):
 		// Such a broker fills in its own identity.
 	case d.State == metaprops.Unformatted && holdsData(d.list):
-		v.problem(file, "missing, although the directory holds data", restore())
+		v.problem(refuses, file, "missing, although the directory holds data", restore())
 	case d.State == metaprops.Unformatted:
 		format := command("format", "-g", "-t", v.clusterID(), "-c", "FILE")
 		if v.Config != nil {
 			format = v.configured("format", "-g", "-t", v.clusterID())
 		}
-		v.problem(d.Path, "unformatted: Kafka refuses to start, and a node starts with it offline",
+		v.problem(refuses, d.Path, "unformatted: Kafka refuses to start, and a node starts with it offline",
 			"check that its disk is mounted; only if it is a new one, run: "+format)
 	case errors.Is(d.Err, errHung):
-		v.fileError(&v.Report, d.Path, d.Err, nil)
+		v.fileError(&v.Report, refuses, d.Path, d.Err, nil)
 	case d.State != metaprops.Formatted:
-		v.fileError(&v.Report, file, d.Err, restore)
+		v.fileError(&v.Report, v.effectOfMeta(d.Path), file, d.Err, restore)
 	case errors.Is(p, metaprops.ErrDuplicateID):
-		v.problem(file, p.Err.Error(), "one disk is a copy of the other; drop one from log.dirs, or run on the copy, if it is this one: "+v.repairCommand("new-id", d.Path))
+		v.problem(refuses, file, p.Err.Error(), "one disk is a copy of the other; drop one from log.dirs, or run on the copy, if it is this one: "+v.repairCommand("new-id", d.Path))
 	case errors.Is(p, metaprops.ErrReservedID):
-		v.problem(file, p.Err.Error(), v.repairCommand("new-id", d.Path))
+		v.problem(refuses, file, p.Err.Error(), v.repairCommand("new-id", d.Path))
 	case errors.Is(p, metaprops.ErrIncomplete):
-		v.problem(file, p.Err.Error(), v.repairCommand("meta", d.Path, "--cluster-id", v.clusterID(), "--node-id", v.nodeID()))
+		v.problem(refuses, file, p.Err.Error(), v.repairCommand("meta", d.Path, "--cluster-id", v.clusterID(), "--node-id", v.nodeID()))
 	default:
-		v.problem(file, p.Err.Error(), "check that the right disk is mounted, and node.id; to take the disk over, see: logdirs repair meta --help")
+		v.problem(refuses, file, p.Err.Error(), "check that the right disk is mounted, and node.id; to take the disk over, see: logdirs repair meta --help")
 	}
 }
 

@@ -28,24 +28,30 @@ var metadataTopicID = dirid.ID{15: 1}
 // metadata checks where the metadata log is, that Kafka can load it, and that it agrees
 // with the directories.
 func (v *verifier) metadata() {
-	var holder string
 	for _, d := range v.dirs {
 		path, holds := filepath.Join(d.Path, metadataFolder), slices.Contains(d.list.Metadata, metadataFolder)
 		switch inPlace := v.Config != nil && v.samePath(d.Path, v.Config.MetadataDir()); {
-		case inPlace || v.Config == nil && holds && holder == "":
-			holder = path
+		case inPlace || v.Config == nil && holds && v.logHolder == nil:
+			v.logHolder = d
 			v.metadataDir(d, holds)
-		case holds && v.Config != nil:
-			v.problem(path, "a metadata log outside the metadata directory, "+v.Config.MetadataDir()+": Kafka refuses to start",
+		case d.State != metaprops.Formatted:
+		case v.Config != nil && v.lists(d, metadataFolder):
+			v.problem(refuses, path, "a metadata log outside the metadata directory, "+v.Config.MetadataDir()+": Kafka refuses to start",
 				"if this is the live log, set metadata.log.dir="+d.Path+"; otherwise move it out of the log directories")
 		case holds:
-			v.problem(path, "a second metadata log, beside "+holder+": Kafka refuses to start", "move the outdated one out of the log directories")
+			v.problem(refuses, path, "a second metadata log, beside "+filepath.Join(v.logHolder.Path, metadataFolder)+": Kafka refuses to start", "move the outdated one out of the log directories")
 		}
 	}
 	if log := v.log(); log.err == nil && len(log.registered) > 0 {
 		v.strays(log)
 		v.absentReplicas(log)
 	}
+}
+
+// lists reports whether a directory has a file or a folder of some name.
+func (v *verifier) lists(d *verified, name string) bool {
+	_, err := v.FS.Stat(filepath.Join(d.Path, name))
+	return err == nil
 }
 
 // metadataDir checks the directory in which Kafka looks for its log.
@@ -57,7 +63,7 @@ func (v *verifier) metadataDir(d *verified, holds bool) {
 	v.bootstrap(filepath.Join(d.Path, bootstrapFile))
 	if !holds {
 		if _, err := v.FS.Lstat(folder); err == nil {
-			v.problem(folder, "not a folder, so Kafka cannot keep its metadata log there", "if it is a link, mount what it points to; otherwise remove it")
+			v.problem(refuses, folder, "not a folder, so Kafka cannot keep its metadata log there", "if it is a link, mount what it points to; otherwise remove it")
 		} else {
 			v.missingLog(folder)
 		}
@@ -65,23 +71,29 @@ func (v *verifier) metadataDir(d *verified, holds bool) {
 	}
 	entries, err := v.FS.ReadDir(folder)
 	if err != nil {
-		v.fileError(&v.Report, folder, err, nil)
+		v.fileError(&v.Report, refuses, folder, err, nil)
 		return
 	}
-	d.denied = append(d.denied, v.deniedIn(d.user, folder, entries))
+	d.denied = append(d.denied, deniedIn(v.FS, d.user, folder, entries, metadataNeeds))
+	v.fileNames(&v.Report, refuses, folder, entries)
 	v.smallFiles(v.layoutOf(d.Dir), folder)
 	log := v.log()
 	switch {
 	case errors.Is(log.err, metalog.ErrBroken):
-		v.problem(log.errPath, "damaged: "+log.err.Error()+"; Kafka drops the metadata log from there on", v.restoreLog(folder))
+		v.problem(uncertain, log.errPath, "damaged: "+log.err.Error()+"; Kafka drops the metadata log from there on", v.restoreLog(folder))
+	case log.damaged() && snapshotName.MatchString(filepath.Base(log.errPath)):
+		v.problem(uncertain, log.errPath, "damaged: "+log.err.Error()+"; Kafka exits, or goes on with a part of its metadata", v.restoreLog(folder))
 	case log.damaged():
-		v.problem(log.errPath, "damaged: "+log.err.Error()+"; Kafka cannot load its metadata log", v.restoreLog(folder))
+		v.problem(refuses, log.errPath, "damaged: "+log.err.Error()+"; Kafka cannot load its metadata log", v.restoreLog(folder))
 	case errors.Is(log.err, errcode.UnsupportedVersion):
 		v.warn(log.errPath, "not checked to its end: "+log.err.Error(), "use a later release of logdirs")
 	case log.err != nil:
-		v.fileError(&v.Report, log.errPath, log.err, nil)
+		v.fileError(&v.Report, refuses, log.errPath, log.err, nil)
 	case len(log.topicIDs) == 0 && len(numbered(folder, entries, segmentName)) == 0 && v.soleVoter(log):
 		v.missingLog(folder) // The directory was formatted anew.
+	case len(log.topicIDs)+len(log.registered) > 0 && len(log.voters) == 0 && v.expectsDynamicQuorum():
+		v.problem(uncertain, v.ConfigPath, "controller.quorum.voters is not set, but the quorum is static and its log names no voters: this controller would not vote",
+			"set controller.quorum.voters again; it can go once kraft.version has been raised to 1")
 	}
 	v.voter(d, log)
 }
@@ -91,11 +103,21 @@ func (v *verifier) metadataDir(d *verified, holds bool) {
 func (v *verifier) missingLog(folder string) {
 	holdsReplicas := func(d *verified) bool { return countState(d.list.Copies, layout.Current) > 0 }
 	if v.Config != nil && v.Config.Controller && slices.ContainsFunc(slices.Concat(v.dirs, v.others), holdsReplicas) {
-		v.problem(folder, "the metadata log is missing, although this controller's node holds replicas: "+
+		v.problem(uncertain, folder, "the metadata log is missing, although this controller's node holds replicas: "+
 			"unless other voters have the log, Kafka starts as an empty cluster and sets every replica aside",
 			"do not start it yet: if a directory left log.dirs, or the order changed, set metadata.log.dir to the one that holds "+metadataFolder+
 				"; if that disk is lost, see the runbook")
 	}
+}
+
+// expectsDynamicQuorum reports whether a controller has only the log to learn the voters from.
+func (v *verifier) expectsDynamicQuorum() bool {
+	if v.Config == nil || !v.Config.Controller || v.Config.Unresolved("controller.quorum.voters") != nil {
+		return false
+	}
+	static, _ := v.Config.Get("controller.quorum.voters")
+	servers, _ := v.Config.Get("controller.quorum.bootstrap.servers")
+	return static == "" && servers != ""
 }
 
 func (v *verifier) soleVoter(log metadataLog) bool {
@@ -122,7 +144,7 @@ func (v *verifier) voter(d *verified, log metadataLog) {
 	}
 	node := *d.Props.NodeID
 	if id, isVoter := log.voterDir(node); isVoter && !id.Reserved() && id != idOf(d.Dir) {
-		v.problem(filepath.Join(d.Path, metaprops.FileName),
+		v.problem(uncertain, filepath.Join(d.Path, metaprops.FileName),
 			fmt.Sprintf("has the directory ID %s, but the metadata log has node %d as a voter under %s: it would not vote, and its quorum may have no leader", idOf(d.Dir), node, id),
 			"if this is the voter's own log, and no other directory has that ID, run: "+v.repairCommand("meta", d.Path, "--reidentify", "--directory-id", id.String())+
 				fmt.Sprintf("; if the disk was replaced, start it, run kafka-metadata-quorum remove-controller -i %d -d %s, and then add-controller", node, id))
@@ -138,9 +160,9 @@ func (v *verifier) bootstrap(path string) {
 	}
 	switch {
 	case errors.Is(err, metalog.ErrTorn), errors.Is(err, metalog.ErrBroken), errors.Is(err, metalog.ErrCorrupt):
-		v.problem(path, "damaged: "+err.Error()+"; Kafka refuses to start", "copy it from another node, or remove it if the cluster has run before")
+		v.problem(refuses, path, "damaged: "+err.Error()+"; Kafka refuses to start", "copy it from another node, or remove it if the cluster has run before")
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errcode.UnsupportedVersion):
-		v.fileError(&v.Report, path, err, nil)
+		v.fileError(&v.Report, refuses, path, err, nil)
 	}
 }
 
@@ -148,8 +170,10 @@ func (v *verifier) bootstrap(path string) {
 func (v *verifier) smallFiles(dir layout.Dir, folder string) {
 	check := func(name string, flaws []disk.Flaw, err error, remedy string) {
 		path, fix := filepath.Join(folder, name), func() string { return remedy }
-		v.flaws(path, flaws, fix)
-		v.fileError(&v.Report, path, err, fix)
+		v.flaws(refuses, path, flaws, fix)
+		if err != nil {
+			v.fileError(&v.Report, v.effectOfCheckpoint(path, refuses), path, err, fix)
+		}
 	}
 	rewritten := func(name string) string {
 		return "Kafka exits on it, and writes it again if it is absent: rm -- " + ShellQuote(filepath.Join(folder, name))

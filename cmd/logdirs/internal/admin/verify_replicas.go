@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/pkg/errors"
 
@@ -17,12 +20,16 @@ import (
 // drops the folders that turn out to be log directories.
 func (v *verifier) replicas(d *verified) {
 	dir, copies := v.layoutOf(d.Dir), d.list.Copies
-	reports, denied := make([]Report, len(copies)), make([]string, len(copies))
+	reports, denied := make([]Report, len(copies)), make([]denial, len(copies))
 	_ = v.each(len(copies), func(i int) error {
-		seen := &listing{FS: v.FS, folder: filepath.Join(d.Path, copies[i].Name)}
+		folder := filepath.Join(d.Path, copies[i].Name)
+		held, release := holding(v.FS, folder)
+		defer release()
+		seen := &listing{FS: held, folder: folder}
 		copies[i] = v.replica(&reports[i], layout.Dir{FS: seen, Path: dir.Path, ID: dir.ID}, copies[i])
 		if seen.entries != nil && copies[i].Name != "" {
-			denied[i] = v.deniedIn(d.user, seen.folder, seen.entries)
+			denied[i] = deniedIn(held, d.user, folder, seen.entries, replicaNeeds)
+			v.fileNames(&reports[i], abortsLoading, folder, seen.entries)
 		}
 		return nil
 	})
@@ -36,16 +43,15 @@ func (v *verifier) replicas(d *verified) {
 
 func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout.Copy {
 	folder := filepath.Join(dir.Path, r.Name)
-	if r.State == layout.Stray {
+	if r.State == layout.Stray { // Kafka loads it all the same, at every start.
 		size, _ := v.summarize(folder)
 		report.warn(folder, "set aside, and takes "+size, "remove it once the partition is healthy without it")
-		return r
 	}
 	found, flaws, err := layout.Inspect(dir, r)
 	if err != nil {
 		// A running broker may have removed or renamed it.
 		if !errors.Is(err, fs.ErrNotExist) {
-			v.fileError(report, folder, err, nil)
+			v.fileError(report, failsDir, folder, err, nil)
 		}
 		if errors.Is(err, layout.ErrLogDir) {
 			return layout.Copy{}
@@ -53,6 +59,9 @@ func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout
 		return r
 	}
 	repair := func() string {
+		if !r.State.Live() {
+			return "Kafka loads even a " + r.State.String() + " copy, so move the folder out of the log directory"
+		}
 		if found.TopicID != (dirid.ID{}) {
 			return v.repairCommand("topic-id", folder)
 		}
@@ -62,7 +71,8 @@ func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout
 		return v.repairCommand("topic-id", folder, "--topic-id", "ID") + " (" + whereTopicID(v.topics()[r.Topic]) + ")"
 	}
 	if len(flaws) > 0 {
-		report.flaws(filepath.Join(folder, layout.PartitionMetadataFile), flaws, repair)
+		path := filepath.Join(folder, layout.PartitionMetadataFile)
+		report.flaws(v.effectOfTopicID(path), path, flaws, repair)
 	} else if found.TopicID == (dirid.ID{}) && r.State.Live() && !v.zooKeeper {
 		size, _ := v.summarize(folder)
 		report.warn(folder, "no "+layout.PartitionMetadataFile+", so the broker will set these "+size+" aside as a stray", "to keep them in service: "+repair())
@@ -72,6 +82,33 @@ func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout
 	}
 	return found
 }
+
+// fileNames reports the files that Kafka takes for parts of a log by their ending, and whose
+// names it then cannot read.
+func (v *verifier) fileNames(report *Report, e effect, folder string, entries []fs.DirEntry) {
+	for _, entry := range entries {
+		name, legible := entry.Name(), true
+		switch ext := filepath.Ext(name); {
+		case entry.IsDir():
+		case slices.Contains(numberedEndings, ext):
+			offset, _, _ := strings.Cut(name, ".")
+			_, err := strconv.ParseInt(offset, 10, 64)
+			legible = err == nil
+		case filepath.Base(folder) == metadataFolder && snapshotEnding.MatchString(name):
+			legible = snapshotStart.MatchString(name)
+		}
+		if !legible {
+			report.problem(e, filepath.Join(folder, name), "named like a part of the log, but without its offset: Kafka refuses to start", "move it out of the log directory")
+		}
+	}
+}
+
+var (
+	// numberedEndings are those of the files whose names start with an offset.
+	numberedEndings = []string{".log", ".index", ".timeindex", ".txnindex", ".snapshot", ".swap", ".cleaned"}
+	snapshotEnding  = regexp.MustCompile(`\.checkpoint(\.part)?$`)
+	snapshotStart   = regexp.MustCompile(`^\d{20}.\d{10}`)
+)
 
 // summarize returns a folder's size and the name of its newest segment.
 func (t Tool) summarize(folder string) (size, newest string) {
@@ -163,7 +200,7 @@ func (v *verifier) withoutLinks(copies []placed) []placed {
 			continue
 		}
 		if _, err := v.FS.Readlink(link.path()); err == nil {
-			v.problem(link.path(), "a link to "+copies[j].path()+", not a copy of it: Kafka refuses to start on the duplicate",
+			v.problem(abortsLoading, link.path(), "a link to "+copies[j].path()+", not a copy of it: Kafka refuses to start on the duplicate",
 				"remove the link, and nothing that it points to: rm -- "+ShellQuote(link.path()))
 			copies = slices.Delete(copies, i, i+1)
 		}
@@ -196,7 +233,7 @@ func (v *verifier) interrupted(to *verified, all []*verified, doubled int) {
 	remedy := "run the same command again, or keep just what has arrived: " + finishCommand(from, to.Path)
 	switch {
 	case doubled > 0:
-		v.problem(path, fmt.Sprintf("%s and left a duplicate of %s: nothing is lost, but Kafka refuses to start", what, Count(doubled, "replica")), remedy)
+		v.problem(abortsLoading, path, fmt.Sprintf("%s and left a duplicate of %s: nothing is lost, but Kafka refuses to start", what, Count(doubled, "replica")), remedy)
 	case i < 0:
 		v.warn(path, what+"; verify both directories together to learn whether Kafka can start", remedy)
 	default:
@@ -227,6 +264,9 @@ func (v *verifier) duplicate(copies []placed) {
 		lines    []string
 		topicIDs []dirid.ID
 		served   int
+		// loaded has the topic ID of each copy that Kafka gets to see and to keep.
+		loaded []dirid.ID
+		e      effect
 	)
 	findings, outcome := &v.Warnings, "a broker sets aside each copy whose topic ID is not the current one"
 	for _, p := range copies {
@@ -247,6 +287,12 @@ func (v *verifier) duplicate(copies []placed) {
 		if v.serves(p.dir.Path) {
 			served++
 		}
+		if !lacksTopicID(p) && v.loads(p.dir.Path) && !v.suffers(p.dir, skipsDir) {
+			if slices.Contains(loaded, p.TopicID) {
+				e = refuses
+			}
+			loaded = append(loaded, p.TopicID)
+		}
 	}
 	remedy := v.whichToSetAside(copies)
 	switch {
@@ -264,5 +310,6 @@ func (v *verifier) duplicate(copies []placed) {
 		Message: fmt.Sprintf("duplicate: %d %s copies of %s, and %s", len(copies), copies[0].State, copies[0].TopicPartition(), outcome),
 		Details: lines,
 		Remedy:  remedy,
+		effect:  e,
 	})
 }

@@ -20,6 +20,14 @@ import (
 
 const logFolder = "a/" + metadataFolder + "/"
 
+const network = "listeners=PLAINTEXT://h:1,C://h:2\ncontroller.listener.names=C\ncontroller.quorum.bootstrap.servers=h:2\n"
+
+// These override the roles of a [soundNode].
+var (
+	onlyBroker     = []string{"process.roles=broker", "listeners=PLAINTEXT://h:1"}
+	onlyController = []string{"process.roles=controller", "listeners=C://h:2"}
+)
+
 // roomy is this machine, with as much room on its disks as a test wants.
 type roomy struct {
 	Host
@@ -39,7 +47,7 @@ func soundNode(t *testing.T, partitionDir dirid.ID) {
 		return logtest.Partition(assignment.Partition{Key: assignment.Key{TopicID: topic, Index: index}, Replicas: []int32{1}, Dirs: []dirid.ID{dir}})
 	}
 	putFiles(t, ".", map[string][]byte{
-		"server.properties":        []byte("process.roles=broker,controller\nnode.id=1\nlog.dirs=a,b\n"),
+		"server.properties":        []byte("process.roles=broker,controller\nnode.id=1\nlog.dirs=a,b\n" + network),
 		"a/meta.properties":        []byte(meta(sourceID)),
 		"b/meta.properties":        []byte(meta(targetID)),
 		"a/t-0/partition.metadata": []byte(topicFile),
@@ -52,11 +60,15 @@ func soundNode(t *testing.T, partitionDir dirid.ID) {
 	})
 }
 
-// findings verifies the node, and returns a line for each finding.
-func findings(t *testing.T, free int64, overrides ...string) (lines []string) {
+func verifyNode(t *testing.T, free int64, overrides ...string) Report {
 	config, err := metaprops.ReadServerConfig(disk.OS{}, "server.properties", overrides...)
 	require.NoError(t, err)
-	report := Tool{FS: roomy{free: free}, Config: &config, ConfigPath: "server.properties"}.Verify(config.AllDirs())
+	return Tool{FS: roomy{free: free}, Config: &config, ConfigPath: "server.properties"}.Verify(config.AllDirs())
+}
+
+// findings verifies the node, and returns a line for each finding.
+func findings(t *testing.T, free int64, overrides ...string) (lines []string) {
+	report := verifyNode(t, free, overrides...)
 	for kind, list := range map[string][]Finding{"problem": report.Problems, "warning": report.Warnings} {
 		for _, f := range list {
 			lines = append(lines, fmt.Sprintf("%s: %s: %s; %s", kind, filepath.ToSlash(f.Path), f.Message, f.Remedy))
@@ -77,9 +89,9 @@ func TestVerifyPredictsTheStart(t *testing.T) {
 		"a repeated path":          {overrides: []string{"log.dirs=a,b,a"}},
 		"another spelling":         {overrides: []string{"metadata.log.dir=a/"}, want: "^problem.*metadata.log.dir"},
 		"a voter with a new ID":    {"a/meta.properties", meta(dirid.ID{5}), nil, "^problem.*voter.*--directory-id " + sourceID.String()},
-		"a broker with a new ID":   {"a/meta.properties", meta(dirid.ID{5}), []string{"process.roles=broker"}, ""},
+		"a broker with a new ID":   {"a/meta.properties", meta(dirid.ID{5}), onlyBroker, ""},
 		"a controller without log": {logFolder, gone, nil, "^problem.*metadata log is missing"},
-		"a broker without log":     {logFolder, gone, []string{"process.roles=broker"}, ""},
+		"a broker without log":     {logFolder, gone, onlyBroker, ""},
 		"no quorum state":          {logFolder + "quorum-state", gone, nil, ""},
 		"an empty quorum state":    {logFolder + "quorum-state", "", nil, "^problem.*quorum-state"},
 		"damaged epochs":           {logFolder + layout.LeaderEpochFile, "\x00\x00", nil, "^problem.*leader-epoch"},
@@ -123,7 +135,7 @@ func TestTheIDOfADrainedDiskIsNotSuggested(t *testing.T) {
 		require.Contains(t, findings(t, 1<<39)[0], "--directory-id "+targetID.String())
 
 		require.NoError(t, os.RemoveAll(logFolder))
-		require.NotContains(t, findings(t, 1<<39, "process.roles=broker")[0], drained.String())
+		require.NotContains(t, findings(t, 1<<39, onlyBroker...)[0], drained.String())
 	}
 }
 
@@ -137,14 +149,18 @@ func TestVerifyNamesWhatTheBrokerCannotWrite(t *testing.T) {
 	if os.Geteuid() < 0 {
 		t.Skip("files have no owners here")
 	}
-	for _, name := range []string{"b/t-1", "b/t-1/" + firstSegment, logFolder + firstSegment, "b/.lock"} {
+	for _, name := range []string{"b/t-1", "b/t-1/" + firstSegment, logFolder + firstSegment, "b/.lock", "b/t-1/1.snapshot"} {
 		soundNode(t, targetID)
-		putFiles(t, "b", map[string][]byte{".lock": nil})
+		putFiles(t, "b", map[string][]byte{".lock": nil, "t-1/1.snapshot": nil})
 		if os.Geteuid() == 0 {
 			require.NoError(t, filepath.WalkDir(".", func(path string, _ os.DirEntry, _ error) error { return os.Chown(path, 1001, 1001) }))
 		}
 		require.Empty(t, findings(t, 1<<39))
-		require.NoError(t, os.Chmod(name, 0o555))
+		mode := os.FileMode(0o555)
+		if filepath.Ext(name) == ".snapshot" { // Kafka only reads it.
+			mode = 0
+		}
+		require.NoError(t, os.Chmod(name, mode))
 		lines := findings(t, 1<<39)
 		require.NoError(t, os.Chmod(name, 0o755))
 		require.Len(t, lines, 1)

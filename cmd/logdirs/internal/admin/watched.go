@@ -46,7 +46,7 @@ func Watched[T any](t Tool, named []string, look func(Tool) (T, error)) (T, erro
 	}
 	var hung []string
 	for {
-		w := &watchedFS{FS: t.FS, hung: slices.Clone(hung)}
+		w := &watchedFS{t.FS, &callsUnderWay{hung: slices.Clone(hung)}}
 		tool, done := t, make(chan result, 1)
 		tool.FS = w
 		go func() {
@@ -88,6 +88,10 @@ func (t Tool) isFrozen(dir string) bool { return t.frozen != nil && t.frozen(dir
 // watchedFS keeps track of the reading calls that are under way.
 type watchedFS struct {
 	FS
+	*callsUnderWay
+}
+
+type callsUnderWay struct {
 	// hung has the folders and files below which every call fails.
 	hung []string
 
@@ -104,7 +108,7 @@ type call struct {
 	noticed time.Time
 }
 
-func (w *watchedFS) begin(name string) (slot int) {
+func (w *callsUnderWay) begin(name string) (slot int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.idle) == 0 {
@@ -116,7 +120,7 @@ func (w *watchedFS) begin(name string) (slot int) {
 	return slot
 }
 
-func (w *watchedFS) end(slot int) {
+func (w *callsUnderWay) end(slot int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.calls[slot], w.idle = call{}, append(w.idle, slot)
@@ -189,6 +193,19 @@ func (w *watchedFS) ReadDir(name string) ([]fs.DirEntry, error) { return watch(w
 func (w *watchedFS) Writable(name string) error {
 	_, err := watch(w, name, func(name string) (struct{}, error) { return struct{}{}, w.FS.Writable(name) })
 	return err
+}
+
+func (w *watchedFS) permissions(name string) (permissions, error) {
+	return watch(w, name, func(name string) (permissions, error) { return permissionsOf(w.FS, name) })
+}
+
+func (w *watchedFS) hold(folder string) (FS, func()) {
+	held, release := w.FS, func() {}
+	_, _ = watch(w, folder, func(string) (struct{}, error) { // On a hung disk each later call fails too.
+		held, release = holding(w.FS, folder)
+		return struct{}{}, nil
+	})
+	return &watchedFS{held, w.callsUnderWay}, release
 }
 
 func (w *watchedFS) Resolve(name string) string {
