@@ -116,6 +116,7 @@ func (c *cluster) stoppedBroker(t *testing.T, id int32, topic string, n int) (*b
 // verifyReport is the part of `logdirs verify --json` that the test reads.
 type verifyReport struct {
 	OK       bool      `json:"ok"`
+	Kafka    string    `json:"kafka"`
 	Problems []finding `json:"problems"`
 	Warnings []finding `json:"warnings"`
 }
