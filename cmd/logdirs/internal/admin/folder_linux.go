@@ -13,10 +13,10 @@ import (
 	"github.com/logdirs/logdirs/disk"
 )
 
-// openFolder reaches the files of one folder through its descriptor, which saves the kernel a walk
+// heldFolder reaches the files of one folder through its descriptor, which saves the kernel a walk
 // of the whole path for each. It reads without touching their access times where it may, since that
 // would be a write for each. Every other call, and every one that fails, is left to the [Host].
-type openFolder struct {
+type heldFolder struct {
 	Host
 	dir *os.File
 	fd  int
@@ -28,7 +28,7 @@ func (h Host) hold(folder string) (FS, func()) {
 	if err != nil {
 		return h, func() {}
 	}
-	f := &openFolder{fd: fd, dir: os.NewFile(uintptr(fd), folder)}
+	f := &heldFolder{fd: fd, dir: os.NewFile(uintptr(fd), folder)}
 	return f, func() { f.dir.Close() }
 }
 
@@ -42,7 +42,7 @@ func openQuietly(at int, name string, flag int) (int, error) {
 }
 
 // relative returns the rest of a path below the folder.
-func (f *openFolder) relative(name string) (string, bool) {
+func (f *heldFolder) relative(name string) (string, bool) {
 	if rest, ok := strings.CutPrefix(name, f.dir.Name()); ok {
 		return strings.CutPrefix(rest, "/")
 	}
@@ -50,7 +50,7 @@ func (f *openFolder) relative(name string) (string, bool) {
 }
 
 // ReadDir may be called once for the folder itself.
-func (f *openFolder) ReadDir(name string) ([]fs.DirEntry, error) {
+func (f *heldFolder) ReadDir(name string) ([]fs.DirEntry, error) {
 	if name != f.dir.Name() {
 		return f.Host.ReadDir(name)
 	}
@@ -59,7 +59,7 @@ func (f *openFolder) ReadDir(name string) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
-func (f *openFolder) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+func (f *heldFolder) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
 	if rest, ok := f.relative(name); ok && flag == os.O_RDONLY {
 		if fd, err := openQuietly(f.fd, rest, unix.O_NONBLOCK); err == nil {
 			return &smallFile{rawFile: rawFile{fd: fd, name: name}}, nil
@@ -68,7 +68,7 @@ func (f *openFolder) OpenFile(name string, flag int, perm fs.FileMode) (disk.Fil
 	return f.Host.OpenFile(name, flag, perm)
 }
 
-func (f *openFolder) Writable(name string) error {
+func (f *heldFolder) Writable(name string) error {
 	if rest, ok := f.relative(name); ok && unix.Faccessat(f.fd, rest, unix.W_OK, 0) == nil {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (f *openFolder) Writable(name string) error {
 }
 
 // permissions implements [permitter].
-func (f *openFolder) permissions(name string) (permissions, error) {
+func (f *heldFolder) permissions(name string) (permissions, error) {
 	var stat unix.Stat_t
 	if rest, ok := f.relative(name); ok && unix.Fstatat(f.fd, rest, &stat, 0) == nil || name == f.dir.Name() && unix.Fstat(f.fd, &stat) == nil {
 		return permissions{fs.FileMode(stat.Mode).Perm(), int(stat.Uid), int(stat.Gid)}, nil
