@@ -152,6 +152,7 @@ func (t Tool) Verify(paths []string) Report {
 			}
 		}
 		v.homes(d, rest)
+		v.hidden(d, rest)
 	}
 	v.metadata()
 	for _, d := range v.dirs {

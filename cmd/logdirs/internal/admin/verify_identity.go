@@ -131,6 +131,17 @@ func (v *verifier) homes(d *verified, rest []metaprops.Dir) {
 	}
 }
 
+// hidden reports a formatted directory that was left under the mount point of a disk that is missing.
+func (v *verifier) hidden(d *verified, rest []metaprops.Dir) {
+	if d.State != metaprops.Formatted {
+		return
+	}
+	if why, _ := v.missingMount(d.Dir, rest); why != "" {
+		v.problem(overlooked, d.Path, "looks like a volume that is not mounted, since "+why+": what Kafka writes here vanishes under the next mount",
+			"mount its disk or, if it is meant to lie there, run logdirs format with -g and --allow-unmounted "+ShellQuote(d.Path))
+	}
+}
+
 func (v *verifier) identityProblem(d *verified, rest []metaprops.Dir, p metaprops.Problem) {
 	file, restore := filepath.Join(d.Path, metaprops.FileName), func() string { return v.restore(d, rest) }
 	switch {

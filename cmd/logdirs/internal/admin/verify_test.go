@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs/dirid"
+	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/internal/proof/crashtest"
 )
 
@@ -30,4 +31,20 @@ func TestASecondCopyIsAProblemOnlyIfItsTopicIDDoesNotTellItApart(t *testing.T) {
 			require.Contains(t, findings[len(findings)-1].Message, "2 current copies of t-0")
 		})
 	}
+}
+
+func TestVerifyNamesADirectoryUnderAMissingMount(t *testing.T) {
+	m := crashtest.NewMachine("/m", "/m/1")
+	tool := toolWith(t, m, "log.dirs=/m/1/k,/m/2/k")
+	_, err := tool.Format("demo", true)
+	require.NoError(t, err)
+	m.Mount("/m/2", memdisk.NewDisk())
+	_, err = tool.Format("demo", true)
+	require.NoError(t, err)
+	require.Empty(t, tool.Verify(tool.Config.AllDirs()).Problems)
+
+	m.Unmount("/m/2")
+	problems := tool.Verify(tool.Config.AllDirs()).Problems
+	require.Len(t, problems, 1)
+	require.Contains(t, problems[0].Message, "used to be mounted at /m/2")
 }
