@@ -72,24 +72,28 @@ func (b *Broker) serve(conn net.Conn) error {
 		if err := conn.SetDeadline(time.Now().Add(idleTimeout)); err != nil {
 			return err
 		}
-		var frame []byte
-		if err := readFrame(reader, &frame); err != nil {
+		if _, err := reader.Peek(1); err != nil { // An idle connection holds no buffer.
 			return err
 		}
-		req, correlationID, err := parseRequest(frame)
+		frame := buffers.Get().(*[]byte)
+		if err := readFrame(reader, frame); err != nil {
+			return err
+		}
+		req, correlationID, err := parseRequest(*frame)
 		if err != nil {
 			return err
 		}
 		respond := func(resp kmsg.Response) error { return writeResponse(conn, correlationID, resp) }
 		if produce, ok := req.(*kmsg.ProduceRequest); ok {
 			unanswered.Add(1)
-			answers <- b.produce(ctx, produce, respond)
+			answers <- b.produce(ctx, produce, frame, respond)
 			continue
 		}
 		unanswered.Wait()
 		if err := b.answer(ctx, req, respond); err != nil {
 			return err
 		}
+		buffers.Put(frame)
 	}
 }
 

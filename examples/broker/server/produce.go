@@ -29,8 +29,9 @@ type pendingAppend struct {
 }
 
 // produce queues a request's batches. The function that it returns waits for their commit and
-// answers. That holds for acks=1 too, so every acknowledged record is kept.
-func (b *Broker) produce(ctx context.Context, req *kmsg.ProduceRequest, respond func(kmsg.Response) error) func() error {
+// answers. That holds for acks=1 too, so every acknowledged record is kept. The batches point
+// into frame, which it takes over.
+func (b *Broker) produce(ctx context.Context, req *kmsg.ProduceRequest, frame *[]byte, respond func(kmsg.Response) error) func() error {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	resp, acks := req.ResponseKind().(*kmsg.ProduceResponse), req.Acks
 	var queued []*pendingAppend // for each partition of resp, or nil if it was refused
@@ -66,6 +67,8 @@ func (b *Broker) produce(ctx context.Context, req *kmsg.ProduceRequest, respond 
 		failed := cmp.Or(results...) != nil
 		if failed {
 			b.refuse(ctx, resp, results)
+		} else {
+			defer buffers.Put(frame) // After a failure, an append that hangs may still read it.
 		}
 		switch {
 		case acks != 0:
