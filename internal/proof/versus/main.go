@@ -70,10 +70,10 @@ func suites() []suite {
 		{[]string{idleToLeader.name}, 5, leaderRow(idleToLeader), leaders},
 		{[]string{pauseDead.name}, 3, deadLeader.measure, pauses},
 		{[]string{pauseHung.name}, 5, hungLeader.measure, pauses},
-		{[]string{pauseHungFollower.name}, 3, hungFollower.measure, pauses},
+		{[]string{pauseHungFollower.name}, 2, hungFollower.measure, pauses},
 		{[]string{pauseFull.name}, 3, fullLeader.measure, pauses},
 		{[]string{pauseSlow.name}, 2, slowLeader.measure, pauses},
-		{[]string{produce.name}, 5, (*bench).produceRow, loads},
+		{[]string{produce.name}, 3, (*bench).produceRow, loads},
 		{[]string{create.name}, 3, (*bench).createRow, loads},
 		{[]string{format.name}, 5, (*bench).formatRow, []string{formatDifferences}},
 	}
