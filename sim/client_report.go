@@ -92,7 +92,7 @@ func (c *Cluster) Clients() *ClientReport {
 const longWait = time.Second
 
 // observedClients makes the report of a player that cannot follow a write's path. There an outage
-// lasts from the sending of a write that fails or waits long until the next acknowledgement.
+// lasts from a refusal, or the sending of a write that waits long, until the next acknowledgement.
 func observedClients(run stage.Result, opening time.Duration) *ClientReport {
 	type news struct {
 		at    time.Duration
@@ -122,7 +122,7 @@ func observedClients(run stage.Result, opening time.Duration) *ClientReport {
 			case waited:
 				seen = append(seen, news{write.Sent, NoAnswer})
 			case cause != "" && write.Sent-p.Created >= opening:
-				seen = append(seen, news{write.Sent, cause})
+				seen = append(seen, news{write.Answered, cause})
 			}
 		}
 		if p.Deleted > 0 {

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing/synctest"
 	"time"
 
@@ -34,6 +35,8 @@ type cluster struct {
 	// ctx ends with the run, or at its first failure, which is then the cause.
 	ctx  context.Context
 	fail context.CancelCauseFunc
+	// wireLatency is how long bytes take on a connection between hosts.
+	wireLatency atomic.Int64
 	// stirred has the playing goroutine call settle before time passes.
 	stirred chan struct{}
 
@@ -58,6 +61,7 @@ func newCluster(host Host, shape sim.Shape, checker *sim.Checker, judge stage.Ju
 		checker: checker, judge: judge, page: page,
 		ledgers: map[assignment.Key]*ledger{}, sent: map[string]string{}, listeners: map[string]*listener{},
 	}
+	c.wireLatency.Store(int64(latency))
 	var seed [32]byte
 	copy(seed[:], fmt.Sprint(shape.Seed))
 	c.ids = rand.NewChaCha8(seed)

@@ -17,6 +17,10 @@ import (
 	"github.com/logdirs/logdirs/sim/internal/stage"
 )
 
+// lingeringLatency is that of the hosts' connections once a cluster has been slow to heal. A follower
+// that fetches again at once, and for ever, would otherwise take minutes of real time to give up on.
+const lingeringLatency = 50 * time.Millisecond
+
 // heal ends every fault, does what an operator would, and then reads every copy back. The
 // broker absent, unless that is zero, is gone for good.
 func (c *cluster) heal(absent int32) {
@@ -54,6 +58,7 @@ func (c *cluster) heal(absent int32) {
 // persist nurses the brokers until try succeeds, and breaks G6 if it never does.
 func (c *cluster) persist(absent int32, try func() error) {
 	end := time.Now().Add(stage.Patience)
+	defer c.wireLatency.Store(int64(latency))
 	for wait := 50 * time.Millisecond; c.err() == nil; wait = min(2*wait, 30*time.Second) {
 		err := try()
 		switch {
@@ -64,6 +69,9 @@ func (c *cluster) persist(absent int32, try func() error) {
 				if m.id != absent {
 					m.nurse()
 				}
+			}
+			if wait > 15*time.Second {
+				c.wireLatency.Store(int64(lingeringLatency))
 			}
 			c.run(wait)
 		case errors.As(err, new(*sim.Violation)):

@@ -93,13 +93,13 @@ func connect(a, b *process, aWire, bWire net.Conn) {
 		}
 	}
 	var pumps sync.WaitGroup
-	pumps.Go(func() { pump(aWire, bWire, flows(func(s linkState) Traffic { return s.held })) })
-	pumps.Go(func() { pump(bWire, aWire, flows(func(s linkState) Traffic { return s.muted })) })
+	pumps.Go(func() { a.cluster.pump(aWire, bWire, flows(func(s linkState) Traffic { return s.held })) })
+	pumps.Go(func() { a.cluster.pump(bWire, aWire, flows(func(s linkState) Traffic { return s.muted })) })
 	pumps.Wait()
 }
 
 // pump copies one direction of a connection, with a delay for which the writer does not wait.
-func pump(from, to net.Conn, flows func() bool) {
+func (c *cluster) pump(from, to net.Conn, flows func() bool) {
 	type packet struct {
 		data []byte
 		due  time.Time
@@ -112,7 +112,7 @@ func pump(from, to net.Conn, flows func() bool) {
 			if err != nil {
 				return
 			}
-			packets <- packet{bytes.Clone(buffer[:n]), time.Now().Add(latency)}
+			packets <- packet{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(c.wireLatency.Load()))}
 		}
 	}()
 	defer to.Close()

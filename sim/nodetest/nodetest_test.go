@@ -4,6 +4,7 @@ import (
 	"flag"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -164,6 +165,19 @@ func TestCheck(t *testing.T) {
 	defer checks.Set(checks.String()) //nolint:errcheck // It has held that value before.
 	require.NoError(t, checks.Set("3"))
 	nodetest.Check(t, hostWith(sound))
+}
+
+// Check fails its test, so the one with a flawed host runs in a process of its own.
+func TestCheckPrintsAShrunkScenario(t *testing.T) {
+	if os.Getenv("NODETEST_FLAWED") != "" {
+		nodetest.Check(t, keeping(t, panics))
+		return
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-rapid.shrinktime=100ms")
+	child.Env = append(os.Environ(), "NODETEST_FLAWED=1")
+	output, err := child.CombinedOutput()
+	require.Error(t, err)
+	require.Regexp(t, `# This failed in 10 of 10 replays.\s+cluster .*\s+create a.*\s+(heal|write a-.)\s+FAIL`, string(output))
 }
 
 func TestScenarios(t *testing.T) { nodetest.Scenarios(t, hostWith(sound), "testdata") }

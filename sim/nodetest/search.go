@@ -133,13 +133,13 @@ func shrink(t *testing.T, host Host, failed *Outcome) *Failure {
 	t.Logf("shrinking a run that failed with: %v", failed.Err)
 	host.Trace = nil
 	end := time.Now().Add(shrinkTime)
-	// A step goes only if two runs fail without it, which keeps what makes the failure reliable.
+	// A step goes only if three runs fail without it, which keeps what makes the failure reliable.
 	shrunk := failed.scenario.ShrinkBy(func(s *sim.Scenario) (int, error) {
 		if time.Now().After(end) {
 			return 0, nil
 		}
 		outcome := Play(t, host, s)
-		if outcome.Err != nil {
+		for again := 0; again < 2 && outcome.Err != nil; again++ {
 			outcome = Play(t, host, s)
 		}
 		return outcome.played, outcome.Err
