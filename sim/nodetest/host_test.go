@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/replication"
@@ -47,25 +48,25 @@ type broker struct {
 	*nodetest.Process
 	flaw flaw
 	node *logdirs.Node
-	logs sync.Map // by partition name
 	mu   sync.Mutex
 }
 
 func hostWith(f flaw) nodetest.Host {
 	host := nodetest.Host{Start: func(ctx context.Context, p *nodetest.Process) (nodetest.Broker, error) {
 		b := &broker{Process: p, flaw: f}
-		listener, err := p.Listen("tcp", p.Config.Listeners[0].Host+":9092")
-		if err != nil {
-			return nil, err
-		}
-		go b.accept(listener)
 		cfg := p.Config
 		cfg.OnEvent = func(e logdirs.Event) {
 			if e.Kind == logdirs.Created || e.Kind == logdirs.Opened {
 				go b.keep(ctx, e.Replica)
 			}
 		}
-		b.node, err = logdirs.Open(ctx, cfg)
+		listener, err := p.Listen("tcp", p.Config.Listeners[0].Host+":9092")
+		if err != nil {
+			return nil, err
+		}
+		if b.node, err = logdirs.Open(ctx, cfg); err == nil {
+			go b.accept(ctx, listener)
+		}
 		return b, err
 	}}
 	if f == shortCopy {
@@ -83,15 +84,19 @@ func hostWith(f flaw) nodetest.Host {
 func (b *broker) Node() *logdirs.Node { return b.node }
 func (b *broker) Close() error        { return b.node.Close() }
 
-func (b *broker) log(name string) (*lineLog, error) {
-	if l, ok := b.logs.Load(name); ok {
-		return l.(*lineLog), nil
+func (b *broker) log(topic string, partition int32) (*lineLog, error) {
+	r, err := b.node.Replica(topic, partition)
+	if err != nil {
+		return nil, err
+	}
+	if l, ok := r.Log().(*lineLog); ok {
+		return l, nil
 	}
 	return nil, errcode.NotLeaderOrFollower
 }
 
 func (b *broker) Write(ctx context.Context, topic string, partition int32, record string) error {
-	l, err := b.log(fmt.Sprint(topic, "-", partition))
+	l, err := b.log(topic, partition)
 	if err != nil {
 		return err
 	}
@@ -106,7 +111,7 @@ func (b *broker) Read(_ context.Context, topic string, partition int32) (records
 	if b.flaw == panics {
 		panic("no reads today")
 	}
-	l, err := b.log(fmt.Sprint(topic, "-", partition))
+	l, err := b.log(topic, partition)
 	if err != nil {
 		return nil, err
 	}
@@ -125,8 +130,8 @@ func (b *broker) Read(_ context.Context, topic string, partition int32) (records
 }
 
 type request struct {
-	Partition string
-	Fetch     replication.Fetch
+	Topic string
+	Fetch replication.Fetch
 }
 
 type reply struct {
@@ -134,41 +139,31 @@ type reply struct {
 	Lines  []string
 }
 
-func (b *broker) accept(listener net.Listener) {
+func (b *broker) accept(ctx context.Context, listener net.Listener) {
 	for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 		go func() {
 			defer conn.Close()
 			var req request
-			for in := json.NewDecoder(conn); in.Decode(&req) == nil; {
-				if r, err := b.serve(req); err != nil || json.NewEncoder(conn).Encode(r) != nil {
-					return
-				}
+			if json.NewDecoder(conn).Decode(&req) != nil {
+				return
+			}
+			if r, err := b.serve(ctx, req); err == nil {
+				_ = json.NewEncoder(conn).Encode(r) // The follower asks again.
 			}
 		}()
 	}
 }
 
-func (b *broker) serve(req request) (r reply, err error) {
-	l, err := b.log(req.Partition)
+func (b *broker) serve(ctx context.Context, req request) (r reply, err error) {
+	l, err := b.log(req.Topic, req.Fetch.Partition.Index)
 	if err != nil {
 		return r, err
 	}
-	changed := make(chan struct{}, 1)
-	defer l.Notify(changed)()
-	for timeout := time.After(time.Second); ; {
-		r.Answer, err = l.ServeFetch(req.Fetch, func(until int64) (err error) {
-			r.Lines, err = l.between(req.Fetch.From.Offset, until)
-			return err
-		})
-		if err != nil || len(r.Lines) > 0 || r.Answer.Outcome != replication.Matched {
-			return r, err
-		}
-		select {
-		case <-changed:
-		case <-timeout:
-			return r, nil
-		}
-	}
+	r.Answer, err = l.WaitFetch(ctx, time.Second, req.Fetch, func(until int64) (err error) {
+		r.Lines, err = l.between(req.Fetch.From.Offset, until)
+		return err
+	})
+	return r, err
 }
 
 // keep attaches a log, and follows its leader until the replica ends.
@@ -177,12 +172,9 @@ func (b *broker) keep(ctx context.Context, r *logdirs.Replica) {
 	if b.flaw == realFiles {
 		l.fs = disk.OS{}
 	}
-	changed := make(chan struct{}, 1)
-	defer r.Notify(changed)()
 	if b.flaw == noAttach || r.Attach(l) != nil {
 		return
 	}
-	b.logs.Store(r.Partition().Name(), l)
 	if b.flaw == outsideGate {
 		go func() {
 			for ; ctx.Err() == nil; time.Sleep(time.Second) {
@@ -190,33 +182,21 @@ func (b *broker) keep(ctx context.Context, r *logdirs.Replica) {
 			}
 		}()
 	}
-	for r.Err() == nil {
-		if _, leader, err := r.NextFetch(); err != nil {
-			<-changed
-		} else if l.follow(ctx, leader) != nil {
-			time.Sleep(200 * time.Millisecond)
-		}
-	}
+	r.KeepFetching(l.fetch)
 }
 
-func (l *lineLog) follow(ctx context.Context, leader int32) error {
-	conn, err := l.broker.Dial(ctx, "tcp", fmt.Sprintf("b%d:9092", leader))
+func (l *lineLog) fetch(ctx context.Context, leader assignment.Broker, fetch replication.Fetch) error {
+	conn, err := l.broker.Dial(ctx, "tcp", fmt.Sprintf("b%d:9092", leader.ID))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	for in := json.NewDecoder(conn); err == nil; {
-		fetch, now, refused := l.NextFetch()
-		if refused != nil || now != leader {
-			return refused
-		}
-		var r reply
-		err = cmp.Or(conn.SetDeadline(time.Now().Add(2*time.Second)), json.NewEncoder(conn).Encode(request{l.Partition().Name(), fetch}), in.Decode(&r))
-		if err == nil {
-			err = l.Follow(fetch, r.Answer, endsOf(r.Lines, fetch.From.Offset), func() error { return l.write(r.Lines...) })
-		}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var r reply
+	if err := cmp.Or(json.NewEncoder(conn).Encode(request{l.Partition().Topic, fetch}), json.NewDecoder(conn).Decode(&r)); err != nil {
+		return err
 	}
-	return err
+	return l.Follow(fetch, r.Answer, endsOf(r.Lines, fetch.From.Offset), func() error { return l.write(r.Lines...) })
 }
 
 // lineLog is a [logdirs.Log].

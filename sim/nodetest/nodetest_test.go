@@ -43,7 +43,7 @@ var flaws = []struct {
 	{noDirSync, sim.G5},
 	{tornTail, sim.G5},
 	{shortCopy, sim.G6},
-	{swallowsError, sim.G6},
+	{swallowsError, sim.G5},
 	{dirtyRead, sim.G5},
 }
 
