@@ -27,6 +27,9 @@ type follower struct {
 	standing standing
 	// eligible says that it is an eligible leader replica.
 	eligible bool
+	// contested says that a fetch has been ignored for a lower broker epoch than brokerEpoch,
+	// which has yet to be compared with the registration.
+	contested bool
 	// offset and brokerEpoch are those of its last fetch. offset is -1 before the first.
 	offset, brokerEpoch int64
 	// offered is how far it was allowed to read when it first fetched from that offset.
@@ -56,6 +59,8 @@ func newFollower(id int32, brokerEpoch int64) follower {
 //	proposed    joining     the partition changes without it
 //	any         member      the metadata has it in the ISR
 //	member      outside     the metadata no longer does
+//
+// One that is neither proposed nor a member also goes outside when its last fetch is forgotten.
 //
 // Commits wait for a follower from catchingUp on. Under steady writes it would otherwise stay a
 // round trip behind, or fall behind before the controller has decided.
@@ -268,7 +273,10 @@ func (l *Log) ServeFetch(fetch Fetch) (Answer, error) {
 // count takes a fetch as the follower's word that it holds the records before its offset.
 func (l *Log) count(f *follower, fetch Fetch) {
 	if fetch.BrokerEpoch < f.brokerEpoch {
-		return // It is from an earlier process.
+		// It is from an earlier process, unless the metadata says otherwise.
+		f.contested = true
+		l.set.review(l)
+		return
 	}
 	if f.standing == barred && fetch.BrokerEpoch > f.brokerEpoch {
 		f.standing = outside // It was another process that was barred.

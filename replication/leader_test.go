@@ -288,6 +288,28 @@ func TestAFetchFromAnEarlierProcessCountsForNothing(t *testing.T) {
 	assert.Len(t, one.partition().ISR, 3)
 }
 
+// A rebuilt controller can give a broker a lower epoch than a lost one did.
+func TestAFetchUnderAnUnregisteredEpochDoesNotShutAFollowerOut(t *testing.T) {
+	for _, inSync := range []bool{true, false} {
+		one, two, three := trio(t)
+		if !inSync {
+			three.leave()
+		}
+		ghost := three.nextFetch()
+		ghost.BrokerEpoch += 1000
+		for _, fetch := range []replication.Fetch{ghost, three.nextFetch()} {
+			_, _, err := one.serve(fetch, all)
+			require.NoError(t, err)
+		}
+		one.propose()
+		done := one.produce(1)
+		one.level(two, three)
+		one.propose()
+		assert.NoError(t, *done)
+		assert.Len(t, one.partition().ISR, 3)
+	}
+}
+
 func TestAWaitingWriteFailsWhenItsEpochOrLogEnds(t *testing.T) {
 	for name, tc := range map[string]struct {
 		end  func(*broker)
