@@ -21,7 +21,8 @@ const (
 // newClient returns a client with the settings that both sides get. franz-go's own include acks=all.
 func (s servers) newClient(more ...kgo.Opt) (*kgo.Client, error) {
 	client, err := kgo.NewClient(append(more, kgo.SeedBrokers(s.addrs...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.DisableIdempotentWrite(), kgo.DisableClientMetrics(), kgo.UnknownTopicRetries(-1))...)
+		kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(5), // as with idempotence
+		kgo.DisableClientMetrics(), kgo.UnknownTopicRetries(-1))...)
 	return client, errors.WithStack(err)
 }
 

@@ -17,8 +17,8 @@ const controllerDifferences = `failover, memory, assign, fence: the controllers'
 const clusterDifferences = `Rows with real processes: examples/broker and Kafka, under the same franz-go client
   - 3 brokers, 3 replicas, min.insync.replicas=2, acks=all, and defaults otherwise. The example runs
     with -unsynced, so neither side syncs a record before it acknowledges it.
-  - The example has no idempotence, so the client's is off for both. It then keeps one request in
-    flight to each broker, and a retry may store a record twice.
+  - The example has no idempotence, so the client's is off for both, and a retry may store a record
+    twice. The client still keeps five requests in flight to each broker, as it does with idempotence.
   - Kafka does more than the example: it keeps offset and time indexes, producer state, a leader
     epoch file, checkpoints, quotas, fetch sessions and many metrics, and runs its log cleaner and
     its group and transaction coordinators. The example checks and stores batches, and replicates.
@@ -51,7 +51,7 @@ const loadDifferences = `produce, create: 2 directories a broker, on the machine
     to warm up. The client's own work is in both figures. Kafka sends records with sendfile, and the
     example reads them and checks their CRC.
   - create: from CreateTopics for 3,333 partitions until each has acknowledged a record, after a
-    quarter as many to warm up. Earlier topics stay. Kafka makes five files for a replica, and the example two.
+    quarter as many to warm up. Earlier topics stay. Kafka makes five files for a replica, and the example three.
   - Every record is read back.`
 
 const formatDifferences = `format: the whole process, for a broker with 12 new directories

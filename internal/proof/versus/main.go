@@ -182,7 +182,9 @@ func (b *bench) measure(ctx context.Context, rounds int) (err error) {
 			b.progress("%s failed: %v", names, failure)
 			err = stderrors.Join(err, errors.WithMessage(failure, names))
 		}
-		for _, r := range b.results[printed:] {
+		fresh := b.results[printed:]
+		slices.SortStableFunc(fresh, func(a, b row) int { return slices.Index(s.rows, a.name) - slices.Index(s.rows, b.name) })
+		for _, r := range fresh {
 			r.write(b.table)
 			notes = append(notes, s.differences...)
 		}
