@@ -35,6 +35,7 @@ type starter struct {
 	addrs [2]string
 
 	jvm     *exec.Cmd
+	stops   int
 	input   io.Writer
 	answers *bufio.Reader
 }
@@ -156,7 +157,10 @@ func (s *starter) stop(t *testing.T) {
 	if s.jvm == nil {
 		return
 	}
-	if answer := s.ask(t, "stop"); answer != "stopped" || !isFree(s.addrs[0]) || !isFree(s.addrs[1]) {
+	// Each start leaves a little memory behind.
+	const stopsPerJVM = 150
+	s.stops++
+	if answer := s.ask(t, "stop"); answer != "stopped" || s.stops%stopsPerJVM == 0 || !isFree(s.addrs[0]) || !isFree(s.addrs[1]) {
 		t.Log("the next start gets a new JVM:", answer)
 		s.kill()
 	}

@@ -259,7 +259,7 @@ func (v *verifier) unserved(d *verified) {
 func (t Tool) checkpoint(r *Report, path string, quirks []disk.Flaw, err error) {
 	remedy := func() string { return t.repairCommand("checkpoint", path) }
 	if err != nil {
-		t.fileError(r, t.effectOfCheckpoint(path, failsDir), path, err, remedy)
+		t.fileError(r, t.effectOfCheckpoint(path), path, err, remedy)
 	} else {
 		r.flaws(failsDir, path, quirks, remedy)
 	}

@@ -171,9 +171,11 @@ func (v *verifier) smallFiles(dir layout.Dir, folder string) {
 	check := func(name string, flaws []disk.Flaw, err error, remedy string) {
 		path, fix := filepath.Join(folder, name), func() string { return remedy }
 		v.flaws(refuses, path, flaws, fix)
-		if err != nil {
-			v.fileError(&v.Report, v.effectOfCheckpoint(path, refuses), path, err, fix)
+		e := refuses
+		if err != nil && name == layout.LeaderEpochFile && v.effectOfCheckpoint(path) == overlooked {
+			e = overlooked
 		}
+		v.fileError(&v.Report, e, path, err, fix)
 	}
 	rewritten := func(name string) string {
 		return "Kafka exits on it, and writes it again if it is absent: rm -- " + ShellQuote(filepath.Join(folder, name))

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -150,25 +149,35 @@ func (t Tool) effectOfTopicID(path string) effect {
 	return abortsLoading
 }
 
-// effectOfCheckpoint returns the usual effect of a damaged checkpoint, unless all that is wrong is
-// a missing last line break, which Kafka does not miss.
-func (t Tool) effectOfCheckpoint(path string, usual effect) effect {
+// effectOfCheckpoint reads a damaged checkpoint as Kafka does. It does not miss the last line
+// break, and a word in place of a number takes it by surprise.
+func (t Tool) effectOfCheckpoint(path string) effect {
 	data, err := disk.ReadFile(t.FS, path, layout.MaxCheckpointSize)
+	lines := strings.Split(strings.TrimSuffix(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n"), "\n")
+	if err != nil || len(lines) < 2 || lines[0] != "0" {
+		return failsDir
+	}
+	count, err := strconv.Atoi(lines[1])
 	if err != nil {
-		return usual
+		return failsDir
 	}
-	form := wholeOffsets
+	width, surprise := 3, uncertain
 	if filepath.Base(path) == layout.LeaderEpochFile {
-		form = wholeEpochs
+		width, surprise = 2, abortsLoading
 	}
-	if match := form.FindSubmatch(data); match != nil && string(match[1]) == strconv.Itoa(bytes.Count(data, []byte("\n"))-1) {
-		return overlooked
+	for _, line := range lines[2:] {
+		fields := strings.Fields(line)
+		if len(fields) != width {
+			return failsDir
+		}
+		for _, field := range fields[width-2:] {
+			if _, err := strconv.ParseInt(field, 10, 64); err != nil {
+				return surprise
+			}
+		}
 	}
-	return usual
+	if count >= 0 && count != len(lines)-2 {
+		return failsDir
+	}
+	return overlooked
 }
-
-// These match a checkpoint that is whole but for its last line break, and hold its count.
-var (
-	wholeOffsets = regexp.MustCompile(`^0\n(\d+)(?:\n\S+ \d+ \d+)+$`)
-	wholeEpochs  = regexp.MustCompile(`^0\n(\d+)(?:\n\d+ \d+)+$`)
-)

@@ -39,6 +39,26 @@ func (v *verifier) replicas(d *verified) {
 	}
 	d.list.Copies = slices.DeleteFunc(copies, func(r layout.Copy) bool { return r.Name == "" })
 	v.Replicas += countState(d.list.Copies, layout.Current)
+	v.futures(d)
+}
+
+// futures reports each future copy that lies beside its current one. Kafka takes a future copy in
+// the partition's recorded directory for a finished move, and renames it to the name that is taken.
+func (v *verifier) futures(d *verified) {
+	for _, r := range d.list.Copies {
+		if r.State != layout.Future || r.TopicID == (dirid.ID{}) {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(d.list.Copies, r.TopicPartition().String(), func(c layout.Copy, name string) int { return strings.Compare(c.Name, name) })
+		if !found || d.list.Copies[i].TopicID != r.TopicID {
+			continue
+		}
+		e, folder := uncertain, filepath.Join(d.Path, r.Name)
+		if recorded, known := v.log().assigned[r.TopicPartition()]; known && recorded == idOf(d.Dir) {
+			e = abortsLoading
+		}
+		v.problem(e, folder, "a future copy in the directory of its current one: Kafka exits when it promotes it", v.repairCommand("set-aside", folder))
+	}
 }
 
 func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout.Copy {
