@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -98,9 +99,10 @@ func (p *producer) readBack(ctx context.Context, acks map[int32][]ack) error {
 	if len(acks) == 0 {
 		return nil
 	}
-	from := map[int32]kgo.Offset{}
+	left, from := unread{}, map[int32]kgo.Offset{}
 	for partition, list := range acks {
-		from[partition] = kgo.NewOffset().At(list[0].offset)
+		left[partition] = slices.SortedFunc(slices.Values(list), func(a, b ack) int { return cmp.Compare(a.offset, b.offset) })
+		from[partition] = kgo.NewOffset().At(left[partition][0].offset)
 	}
 	consumer, err := p.newClient(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.topic: from}),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.MetadataMinAge(100*time.Millisecond))
@@ -110,7 +112,7 @@ func (p *producer) readBack(ctx context.Context, acks map[int32][]ack) error {
 	defer consumer.Close()
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	for left := unread(maps.Clone(acks)); len(left) > 0; {
+	for len(left) > 0 {
 		fetches := consumer.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
 			return errors.Wrapf(err, "partitions %v have records left", slices.Sorted(maps.Keys(left)))

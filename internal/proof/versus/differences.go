@@ -41,7 +41,8 @@ const pauseDifferences = `pause rows: the longest that any partition goes withou
   - The disks are ext4 on loop devices: shut down, frozen, or filled by another file. A dead or full
     one warms up first. A side that is given up on, after 120 s, counts that and plays no more rounds.
   - pause-slow is the 99th percentile of latency, of the records due 10 to 20 s after each operation
-    on a FUSE mount began to take 200 ms. That mount has no page cache to hide the delay.
+    on a FUSE mount began to take 200 ms. That mount has no page cache, so a follower's reads
+    are slow too. A side is given up on if one of those records is still out after 120 s.
   - Much of Kafka's pause-dead and pause-full is the client's. Kafka answers KAFKA_STORAGE_ERROR at
     once, the client's metadata still names that broker, and franz-go asks again only after 5 s
     (--metadata-min-age). logdirs holds the answer until it can name the next leader (KIP-951).`

@@ -112,7 +112,7 @@ func setting() string {
 }
 
 // tableLine has fixed widths, since a row is printed before the next is known.
-const tableLine = "%-19s  %-15s  %-22s  %-6s  %-15s  %-22s  %-6s  %s\n"
+const tableLine = "%-19s  %-16s  %-22s  %-6s  %-16s  %-22s  %-6s  %s\n"
 
 func writeHeading(w io.Writer) {
 	fmt.Fprintf(w, "Medians: %s\n\n", setting())

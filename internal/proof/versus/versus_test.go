@@ -38,11 +38,11 @@ func TestTable(t *testing.T) {
 	}
 	assert.Equal(t, "Medians: "+setting()+`
 
-Name                 logdirs          Range                   Rounds  Kafka            Range                   Rounds  Ratio
-failover             2.00 ms          1.00 to 100             4       170 ms           150 to 190              4       85.0x
-assign               6,000,000 /s     4,000,000 to 9,000,000  4       500,000 /s       400,000 to 600,000      4       12.0x
-format               25.0 ms          10.0 to 90.0            4       5.00 ms          5.00 to 5.00            3       0.200x
-create               7.00 ms          7.00 to 7.00            1       -                -                       0       -
+Name                 logdirs           Range                   Rounds  Kafka             Range                   Rounds  Ratio
+failover             2.00 ms           1.00 to 100             4       170 ms            150 to 190              4       85.0x
+assign               6,000,000 /s      4,000,000 to 9,000,000  4       500,000 /s        400,000 to 600,000      4       12.0x
+format               25.0 ms           10.0 to 90.0            4       5.00 ms           5.00 to 5.00            3       0.200x
+create               7.00 ms           7.00 to 7.00            1       -                 -                       0       -
 `, out.String())
 }
 
