@@ -16,12 +16,12 @@ import (
 func (n *deployment) change() {
 	var late []func()
 	for range pick(n, 1, 1, 1, 2, 2, 3) {
-		switch n.random.IntN(10) {
+		switch n.random.IntN(12) {
 		case 0, 1, 2:
 			n.changeSetting()
 		case 3, 4, 5:
 			n.changeText()
-		case 6, 7:
+		case 6, 7, 8, 9:
 			n.changeTree()
 		default:
 			late = append(late, n.changeAccess)
@@ -143,23 +143,23 @@ func (n *deployment) changeTree() {
 	const tag = ".0123456789abcdef0123456789abcdef"
 	dir, replica := n.find("?"), n.find("?/orders-?")
 	// Each change may fail on what an earlier one has left, and the rest of the case stands.
-	switch kind := n.random.IntN(8); {
-	case kind == 0:
+	switch kind := pick(n, "remove", "mkdir", "mkdir", "create", "create", "link", "rename", "copy", "copy"); {
+	case kind == "remove":
 		path := n.find("?", "?/*", "?/*/*")
 		n.did("remove", path)
 		n.overlookable = os.RemoveAll(path) == nil || n.overlookable
-	case kind == 1:
+	case kind == "mkdir":
 		path := filepath.Join(dir, pick(n, "lost+found", ".snapshot", "backup", "backup-1", "orders-0.old", "orders-9", "orders-0-delete",
 			"remote-log-index-cache", "__cluster_metadata-0", "__cluster_metadata-1", "__cluster_metadata-0.bak", ".lock"))
 		n.did("mkdir", path)
 		_ = os.Mkdir(path, 0o755)
-	case kind <= 3:
+	case kind == "create":
 		path := filepath.Join(n.find("?", "?/orders-*", "?/__cluster_metadata-0"), pick(n, "notes.txt", "kafka.log", "00000000000000000000.log.bak",
 			"00000000000000000000 copy.log", "old.index", "00000000000000000099.index", "old.snapshot", ".notes.swap", "old.cleaned", "old.deleted",
 			"old.checkpoint", "quorum-state.tmp", "__cluster_metadata-0", ".lock"))
 		n.did("create", path)
 		_ = os.WriteFile(path, nil, 0o644)
-	case kind == 4:
+	case kind == "link":
 		path := n.find("?", "?/orders-?", "?/__cluster_metadata-0")
 		elsewhere := n.path("elsewhere-" + filepath.Base(path))
 		n.did("link", path)
@@ -170,7 +170,7 @@ func (n *deployment) changeTree() {
 		target := filepath.Join(dir, filepath.Base(replica)+pick(n, "", "", tag+"-future", tag+"-delete", tag+"-stray"))
 		// Kafka does not see a replica outside log.dirs.
 		n.overlookable = n.overlookable || dir == n.path("m")
-		if _, err := os.Lstat(target); err != nil && kind == 5 {
+		if _, err := os.Lstat(target); err != nil && kind == "rename" {
 			n.did("rename", replica, target)
 			_ = os.Rename(replica, target)
 		} else if err != nil {

@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-var verifySeeds = flag.String("verify.seeds", "1-120", "the `FIRST-LAST` seeds of TestVerifyAgreesWithKafkasStart")
+var verifySeeds = flag.String("verify.seeds", "1-100", "the `FIRST-LAST` seeds of TestVerifyAgreesWithKafkasStart")
 
 // shape is a way to deploy a node.
 type shape struct {

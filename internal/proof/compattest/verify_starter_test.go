@@ -41,8 +41,8 @@ type starter struct {
 }
 
 func newStarter(t *testing.T) *starter {
-	if kafkatest.Version() != "4.4.0" {
-		t.Skip("verify predicts Kafka 4.4")
+	if !kafkatest.AtLeast(4, 4) {
+		t.Skip("verify predicts Kafka 4.4") //nolint:forbidigo // Only $KAFKA_VERSION leads here, and an older release validates otherwise.
 	}
 	installed, err := kafkatest.Install(t.Context())
 	require.NoError(t, err)
