@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/proof/kafkatest"
 	"github.com/logdirs/logdirs/internal/proof/runbook"
@@ -91,16 +92,23 @@ func (b *broker) forget(dir string) {
 	}
 }
 
-// takeBack has a broker that has started again lead its partitions once it is in sync, and checks every record.
+// takeBack has a broker that has started again lead its partitions, and checks every record.
+// The election fails until a replica is in sync, and the controller knows its directory.
 func (b *broker) takeBack(t *testing.T) {
 	t.Helper()
+	until(t, "the broker holds its replicas", func() bool {
+		return !slices.ContainsFunc(b.partitions(), func(name string) bool { return len(b.holders(name)) == 0 })
+	})
+	b.requireRecorded(t)
 	for _, name := range b.partitions() {
-		if p := b.cluster.partition(name); len(p.Replicas) > 1 {
-			until(t, name+" has its preferred leader", func() bool {
-				err := b.cluster.Elect(patiently(t), p.Topic, p.Index, false)
-				return err == nil || errors.Is(err, errcode.ElectionNotNeeded)
-			})
+		p := b.cluster.partition(name)
+		if p.Leader == assignment.NoLeader {
+			t.Log("no leader before the election:", describe(p))
 		}
+		until(t, name+" has its preferred leader", func() bool {
+			err := b.cluster.Elect(patiently(t), p.Topic, p.Index, false)
+			return err == nil || errors.Is(err, errcode.ElectionNotNeeded)
+		})
 	}
 	b.requireIntact(t)
 }
