@@ -48,7 +48,7 @@ const pauseDifferences = `pause rows: the longest that any partition goes withou
     (--metadata-min-age). logdirs holds the answer until it can name the next leader (KIP-951).`
 
 const loadDifferences = `produce, create: 2 directories a broker, on the machine's own filesystem, which is flushed before each turn
-  - produce: one client writes 300,000 random records of 1 KiB to 12 partitions, after two such rounds
+  - produce: one client writes 300,000 random records of 1 KiB to 12 partitions, after four such rounds
     to warm up. The client's own work is in both figures. Kafka sends records with sendfile, and the
     example reads them and checks their CRC.
   - create: from CreateTopics for 3,333 partitions until each has acknowledged a record, after a

@@ -13,7 +13,7 @@ var loadShape = shape{partitions: 12, dirs: 2, medium: folder}
 
 // produceRow times one client that writes as fast as it can.
 func (b *bench) produceRow(ctx context.Context) error {
-	const warmUps = 2
+	const warmUps = 4 // A JVM is still getting faster after two.
 	return b.withClusters(ctx, loadShape, func(_ *rig, clusters [sides]*cluster) (err error) {
 		for round := -warmUps; round < b.rounds && err == nil; round++ {
 			err = b.sampleTurns(ctx, produce, round, func(s side) (float64, error) {

@@ -74,7 +74,7 @@ func suites() []suite {
 		{[]string{pauseFull.name}, 3, fullLeader.measure, pauses},
 		{[]string{pauseSlow.name}, 2, slowLeader.measure, pauses},
 		{[]string{produce.name}, 3, (*bench).produceRow, loads},
-		{[]string{create.name}, 3, (*bench).createRow, loads},
+		{[]string{create.name}, 2, (*bench).createRow, loads},
 		{[]string{format.name}, 5, (*bench).formatRow, []string{formatDifferences}},
 	}
 }
