@@ -164,7 +164,7 @@ function drawWrites(lane) {
     const burst = w.count > writesScale;
     pen.globalAlpha = burst ? 1 : 0.45;
     box("good", a, lane.top + 27 - h, b - a - (b - a > 4), h);
-    if (burst) label("good", `${w.count}`, a, lane.top + 7, b - a);
+    if (burst) label("good", `${w.count}`, a, lane.top + 7, b - a - 4); // The gap keeps two counts from reading as one.
   }
   pen.globalAlpha = 1;
 }
@@ -279,7 +279,8 @@ function drawLegend() {
   const used = new Set(run.Lanes.flatMap((l) => [...l.Spans, ...l.Marks].map((each) => each.Class)));
   const only = (styles) => Object.keys(styles).filter((name) => used.has(name)).map((name) => styles[name]);
   $("legend").replaceChildren(
-    entry("leads", () => box("leadFill", 0, 2, 20, 14, 3)),
+    entry("leads, or how many", () => { box("leadFill", 0, 2, 20, 14, 3); label("lead", "2", 6, 9); }),
+    entry("no leader, or how many have none", () => { box("badFill", 0, 2, 20, 14, 3); label("bad", "2", 6, 9); }),
     entry("leadership moves", () => { pen.scale(0.75, 0.75); arrow(10, 3, 30); }),
     ...only(MARKS).map(([text, paint]) => entry(text, () => paint(12, 9))),
     ...only(SPANS).map(([text, paint]) => entry(text, () => paint(0, 20, 0, 18))));

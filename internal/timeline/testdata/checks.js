@@ -80,6 +80,10 @@ check("a burst of writes does not set the scale", () => {
   expect(`${writesScale <= 4} ${writes.some((w) => w.count > 20)}`, /true true/);
 });
 
+check("the legend tells a lack of leaders from an offline disk", () => {
+  expect($("legend").textContent, /no leader[^]*taken offline/);
+});
+
 check("keys open details", () => {
   keys("ArrowDown", "ArrowRight", "ArrowRight", "ArrowRight");
   expect(details(), /^steps at 6\.[^]*fail b1\/d0/);
