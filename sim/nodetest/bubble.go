@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -96,27 +97,39 @@ func awake(bubble string) (stacks []string, busy bool) {
 // suspect ends the run if an error's text shows that the operating system was given a fake path.
 func (c *cluster) suspect(text string) {
 	if strings.Contains(text, mountRoot) && strings.Contains(text, syscall.ENOTDIR.Error()) {
-		c.fail(fmt.Errorf("%w: use Process.Config.FS in place of package os (%s)", ErrRealDisk, text))
+		c.fail(fmt.Errorf("%w: use Replica.FS or Process.Config.FS in place of package os (%s)", ErrRealDisk, text))
 	}
 }
 
 // keptWarnings is how many of a broker's warnings a failure shows.
 const keptWarnings = 3
 
-// warnings is a broker's log handler. It keeps the last few, and looks for [ErrRealDisk].
-type warnings struct{ machine *machine }
+// warnings is a process's log handler. It keeps the last few, and looks for [ErrRealDisk].
+type warnings struct {
+	process *process
+	attrs   []slog.Attr
+}
 
-func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
-func (w warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
-func (w warnings) WithGroup(string) slog.Handler                  { return w }
+// Enabled is false for a dead process, whose goroutines only complain that their disks are gone.
+func (w warnings) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && !w.process.dead()
+}
+
+func (w warnings) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warnings{w.process, slices.Concat(w.attrs, attrs)}
+}
+
+func (w warnings) WithGroup(string) slog.Handler { return w }
 
 func (w warnings) Handle(_ context.Context, r slog.Record) error {
-	m, c := w.machine, w.machine.cluster
+	m, c := w.process.machine, w.process.cluster
 	line := fmt.Sprintf("%s: %s", c.now(), r.Message)
-	for attr := range r.Attrs {
-		c.suspect(attr.Value.String())
-		line += " " + attr.String()
+	for _, attr := range slices.AppendSeq(slices.Clone(w.attrs), r.Attrs) {
+		if attr.Key != "node" { // The line is shown under its broker's name.
+			line += " " + attr.String()
+		}
 	}
+	c.suspect(line)
 	c.locked(func() { m.warnings = append(m.warnings[max(len(m.warnings)+1-keptWarnings, 0):], line) })
 	return nil
 }

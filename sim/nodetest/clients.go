@@ -8,6 +8,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/sim"
@@ -138,8 +139,10 @@ func (c *cluster) write(p assignment.Partition, to int32) <-chan error {
 func (c *cluster) audit(p assignment.Partition, whole bool) <-chan error {
 	var records, owed []string
 	var losses uint32
+	var replica *logdirs.Replica
 	c.locked(func() { owed, losses = c.ledgers[p.Key].owed, c.ledgers[p.Key].losses })
 	return c.request(p.Leader, func(ctx context.Context, b Broker) (err error) {
+		replica, _ = b.Node().Replica(p.Topic, p.Index)
 		records, err = b.Read(ctx, p.Topic, p.Index)
 		return err
 	}, func(err error) {
@@ -147,7 +150,11 @@ func (c *cluster) audit(p assignment.Partition, whole bool) <-chan error {
 		if err != nil || l.losses != losses || l.history.Deleted > 0 {
 			return
 		}
-		if flaw := l.compare(records, owed, whole, func(record string) bool { return c.sent[record] == p.Name() }); flaw != "" {
+		flaw := l.compare(records, owed, whole, func(record string) bool { return c.sent[record] == p.Name() })
+		if flaw == "" && whole && replica != nil {
+			flaw = l.compareEpochs(replica)
+		}
+		if flaw != "" {
 			c.fail(c.violation(sim.G5, "b%d leads %s, and %s", p.Leader, p.Name(), flaw))
 		}
 	})

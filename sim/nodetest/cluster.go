@@ -144,7 +144,9 @@ func (c *cluster) observe(e sim.Event) {
 		c.fail(err)
 	}
 	if l := c.ledgers[e.Key]; l != nil {
-		l.reconcile(c.judge.Owed(e.Key), e.Kind == sim.LossAccepted)
+		// With nothing owed, the checker's count cannot show that a shortened copy has lost what
+		// waits or was read. Later records would be taken for those, and never be owed.
+		l.reconcile(c.judge.Owed(e.Key), e.Kind == sim.LossAccepted || e.Kind == sim.Shortened && len(l.owed) == 0)
 	}
 	// These may come with a change of a disk's status, or leave a process to clean up after.
 	switch e.Kind {

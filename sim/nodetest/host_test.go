@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logdirs/logdirs"
@@ -37,6 +38,9 @@ const (
 	shortCopy     flaw = "copies too little in a move"
 	swallowsError flaw = "swallows a write error"
 	dirtyRead     flaw = "reads past the high watermark"
+	uncutFile     flaw = "leaves a truncated file uncut"
+	lastEpochOnly flaw = "recovers only the last epoch"
+	swallowsSync  flaw = "swallows a sync error"
 	noAttach      flaw = "attaches no log"
 	holdsMutex    flaw = "holds a mutex across a sync"
 	realFiles     flaw = "uses package os"
@@ -172,7 +176,11 @@ func (b *broker) keep(ctx context.Context, r *logdirs.Replica) {
 	if b.flaw == realFiles {
 		l.fs = disk.OS{}
 	}
-	if b.flaw == noAttach || r.Attach(l) != nil {
+	if b.flaw == noAttach {
+		b.Config.Logger.With("partition", r.Partition().Name()).Warn("no log is attached")
+		return
+	}
+	if r.Attach(l) != nil {
 		return
 	}
 	if b.flaw == outsideGate {
@@ -204,6 +212,8 @@ type lineLog struct {
 	*logdirs.Replica
 	broker *broker
 	fs     disk.FS
+	// uncut counts the lines at the end of the file that only this process knows to be truncated.
+	uncut atomic.Int64
 }
 
 func endsOf(lines []string, offset int64) (ends []replication.Position) {
@@ -241,6 +251,9 @@ func (l *lineLog) between(from, until int64) ([]string, error) {
 }
 
 func (l *lineLog) write(lines ...string) error {
+	if l.uncut.Load() > 0 {
+		return l.overwrite(lines)
+	}
 	err := l.use(func(f disk.File) error {
 		_, err := f.Write([]byte(strings.Join(lines, "\n") + "\n"))
 		return err
@@ -251,17 +264,35 @@ func (l *lineLog) write(lines ...string) error {
 	return err
 }
 
+// overwrite puts lines in the place of the first that are uncut.
+func (l *lineLog) overwrite(lines []string) error {
+	all, err := l.lines()
+	end := max(int64(len(all))-l.uncut.Swap(0), 0)
+	rest := all[min(int(end)+len(lines), len(all)):]
+	defer l.uncut.Store(int64(len(rest)))
+	return cmp.Or(err, l.cut(end), l.write(append(lines, rest...)...))
+}
+
 func (l *lineLog) Recover(bool) (replication.Contents, error) {
 	lines, err := l.lines()
 	if err == nil && l.broker.flaw != tornTail {
 		err = l.cut(int64(len(lines)))
 	}
-	return replication.Contents{Ends: endsOf(lines, 0)}, err
+	ends := endsOf(lines, 0)
+	if l.broker.flaw == lastEpochOnly {
+		ends = ends[max(len(ends)-1, 0):]
+	}
+	return replication.Contents{Ends: ends}, err
 }
 
 func (l *lineLog) Truncate(offset int64) error {
 	if l.broker.flaw == noTruncation {
 		return nil
+	}
+	if l.broker.flaw == uncutFile {
+		lines, err := l.lines()
+		l.uncut.Store(int64(len(lines)) - offset)
+		return err
 	}
 	return l.cut(offset)
 }
@@ -281,7 +312,7 @@ func (l *lineLog) Sync() error {
 	}
 	if l.broker.flaw == earlySync {
 		time.AfterFunc(time.Second, func() { _ = l.Write(func() error { return l.use(disk.File.Sync) }) })
-	} else if err := l.use(disk.File.Sync); err != nil {
+	} else if err := l.use(disk.File.Sync); err != nil && l.broker.flaw != swallowsSync {
 		return err
 	}
 	if l.broker.flaw == noDirSync {

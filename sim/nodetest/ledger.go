@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/replication"
 	"github.com/logdirs/logdirs/sim"
 	"github.com/logdirs/logdirs/sim/internal/stage"
 )
@@ -19,6 +21,8 @@ type ledger struct {
 	waiting int
 	// read is the most that a reader got. It was committed, so every later read begins with it.
 	read []string
+	// epochEnds has where each leader epoch from 0 on ends, for those that a committed record follows.
+	epochEnds []replication.Position
 	// losses counts how often records were written off.
 	losses uint32
 }
@@ -35,11 +39,11 @@ func (l *ledger) lost(e sim.Event) sim.Event {
 	return e
 }
 
-// reconcile forgets the records that the checker has written off. accepted says that an
-// operator has just accepted a loss, which covers the writes that wait too.
-func (l *ledger) reconcile(owed int64, accepted bool) {
-	if accepted || owed < int64(len(l.owed)) {
-		l.owed, l.read = nil, nil
+// reconcile forgets the records that the checker has written off. afresh says to forget them
+// in any case, and the writes that wait too, as when an operator has accepted a loss.
+func (l *ledger) reconcile(owed int64, afresh bool) {
+	if afresh || owed < int64(len(l.owed)) {
+		l.owed, l.read, l.epochEnds = nil, nil, nil
 		l.losses++
 	}
 }
@@ -69,4 +73,26 @@ func (l *ledger) compare(records, owed []string, whole bool, written func(string
 		l.read = slices.Clone(records)
 	}
 	return ""
+}
+
+// compareEpochs says what is wrong with the leader epochs of a leader that has just acknowledged
+// a write, if anything. No read shows them, but followers truncate by them.
+func (l *ledger) compareEpochs(r *logdirs.Replica) string {
+	offsets := r.Offsets()
+	for epoch, was := range l.epochEnds {
+		if now := r.EndOfEpoch(int32(epoch)); now != was && was.Offset > offsets.Start {
+			return fmt.Sprintf("its records up to leader epoch %d end at offset %d in epoch %d, but once ended at %d in epoch %d: "+
+				"does Recover give the end of every epoch?", epoch, now.Offset, now.Epoch, was.Offset, was.Epoch)
+		}
+	}
+	for {
+		end := r.EndOfEpoch(int32(len(l.epochEnds)))
+		if end.Offset >= offsets.Committed {
+			return ""
+		}
+		if end.Offset <= offsets.Start { // The epoch has no records here, or they were trimmed.
+			end = replication.Position{}
+		}
+		l.epochEnds = append(l.epochEnds, end)
+	}
 }

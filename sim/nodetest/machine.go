@@ -51,7 +51,7 @@ func (m *machine) config(p *process) logdirs.Config {
 	shape := m.cluster.shape
 	t := shape.Timeouts
 	cfg := logdirs.Config{
-		NodeID: m.id, ClusterID: clusterID, FS: p.fs, Controller: p, Logger: slog.New(warnings{m}), Durability: shape.Durability,
+		NodeID: m.id, ClusterID: clusterID, FS: p.fs, Controller: p, Logger: slog.New(warnings{process: p}), Durability: shape.Durability,
 		BrokerSessionTimeout: t.BrokerSessionTimeout, BrokerHeartbeatInterval: t.BrokerHeartbeatInterval,
 		InitialBrokerRegistrationTimeout: max(time.Minute, 2*t.BrokerSessionTimeout),
 		LogDirFailureTimeout:             t.LogDirFailureTimeout, StallTimeout: t.StallTimeout, ReplicaLagTimeMax: cmp.Or(t.ReplicaLagTimeMax, 3*time.Second),
@@ -179,8 +179,13 @@ func (m *machine) stop() stage.Reason {
 func (m *machine) relink() {
 	c := m.cluster
 	c.locked(func() {
-		if stage.Set(&m.impaired, m.link.state().impaired() || c.quorum.pace != prompt) == stage.Applied {
-			c.observe(sim.Event{Kind: map[bool]sim.EventKind{true: sim.Impaired, false: sim.Connected}[m.impaired], Broker: m.id})
+		was := m.impaired
+		m.impaired = m.link.state().impaired() || c.quorum.pace != prompt
+		switch {
+		case m.impaired && !was:
+			c.observe(sim.Event{Kind: sim.Impaired, Broker: m.id})
+		case was && !m.impaired:
+			c.observe(sim.Event{Kind: sim.Connected, Broker: m.id})
 		}
 	})
 }

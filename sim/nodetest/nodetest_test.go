@@ -45,6 +45,9 @@ var flaws = []struct {
 	{shortCopy, sim.G6},
 	{swallowsError, sim.G5},
 	{dirtyRead, sim.G5},
+	{uncutFile, sim.G6},
+	{lastEpochOnly, sim.G5},
+	{swallowsSync, sim.G2},
 }
 
 // Each file of testdata/flaws is what a search made of that flaw.
@@ -154,10 +157,17 @@ func TestClientsAndTheTimelineSeeAnOutage(t *testing.T) {
 	}
 }
 
+func TestTheLastHealReadsWhatTheDisksHaveKept(t *testing.T) {
+	require.True(t, strings.HasSuffix(nodetest.Generate(1).String(), "heal\ncrash all\nheal\n"))
+	require.NotContains(t, nodetest.Generate(1, "crash").String(), "crash")
+}
+
 func TestAReplicaThatStaysOutIsDescribed(t *testing.T) {
-	err := nodetest.Play(t, hostWith(noAttach), parse(t, "cluster brokers=1 dirs=1\ncreate t\nheal")).Err
+	err := nodetest.Play(t, hostWith(noAttach), parse(t, "cluster brokers=1 dirs=1\ncreate t\nrun 1s\nkill b1\nheal")).Err
 	require.ErrorContains(t, err, "G6")
 	require.ErrorContains(t, err, "b1/t-0: {Start:0 Committed:0 Held:0 End:0 Inherited:0}, the log has not been recovered yet")
+	require.ErrorContains(t, err, "no log is attached partition=t-0")
+	require.NotContains(t, err.Error(), "the process has ended", "a killed process logs nothing")
 }
 
 func TestCheck(t *testing.T) {

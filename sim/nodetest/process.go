@@ -186,7 +186,7 @@ func (p *process) checkGate(d *drive, name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !d.failedAt.IsZero() && time.Since(d.failedAt) > latency && !d.delays.Load() && !p.dead() {
-		c.fail(c.violation(sim.G2, "b%d wrote to %s on %s, %s after that disk had returned a fatal error: is that write outside the gate?",
+		c.fail(c.violation(sim.G2, "b%d wrote to %s on %s, %s after that disk had returned a fatal error: is that write outside the gate, or was the error swallowed?",
 			p.id, name, d.name, time.Since(d.failedAt)))
 	}
 }

@@ -86,7 +86,8 @@ func Search(t *testing.T, host Host, first, last uint64) error {
 }
 
 // Generate returns the scenario of a seed: 1 to 4 brokers with 1 to 3 directories each, one to
-// three of the simulator's runs of faults while clients write, and heal. It leaves out the steps named by without.
+// three of the simulator's runs of faults while clients write, and heal before and after a power cut.
+// It leaves out the steps named by without.
 func Generate(seed uint64, without ...string) *sim.Scenario {
 	host, choose := Host{Without: without}, rand.New(rand.NewPCG(seed, 0)).IntN
 	g := host.generator(choose)
@@ -111,7 +112,9 @@ func (h Host) compose(g *plot.Generator, seed uint64, plots [][]string) *sim.Sce
 	if g.NoIDs {
 		cluster += " no-ids"
 	}
-	steps := slices.DeleteFunc(slices.Concat(g.Setup(), slices.Concat(plots...), g.Heal()), func(step string) bool {
+	// The first heal may read what is only in memory. The second reads what the disks have kept.
+	ending := []string{"heal", "crash all", "heal"}
+	steps := slices.DeleteFunc(slices.Concat(g.Setup(), slices.Concat(plots...), ending), func(step string) bool {
 		return slices.Contains(h.Without, strings.Fields(step)[0])
 	})
 	s, err := sim.Parse(cluster + "\n" + strings.Join(steps, "\n"))

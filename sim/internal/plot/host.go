@@ -9,14 +9,19 @@ import (
 
 // hostPlots aim at the host's part, which in the simulator is never at fault.
 func hostPlots() []string {
+	// A replica has records to truncate only if it has led.
+	const lead = "reassign $part $lineup; run 1s; elect preferred $part; run 10ms; "
 	return []string{
 		"write $part; crash all; start all",
 		"crash all after=$count; write $part; write $part; crash all; start all",
-		"drop $broker fetch; write $part; write $part; kill $broker; run 10s; write $part; connect $broker; start $broker",
+		lead + "drop $broker fetch; write $part; write $part; kill $broker; run 10s; write $part; connect $broker; start $broker",
 		"error $held $nospace write after=$few; write $part; write $part; $wait",
 		"error $held $nospace write; write $part; mend $held; write $part",
-		// A deposed leader has a long tail to cut, and the power fails once it has.
-		"drop $broker fetch; writes 100; run 200ms; writes $rate; drop $broker; run 10s; connect $broker; run 3s; crash all; start all",
+		// Only the host hears of this failure, since the node's probes go well.
+		"error $held EIO sync; write $part; write $part; crash all; start all",
+		// A deposed leader has a long tail to cut. Clients rest, so that little is written over it before the power fails.
+		lead + "drop $broker fetch; writes 100; run 200ms; writes 0; drop $broker; run 10s; connect $broker; run 3s; " +
+			"writes 30; run 200ms; writes $rate; crash all; start all",
 		// What a killed process has not synced is in the cache when the next one recovers.
 		"writes 0; slow $held 4s; write $part; kill $broker; mend $held; start $broker; run 12s; crash all; start all; writes $rate",
 		"hold $broker fetch; write $part; delete $topic; $create; run 300ms; write $part; release $broker; connect $broker",

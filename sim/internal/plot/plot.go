@@ -360,6 +360,12 @@ func (g *Generator) value(name string) string {
 			names[i] = broker(1 + (first+i)%g.Brokers)
 		}
 		return strings.Join(names, ",")
+	case "lineup": // Up to three replicas, with the broker that faults aim at first.
+		names := make([]string, min(g.Brokers, 3))
+		for i := range names {
+			names[i] = broker(1 + (g.broker-1+i)%g.Brokers)
+		}
+		return strings.Join(names, ",")
 	case "rate":
 		return fmt.Sprint(g.rate)
 	case "wait":
