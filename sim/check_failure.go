@@ -51,6 +51,11 @@ func (s *seat) heldOn() *diskTruth {
 	return s.home
 }
 
+// mayBeHome reports whether the recorded disk is sound, and nobody has taken the copy from it.
+func (s *seat) mayBeHome() bool {
+	return s.home != nil && !s.home.failed && !s.home.removed && s.movedTo == nil && !s.taken
+}
+
 // expectHandover starts G3's clock for what the broker knows it leads from d.
 func (c *Checker) expectHandover(b *brokerTruth, d *diskTruth, among []*partitionTruth) {
 	if !b.joined { // The metadata is still about an earlier process.
@@ -125,7 +130,13 @@ func (c *Checker) checkHandover(h handover, after time.Duration, why string) {
 	}
 	for _, l := range h.led {
 		p := l.partition
-		if s := p.seat(h.broker.id); s != nil && s.heldOn() == h.disk && p.Leader == h.broker.id && p.LeaderEpoch == l.epoch {
+		s := p.seat(h.broker.id)
+		// A broker goes back to the source if a move's target fails before it is recorded. It
+		// reports nothing to a controller on a wrong store, so then no event shows that.
+		if s == nil || c.displaced && s.mayBeHome() {
+			continue
+		}
+		if s.heldOn() == h.disk && p.Leader == h.broker.id && p.LeaderEpoch == l.epoch {
 			c.now = h.since + after
 			c.violate(G3, "b%d still leads %s from %s, %s after it knew of the failure, %s", p.Leader, p.Name(), h.disk.name, after, why)
 		}
