@@ -157,6 +157,15 @@ func (l *Link) await(ctx context.Context, blocked func(linkState) bool) bool {
 	return ctx.Err() == nil
 }
 
+// cross takes the time of one message, or less if its caller has gone, so that no goroutine
+// sleeps on after a test has closed its node.
+func cross(ctx context.Context) {
+	select {
+	case <-time.After(latency):
+	case <-ctx.Done():
+	}
+}
+
 // carry takes a request to the controller and its reply back.
 func carry[Req, Resp any](ctx context.Context, l *Link, t Traffic, req Req, serve func(context.Context, Req) (Resp, error)) (Resp, error) {
 	type reply struct {
@@ -166,10 +175,10 @@ func carry[Req, Resp any](ctx context.Context, l *Link, t Traffic, req Req, serv
 	sent, replies := l.state(), make(chan reply, 2)
 	travel := func() {
 		l.delay(sent, sent.held&t != 0)
-		time.Sleep(latency)
+		cross(ctx)
 		resp, err := serve(context.WithoutCancel(ctx), req)
 		l.delay(l.state(), false)
-		time.Sleep(latency)
+		cross(ctx)
 		if now := l.state(); (now.dropped|now.muted)&t == 0 && !l.chance(now.loss) {
 			replies <- reply{resp, err}
 		}
@@ -212,7 +221,7 @@ func (l *Link) AlterPartition(ctx context.Context, req assignment.ISRRequest) (a
 // Watch implements [logdirs.Controller].
 func (l *Link) Watch(ctx context.Context, scope assignment.Scope, apply func(assignment.Update)) error {
 	return l.controller.Watch(ctx, scope, func(u assignment.Update) {
-		time.Sleep(latency)
+		cross(ctx)
 		if l.await(ctx, func(s linkState) bool { return s.faulty()&Metadata != 0 }) {
 			apply(u)
 		}

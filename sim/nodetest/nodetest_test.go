@@ -1,6 +1,7 @@
 package nodetest_test
 
 import (
+	"context"
 	"flag"
 	"log/slog"
 	"os"
@@ -15,9 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/logdirs/logdirs"
+	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/controller/local"
 	"github.com/logdirs/logdirs/disk/memdisk"
 	"github.com/logdirs/logdirs/failure"
+	"github.com/logdirs/logdirs/heartbeat"
 	_ "github.com/logdirs/logdirs/internal/proof/rapidtest"
 	"github.com/logdirs/logdirs/sim"
 	"github.com/logdirs/logdirs/sim/nodetest"
@@ -256,4 +259,20 @@ func TestDiskAndLinkAlone(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.ErrorAs(t, node.Err(), new(*failure.TimeoutError))
 	})
+}
+
+// synctest panics if a goroutine still sleeps when its test ends.
+func TestALinkLeavesNothingBehindItsCallers(t *testing.T) {
+	for _, after := range []time.Duration{500 * time.Microsecond, 1500 * time.Microsecond} { // A request is under way, or its reply.
+		synctest.Test(t, func(t *testing.T) {
+			controller := local.InMemory(local.Config{ClusterID: "test", Logger: slog.New(slog.DiscardHandler)})
+			defer controller.Close()
+			link := nodetest.NewLink(controller)
+			ctx, cancel := context.WithTimeout(t.Context(), after)
+			defer cancel()
+			go link.Watch(ctx, assignment.Scope{}, func(assignment.Update) {}) //nolint:errcheck // It ends with ctx.
+			_, err := link.Heartbeat(ctx, heartbeat.Request{})
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		})
+	}
 }
