@@ -67,7 +67,7 @@ func (c *Checker) sent(e *Event) {
 			}
 			d.named = true
 			if s := c.seat(e.Broker, a.Key); s != nil {
-				s.using = d
+				s.using, s.reported = d, true
 			}
 		}
 	}

@@ -116,6 +116,8 @@ type seat struct {
 	// knows means that the process's metadata shows it as the leader, in leadEpoch.
 	leadEpoch int32
 	knows     bool
+	// reported means that the broker has reported a disk since the last move by hand.
+	reported bool
 	// taken lasts from a step's destroying the copy until a complete one is written.
 	taken bool
 	// doubted means that, since the ISR last had its minimum, the copy was lost or the
@@ -224,7 +226,7 @@ func (c *Checker) observe(e *Event) error {
 		c.lossAccepted(e)
 	case MovedByHand:
 		if s := c.seat(e.Broker, e.Key); s != nil {
-			s.movedTo = c.disk(e.Disk)
+			s.movedTo, s.reported = c.disk(e.Disk), false
 		}
 	case Committed:
 		if e.Update != nil {

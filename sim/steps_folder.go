@@ -21,7 +21,8 @@ func (c *Cluster) moveByHand(from *slot, a *args) reason {
 		return stage.OnlyKilled + stage.TargetHasIt
 	case m.holder(p) != from:
 		return stage.OnlyKilled + stage.FolderHasGone
-	case p.seat(m.id).movedTo == nil && from.disk.bare().Unclaimed():
+	// The first move may have been recorded, or its report may still be on the way.
+	case (p.seat(m.id).movedTo == nil || p.seat(m.id).reported) && from.disk.bare().Unclaimed():
 		return stage.OnlyKilled + stage.JustMoved
 	case !to.listed || to.disk.full || !to.disk.formatted || to.disk.owner != m || to.disk.id.Reserved():
 		return stage.OnlyKilled + stage.UnfitTarget
