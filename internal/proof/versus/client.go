@@ -115,7 +115,7 @@ func (p *producer) readBack(ctx context.Context, acks map[int32][]ack) error {
 	for len(left) > 0 {
 		fetches := consumer.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return errors.Wrapf(err, "partitions %v have records left", slices.Sorted(maps.Keys(left)))
+			return errors.Wrapf(err, "%d partitions have records left, the first of them %d", len(left), slices.Min(slices.Collect(maps.Keys(left))))
 		}
 		for r := range fetches.RecordsAll() {
 			if err := left.strike(r, p.recordSize); err != nil {
