@@ -24,7 +24,7 @@ const (
 
 // CopyFiles is the [CopyFunc] for a host that keeps all of a replica in files under
 // [Replica.Path], and changes them only when the node admits it: inside Write, Append and the
-// like. It does not suit an engine that writes through [Replica.FS], or a store that replicas share.
+// like. It does not suit an engine that writes on goroutines of its own, or a store that replicas share.
 //
 // Files may be appended to, cut, overwritten, renamed and removed during the move. While writes
 // are refused it compares, byte by byte, each file that has changed since just before it was first

@@ -26,8 +26,9 @@
 // To replicate, give each replica a [Log] with [Replica.Attach], and then call
 // [Replica.KeepFetching], which has the host carry a follower's fetches to the leader's
 // [Replica.WaitFetch] and the answers to [Replica.Follow]. As the leader, call
-// [Replica.Append] and acknowledge after [Replica.WaitCommitted]. docs/guide.md builds
-// such a broker step by step.
+// [Replica.Append] and acknowledge after [Replica.WaitCommitted]. If either fails,
+// [Node.Redirect] says where the client is to go. docs/guide.md builds such a broker
+// step by step.
 //
 // # What the node does
 //

@@ -59,8 +59,9 @@ type Op struct{ op core.Op }
 // End takes the operation's result, and returns what Write would have.
 func (o Op) End(err error) error { return o.op.End(err) }
 
-// FS returns Config.FS behind the directory's gate, for a storage engine that does I/O on goroutines
-// of its own. The node judges every error, and times every call. It refuses all once the directory is
+// FS returns the node's filesystem behind the directory's gate. A host that takes its files from
+// here also runs on a test's fake disks, and a storage engine may use it on goroutines of its own,
+// outside Read and Write. The node judges every error, and times every call. It refuses all once the directory is
 // offline, and admits all until then, even after the end: an engine has to write as it closes. It
 // stops working when the host has let go.
 func (g gated) FS() disk.FS { return g.copy.FS() }

@@ -22,8 +22,8 @@ import (
 type Log interface {
 	// Recover opens the files and says what they hold. It is called first, and once. Unless
 	// clean is set, it must check the records and cut the log at the first that is torn or
-	// missing, in whichever file: a crash can keep a later write and lose an earlier one. If records
-	// that were synced are damaged, it returns an error that wraps errcode.CorruptMessage, and the
+	// missing, in whichever file: a crash can keep a later write and lose an earlier one. If it can
+	// tell that damaged records had been synced, it returns an error that wraps errcode.CorruptMessage, and the
 	// copy is discarded.
 	Recover(clean bool) (replication.Contents, error)
 	// Truncate removes the records from offset on, so that the next one has that offset. If
