@@ -127,8 +127,9 @@ func BenchmarkReplicaServeFetch(b *testing.B) {
 			time.Sleep(time.Millisecond)
 		}
 		var n, reads int64
+		key := leader.Partition().Key
 		for ; b.Loop(); n++ {
-			fetch := replication.Fetch{Follower: 2 + int32(n%2), From: replication.Position{Offset: 1 + n/2}}
+			fetch := replication.Fetch{Partition: key, Follower: 2 + int32(n%2), From: replication.Position{Offset: 1 + n/2}}
 			if _, err := leader.ServeFetch(fetch, func(int64) error { reads++; return nil }); err != nil {
 				b.Fatal(err)
 			}

@@ -61,9 +61,9 @@ func (o Op) End(err error) error { return o.op.End(err) }
 
 // FS returns the node's filesystem behind the directory's gate. A host that takes its files from
 // here also runs on a test's fake disks, and a storage engine may use it on goroutines of its own,
-// outside Read and Write. The node judges every error, and times every call. It refuses all once the directory is
-// offline, and admits all until then, even after the end: an engine has to write as it closes. It
-// stops working when the host has let go.
+// outside Read and Write. The node judges every error, and times every call. It refuses all once
+// the directory is offline, and admits all until then, even after the end: an engine has to write
+// as it closes. It stops working when the host has let go.
 func (g gated) FS() disk.FS { return g.copy.FS() }
 
 // Hold keeps the node from renaming, reusing or unlocking the folder until release is called, for a

@@ -6,7 +6,6 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/logdirs/logdirs/assignment"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/internal/core"
 	"github.com/logdirs/logdirs/replication"
@@ -23,8 +22,8 @@ type Log interface {
 	// Recover opens the files and says what they hold. It is called first, and once. Unless
 	// clean is set, it must check the records and cut the log at the first that is torn or
 	// missing, in whichever file: a crash can keep a later write and lose an earlier one. If it can
-	// tell that damaged records had been synced, it returns an error that wraps errcode.CorruptMessage, and the
-	// copy is discarded.
+	// tell that damaged records had been synced, it returns an error that wraps
+	// errcode.CorruptMessage, and the copy is discarded.
 	Recover(clean bool) (replication.Contents, error)
 	// Truncate removes the records from offset on, so that the next one has that offset. If
 	// offset lies outside the log, it removes them all, and the next Recover must give it as the
@@ -163,9 +162,6 @@ func (r *Replica) WaitCommitted(ctx context.Context, end replication.Position) e
 // at most until. Send them only if ServeFetch returns nil. It does not wait for records: for
 // that use [Replica.WaitFetch] or, in a request of many partitions, [Replica.Notify].
 func (r *Replica) ServeFetch(fetch replication.Fetch, read func(until int64) error) (replication.Answer, error) {
-	if fetch.Partition != (assignment.Key{}) && fetch.Partition != r.Partition().Key {
-		return replication.Answer{}, errcode.InconsistentTopicID
-	}
 	answer, err := r.copy.Log.ServeFetch(fetch)
 	if err != nil {
 		return answer, err

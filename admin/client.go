@@ -62,7 +62,7 @@ func (c *Client) Summary(ctx context.Context) (s logdirs.Status, err error) {
 
 // LogDirs returns each directory with its replicas and their sizes. It waits two seconds at most
 // for a disk that hangs, and leaves the sizes there unknown.
-func (c *Client) LogDirs(ctx context.Context) (dirs []LogDir, err error) {
+func (c *Client) LogDirs(ctx context.Context) (dirs []LogDirDescription, err error) {
 	err = c.get(ctx, "/v1/log-dirs", func(data []byte) error { return json.Unmarshal(data, &dirs) })
 	return dirs, err
 }

@@ -55,7 +55,7 @@ func TestDrainOfTwoDirectoriesMovesEachReplicaOnce(t *testing.T) {
 	require.NoError(t, r.client.Move(t.Context(), "t", 1, "/d2", nil))
 	dirs, err := r.client.LogDirs(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, []admin.Replica{{Topic: "t", Index: 1, TopicID: r.replica(1).Partition().TopicID, Size: 5}}, dirs[1].Replicas)
+	assert.Equal(t, []admin.ReplicaInfo{{Topic: "t", Index: 1, TopicID: r.replica(1).Partition().TopicID, Size: 5}}, dirs[1].Replicas)
 
 	require.ErrorIs(t, r.client.Drain(t.Context(), []string{"/d1", "/typo"}, nil), errcode.LogDirNotFound)
 	require.False(t, r.node.Summary().Dirs[0].Cordoned)

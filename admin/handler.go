@@ -133,7 +133,7 @@ func writeStatus(w http.ResponseWriter, s logdirs.Status) {
 
 func refuse(w http.ResponseWriter, status int, err error) { writeJSON(w, status, outcome(err)) }
 
-func writeJSON[T report | []LogDir](w http.ResponseWriter, status int, body T) {
+func writeJSON[T report | []LogDirDescription](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // It fails only if the caller has gone.

@@ -38,16 +38,16 @@ func (s *sizer) disk(path string) *measuring {
 }
 
 // list sorts the replicas of a status into their directories, and measures them.
-func (s *sizer) list(ctx context.Context, node *logdirs.Node, status logdirs.Status) []LogDir {
-	held := map[string][]Replica{}
+func (s *sizer) list(ctx context.Context, node *logdirs.Node, status logdirs.Status) []LogDirDescription {
+	held := map[string][]ReplicaInfo{}
 	for _, r := range status.Replicas {
 		p := r.Partition
-		held[r.Dir] = append(held[r.Dir], Replica{Topic: p.Topic, Index: p.Index, TopicID: p.TopicID, Size: UnknownSize, MovingTo: r.MovingTo})
+		held[r.Dir] = append(held[r.Dir], ReplicaInfo{Topic: p.Topic, Index: p.Index, TopicID: p.TopicID, Size: UnknownSize, MovingTo: r.MovingTo})
 	}
-	dirs := make([]LogDir, len(status.Dirs))
+	dirs := make([]LogDirDescription, len(status.Dirs))
 	var all sync.WaitGroup
 	for i, d := range status.Dirs {
-		dirs[i] = LogDir{Status: d, Replicas: append([]Replica{}, held[d.Path]...)}
+		dirs[i] = LogDirDescription{Status: d, Replicas: append([]ReplicaInfo{}, held[d.Path]...)}
 		if !d.State.Offline() {
 			all.Go(func() { s.disk(d.Path).measure(ctx, node, dirs[i].Replicas) })
 		}
@@ -57,7 +57,7 @@ func (s *sizer) list(ctx context.Context, node *logdirs.Node, status logdirs.Sta
 }
 
 // measure fills in sizes for as long as the disk makes progress, for this listing or another.
-func (m *measuring) measure(ctx context.Context, node *logdirs.Node, replicas []Replica) {
+func (m *measuring) measure(ctx context.Context, node *logdirs.Node, replicas []ReplicaInfo) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	sizes := make(chan int64, len(replicas))

@@ -6,18 +6,18 @@ import (
 	"github.com/logdirs/logdirs/internal/errjson"
 )
 
-// LogDir is a directory with the replicas that it holds.
-type LogDir struct {
+// LogDirDescription is a directory with the replicas that it holds.
+type LogDirDescription struct {
 	Status logdirs.DirStatus
 	// Replicas is ordered by name.
-	Replicas []Replica
+	Replicas []ReplicaInfo
 }
 
 // UnknownSize is the size of a replica that is offline, or whose disk did not answer in time.
 const UnknownSize int64 = -1
 
-// Replica is a replica in a [LogDir].
-type Replica struct {
+// ReplicaInfo is a replica in a [LogDirDescription].
+type ReplicaInfo struct {
 	Topic   string
 	Index   int32
 	TopicID dirid.ID

@@ -94,7 +94,7 @@ func (c *Controller) longestLog(slot int32, match func(replica) bool) int8 {
 // a leader, and what an unclean election would therefore lose.
 type Comparison struct {
 	// Copies has an entry for each replica, in their order.
-	Copies []Copy
+	Copies []ComparedCopy
 	// Lost counts the offsets by which the winner falls short of the longest log
 	// that is known to be complete. The last of them may never have been committed.
 	Lost int64
@@ -102,8 +102,8 @@ type Comparison struct {
 	Certainty Certainty
 }
 
-// Copy is one replica's part in a [Comparison].
-type Copy struct {
+// ComparedCopy is one replica's part in a [Comparison].
+type ComparedCopy struct {
 	Broker int32
 	// Usable says that its broker is active and its directory online.
 	Usable bool
@@ -136,7 +136,7 @@ func (c *Controller) compare(slot int32, winner int) *Comparison {
 		if _, available := c.availableLog(slot, rep); r.state == assignment.LogAvailable && !available {
 			r.state = assignment.LogUnavailable
 		}
-		result.Copies = append(result.Copies, Copy{
+		result.Copies = append(result.Copies, ComparedCopy{
 			Broker: c.brokerOf(rep), Usable: c.isUsable(rep), Complete: complete(rep), State: r.state, End: r.end,
 		})
 		if complete(rep) && r.state != assignment.LogUnreported && (longest == nil || r.end.Compare(*longest) > 0) {

@@ -41,7 +41,7 @@ func BenchmarkServeFetch(b *testing.B) {
 		}
 		var n int64
 		for ; b.Loop(); n++ {
-			if _, err := l.ServeFetch(replication.Fetch{Follower: 2 + int32(n%2), From: at(0, 1+n/2)}); err != nil {
+			if _, err := l.ServeFetch(replication.Fetch{Partition: c.key, Follower: 2 + int32(n%2), From: at(0, 1+n/2)}); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -238,6 +238,9 @@ func (l *Log) BeginAppend() (Change, error) {
 // ServeFetch takes a follower's fetch on the leader, and says what to answer. Call it
 // again with the same fetch after waiting for records.
 func (l *Log) ServeFetch(fetch Fetch) (Answer, error) {
+	if fetch.Partition != l.key {
+		return Answer{}, errOtherPartition
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.leadingIn(fetch.LeaderEpoch); err != nil {

@@ -33,10 +33,11 @@ var (
 	// ErrNotEnoughReplicas means that nothing could be committed now.
 	ErrNotEnoughReplicas = errors.Wrap(errcode.NotEnoughReplicas, "the ISR is below min.insync.replicas")
 
-	errRecovering = errors.Wrap(errcode.NotLeaderOrFollower, "the log has not been recovered yet")
-	errNotLeader  = errors.Wrap(errcode.NotLeaderOrFollower, "this broker does not lead the partition")
-	errClosed     = errors.Wrap(errcode.NotLeaderOrFollower, "the log is closed")
-	errDeposed    = errors.Wrap(errcode.NotLeaderOrFollower, "the leader epoch has ended, and the records may or may not be kept")
+	errRecovering     = errors.Wrap(errcode.NotLeaderOrFollower, "the log has not been recovered yet")
+	errNotLeader      = errors.Wrap(errcode.NotLeaderOrFollower, "this broker does not lead the partition")
+	errOtherPartition = errors.Wrap(errcode.InconsistentTopicID, "the fetch names another topic ID or partition than the log's")
+	errClosed         = errors.Wrap(errcode.NotLeaderOrFollower, "the log is closed")
+	errDeposed        = errors.Wrap(errcode.NotLeaderOrFollower, "the leader epoch has ended, and the records may or may not be kept")
 )
 
 // Log is what is known of the records in one open copy of a partition, and the role that

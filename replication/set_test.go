@@ -28,7 +28,7 @@ func TestProposalsGoInBatchesAndAreRepeatedAfterARest(t *testing.T) {
 	for _, key := range view.Apply(update) {
 		l := set.Open(view.Shared(key), 0, nil, replication.OtherCopy)
 		require.NoError(t, l.Recovered(replication.Contents{}))
-		_, err := l.ServeFetch(replication.Fetch{Follower: 2, From: at(replication.NoEpoch, 0)})
+		_, err := l.ServeFetch(replication.Fetch{Partition: key, Follower: 2, From: at(replication.NoEpoch, 0)})
 		require.NoError(t, err)
 	}
 	assert.Equal(t, 2, notified, "once for Poll, and once for Changed")

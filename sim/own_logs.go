@@ -85,7 +85,7 @@ func (o *ownLogs) update(r *replica, last assignment.Partition) {
 		if b, _ := o.view.Broker(id); next.PartitionEpoch != last.PartitionEpoch && !next.InSync(id) {
 			// This takes back the follower's fetches. Only a leader takes it, and only one needs to.
 			_, _ = r.log.ServeFetch(replication.Fetch{
-				Follower: id, BrokerEpoch: b.Epoch, LeaderEpoch: last.LeaderEpoch, From: replication.Position{Epoch: replication.NoEpoch},
+				Partition: last.Key, Follower: id, BrokerEpoch: b.Epoch, LeaderEpoch: last.LeaderEpoch, From: replication.Position{Epoch: replication.NoEpoch},
 			})
 		}
 	}

@@ -118,7 +118,7 @@ func explain(cmd *cobra.Command, plan controller.Election, p assignment.Partitio
 	say(cmd, "  A copy that comes back later is cut to match.")
 }
 
-func describeCopy(c controller.Copy) string {
+func describeCopy(c controller.ComparedCopy) string {
 	facts := []string{"unavailable", "may be outdated", "has not reported its log"}
 	if c.Usable {
 		facts[0] = "available"

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"strconv"
 	"sync"
 	"time"
 
@@ -78,7 +77,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, errors.New("this broker has no TLS or SASL, and needs exactly one PLAINTEXT listener")
 	}
 	cfg.setDefaults()
-	listener, err := cfg.Listen("tcp", address(cfg.Node.Listeners[0]))
+	listener, err := cfg.Listen("tcp", cfg.Node.Listeners[0].Addr())
 	if err != nil {
 		return nil, err
 	}
@@ -164,8 +163,6 @@ func (b *Broker) listenerOf(id int32) (heartbeat.Listener, bool) {
 	}
 	return heartbeat.Listener{}, false
 }
-
-func address(l heartbeat.Listener) string { return net.JoinHostPort(l.Host, strconv.Itoa(int(l.Port))) }
 
 func sleep(ctx context.Context, d time.Duration) {
 	select {

@@ -1,10 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/logdirs/logdirs/assignment"
+	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/errcode"
 	"github.com/logdirs/logdirs/replication"
 )
@@ -52,7 +55,7 @@ func (b *Broker) fetch(ctx context.Context, req *kmsg.FetchRequest, records *[]b
 						watched[p] = true
 						defer p.Notify(changed)()
 					}
-					err = p.afterRead(ctx, f.read(p, asked, answer))
+					err = p.afterRead(ctx, f.read(p, topic.TopicID, asked, answer))
 				}
 				answer.ErrorCode = wireCode(err)
 				urgent = urgent || err != nil || answer.DivergingEpoch.EndOffset >= 0
@@ -71,7 +74,7 @@ func (b *Broker) fetch(ctx context.Context, req *kmsg.FetchRequest, records *[]b
 }
 
 // read fills in the answer for one partition.
-func (f *fetching) read(p *partition, asked *kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
+func (f *fetching) read(p *partition, topicID dirid.ID, asked *kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
 	before := len(f.records)
 	read := func(until int64) (err error) {
 		limit := min(int(asked.PartitionMaxBytes), f.maxBytes-before)
@@ -83,8 +86,10 @@ func (f *fetching) read(p *partition, asked *kmsg.FetchRequestTopicPartition, an
 	if f.follower < 0 {
 		got, err = p.ServeConsumer(asked.CurrentLeaderEpoch, asked.FetchOffset, read)
 	} else {
+		// Before version 13 a request has no topic ID, and only the name can be checked.
+		key := assignment.Key{TopicID: cmp.Or(topicID, p.Partition().TopicID), Index: asked.Partition}
 		got, err = p.ServeFetch(replication.Fetch{
-			Follower: f.follower, BrokerEpoch: f.brokerEpoch, LeaderEpoch: asked.CurrentLeaderEpoch,
+			Partition: key, Follower: f.follower, BrokerEpoch: f.brokerEpoch, LeaderEpoch: asked.CurrentLeaderEpoch,
 			From: replication.Position{Epoch: asked.LastFetchedEpoch, Offset: asked.FetchOffset},
 		}, read)
 	}

@@ -200,7 +200,7 @@ func (f *fetcher) send(ctx context.Context, req *kmsg.FetchRequest) (*kmsg.Fetch
 		if !known {
 			return nil, fmt.Errorf("the leader has no listener named %s", f.broker.cfg.Node.Listeners[0].Name)
 		}
-		conn, err := f.broker.cfg.Dial(ctx, "tcp", address(listener))
+		conn, err := f.broker.cfg.Dial(ctx, "tcp", listener.Addr())
 		if err != nil {
 			return nil, err
 		}

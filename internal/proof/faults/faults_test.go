@@ -25,6 +25,7 @@ import (
 	"github.com/logdirs/logdirs/failure"
 	"github.com/logdirs/logdirs/internal/proof/faulttest"
 	"github.com/logdirs/logdirs/internal/proof/linelog"
+	"github.com/logdirs/logdirs/replication"
 )
 
 // TestRealFaults puts nodes with default settings through real faults. Run it
@@ -115,7 +116,7 @@ func (x *trial) open() *logdirs.Node {
 	require.NoError(x, logdirs.FormatOnce(x.Context(), x.config))
 	ctx, cancel := context.WithTimeout(x.Context(), stallLimit)
 	defer cancel()
-	x.config.OnEvent = x.hosts.Host(x.config.NodeID).OnEvent
+	x.config.OnEvent = x.hosts.OnEvent(x.config.NodeID)
 	node, err := logdirs.Open(ctx, x.config)
 	require.NoError(x, err)
 	x.Cleanup(func() { require.NoError(x, node.Close()) })
@@ -322,12 +323,8 @@ func (x *trial) appendRecord(r *logdirs.Replica, record string) error {
 	if len(p.Replicas) == 1 {
 		return r.Write(func() error { return appendToFile(recordFile(r), record) })
 	}
-	var log *linelog.Log
-	x.await("the log is attached", reactionLimit, func() bool {
-		log = x.hosts.Host(p.Leader).Log(p.Topic, p.Index)
-		return log != nil && log.Replica == r
-	})
-	end, err := log.Produce(strings.TrimSuffix(record, "\n"))
+	x.await("the log is recovered", reactionLimit, func() bool { return r.Leads(replication.NoEpoch) == nil })
+	end, err := r.Log().(*linelog.Log).Produce(strings.TrimSuffix(record, "\n"))
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,10 @@
 // Package linelog is the replicating host of the rigs. A log is a text file, with a leader
 // epoch and a record on each line. A test either drives each fetch by itself, or leaves that
-// to a [Host].
+// to a [Cluster].
 package linelog
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pkg/errors"
 
@@ -150,32 +152,27 @@ func (l *Log) CopyTo(to *logdirs.Replica) error {
 	})
 }
 
-// Reply is a leader's answer to a fetch, with the lines that it sends.
-type Reply struct {
-	replication.Answer
-	Lines []string
-}
-
-func (l *Log) serve(fetch replication.Fetch, limit int) (reply Reply, err error) {
-	reply.Answer, err = l.ServeFetch(fetch, func(until int64) error {
-		lines, _, err := l.lines()
+// fetch carries one fetch to the leader, and takes at most limit records from it.
+func (l *Log) fetch(ctx context.Context, leader *Log, fetch replication.Fetch, wait time.Duration, limit int) error {
+	var sent []string
+	answer, err := leader.WaitFetch(ctx, wait, fetch, func(until int64) error {
+		lines, _, err := leader.lines()
 		if err == nil && int64(len(lines)) < until {
 			return errors.Errorf("the file has %d records, and the log %d", len(lines), until)
 		}
 		if err == nil {
-			reply.Lines = lines[fetch.From.Offset:min(until, fetch.From.Offset+int64(limit))]
+			sent = lines[fetch.From.Offset:min(until, fetch.From.Offset+int64(limit))]
 		}
 		return err
 	})
-	return reply, err
-}
-
-func (l *Log) take(fetch replication.Fetch, reply Reply) error {
-	batches, err := endsOf(reply.Lines, fetch.From.Offset)
 	if err != nil {
 		return err
 	}
-	return l.Follow(fetch, reply.Answer, batches, func() error { return l.write(reply.Lines...) })
+	batches, err := endsOf(sent, fetch.From.Offset)
+	if err != nil {
+		return err
+	}
+	return l.Follow(fetch, answer, batches, func() error { return l.write(sent...) })
 }
 
 // FetchFrom makes one round trip to the leader, for at most limit records.
@@ -184,9 +181,5 @@ func (l *Log) FetchFrom(leader *Log, limit int) error {
 	if err != nil {
 		return err
 	}
-	reply, err := leader.serve(fetch, limit)
-	if err != nil {
-		return err
-	}
-	return l.take(fetch, reply)
+	return l.fetch(context.Background(), leader, fetch, 0, limit)
 }
