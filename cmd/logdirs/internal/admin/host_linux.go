@@ -20,6 +20,16 @@ func (Host) SameMount(a, b string) bool {
 		x.Mnt_id == y.Mnt_id && x.Dev_major == y.Dev_major && x.Dev_minor == y.Dev_minor
 }
 
+// acl implements [aclKeeper].
+func (Host) acl(name string) acl {
+	var attribute [block]byte
+	n, err := unix.Getxattr(name, "system.posix_acl_access", attribute[:])
+	if err != nil {
+		return nil
+	}
+	return parseACL(attribute[:n])
+}
+
 // startWriting has the disk work on a range while the next one is copied.
 func startWriting(f disk.File, offset, length int64) {
 	if f, ok := f.(*rawFile); ok {

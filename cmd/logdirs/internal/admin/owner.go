@@ -18,7 +18,7 @@ import (
 var publicFolders = []string{"/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp"}
 
 // handOver lets the broker write a file or folder that was just created with perm. The
-// broker may own the folder above, or write there through its group or as anyone.
+// broker may own the folder above, or write there through its group, through an ACL or as anyone.
 //
 // It does its best: only root may give a file away. Root's own files in someone
 // else's folder are an earlier mistake, and are not imitated.
@@ -41,9 +41,16 @@ func handOver(name string, perm fs.FileMode) {
 	if owner.uid < 0 || shared != 0 && slices.Contains(publicFolders, absolute(folder)) {
 		return
 	}
+	list := aclOf(Host{}, folder)
 	if shared != 0 && (owner.uid == 0 || info.Mode()&fs.ModeSticky != 0) {
 		// Under the sticky bit or an ACL, the mode alone does not let the broker replace a file.
+		if uid, named := list.writer(namedUser); named && owner.uid == 0 {
+			owner.uid = uid
+		}
 		owner.uid = tenantOf(folder, owner.uid)
+	}
+	if gid, named := list.writer(namedGroup); named && shared != 0 && owner.gid == 0 {
+		owner.gid = gid
 	}
 	if (owner.uid > 0 || shared != 0) && os.Lchown(name, owner.uid, owner.gid) != nil {
 		_ = os.Lchown(name, -1, owner.gid)

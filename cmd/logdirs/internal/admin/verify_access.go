@@ -84,13 +84,10 @@ func (u brokerUser) denied(fsys FS, path string, need fs.FileMode) bool {
 	if err != nil {
 		return false
 	}
-	granted := p.mode
 	if p.uid == u.uid {
-		granted >>= 6
-	} else if slices.Contains(u.groups, p.gid) {
-		granted >>= 3
+		return p.mode>>6&need != need
 	}
-	return granted&need != need
+	return !aclOf(fsys, path).grant(p, u, need)
 }
 
 // needs says, for one kind of folder, which permission Kafka needs on a file, and what comes of its

@@ -199,6 +199,11 @@ func (w *watchedFS) permissions(name string) (permissions, error) {
 	return watch(w, name, func(name string) (permissions, error) { return permissionsOf(w.FS, name) })
 }
 
+func (w *watchedFS) acl(name string) acl {
+	list, _ := watch(w, name, func(name string) (acl, error) { return aclOf(w.FS, name), nil })
+	return list
+}
+
 func (w *watchedFS) hold(folder string) (FS, func()) {
 	held, release := w.FS, func() {}
 	_, _ = watch(w, folder, func(string) (struct{}, error) { // On a hung disk each later call fails too.
