@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pkg/errors"
@@ -90,23 +91,44 @@ func either(ids []dirid.ID) string {
 	return strings.Join(texts, " or ")
 }
 
-// topicIDs returns, by topic, the IDs that the live copies in some directories
-// have. Unless only is empty, it reads just that topic's.
-func (t Tool) topicIDs(paths []string, only string) map[string][]dirid.ID {
-	ids := map[string][]dirid.ID{}
-	for _, path := range slices.Concat(paths, t.otherPaths(paths...)) {
-		dir := layout.Dir{FS: t.FS, Path: path}
-		list, _ := layout.List(dir) // A dead disk gives no evidence.
-		copies, _, _ := t.inspect(dir, slices.DeleteFunc(list.Copies, func(r layout.Copy) bool {
-			return !r.State.Live() || only != "" && r.Topic != only
-		}))
-		for _, r := range copies {
-			if r.TopicID != (dirid.ID{}) && !slices.Contains(ids[r.Topic], r.TopicID) {
-				ids[r.Topic] = append(ids[r.Topic], r.TopicID)
+// heldTopics has, for each topic with a live copy, a function that reads the IDs in its copies.
+type heldTopics map[string]func() []dirid.ID
+
+func (h heldTopics) ids(topic string) []dirid.ID {
+	if read := h[topic]; read != nil {
+		return read()
+	}
+	return nil
+}
+
+// topicsIn lists some directories and their siblings. A topic's copies are read when its IDs are first asked for.
+func (t Tool) topicsIn(paths []string) heldTopics {
+	copies := map[string]map[string][]layout.Copy{} // It is by topic, and then by directory.
+	paths = slices.Concat(paths, t.otherPaths(paths...))
+	for _, path := range paths {
+		list, _ := layout.List(layout.Dir{FS: t.FS, Path: path}) // A dead disk gives no evidence.
+		for _, r := range slices.DeleteFunc(list.Copies, func(r layout.Copy) bool { return !r.State.Live() }) {
+			if copies[r.Topic] == nil {
+				copies[r.Topic] = map[string][]layout.Copy{}
 			}
+			copies[r.Topic][path] = append(copies[r.Topic][path], r)
 		}
 	}
-	return ids
+	held := heldTopics{}
+	for topic, in := range copies {
+		held[topic] = sync.OnceValue(func() (ids []dirid.ID) {
+			for _, path := range paths {
+				found, _, _ := t.inspect(layout.Dir{FS: t.FS, Path: path}, in[path])
+				for _, r := range found {
+					if r.TopicID != (dirid.ID{}) && !slices.Contains(ids, r.TopicID) {
+						ids = append(ids, r.TopicID)
+					}
+				}
+			}
+			return ids
+		})
+	}
+	return held
 }
 
 // formerIDs says until when a directory had each of its earlier IDs.

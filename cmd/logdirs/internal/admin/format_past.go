@@ -92,13 +92,14 @@ func (t Tool) pastOf(dirs []metaprops.Dir) (p past) {
 // Where it has no directory IDs for the node, the IDs of the replicas' topics must do.
 func (t Tool) recognises(log metadataLog, known map[dirid.ID]int, used []metaprops.Dir) bool {
 	if len(known) == 0 {
-		held := t.topicIDs(nil, "")
-		for topic, ids := range held {
-			if slices.Contains(ids, log.topicIDs[topic]) {
+		contradicted := false
+		for topic, ids := range t.topicsIn(nil) {
+			if slices.Contains(ids(), log.topicIDs[topic]) {
 				return true
 			}
+			contradicted = contradicted || len(ids()) > 0
 		}
-		return len(held) == 0
+		return !contradicted
 	}
 	return slices.ContainsFunc(used, func(d metaprops.Dir) bool {
 		others := t.otherIDs(d.Path)

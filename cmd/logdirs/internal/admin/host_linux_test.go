@@ -106,10 +106,18 @@ func populate(b *testing.B, n int) (dirs, names []string) {
 	return dirs, names
 }
 
+// BenchmarkVerify runs as the command does. The target is 2 s on two idle cores. Root takes the
+// longer way, on which it checks each file's permissions for the broker's user.
 func BenchmarkVerify(b *testing.B) {
 	dirs, _ := populate(b, 100_000)
+	if os.Geteuid() == 0 {
+		require.NoError(b, filepath.WalkDir(dirs[0], func(path string, _ os.DirEntry, _ error) error { return os.Lchown(path, 1234, 1234) }))
+		require.NoError(b, os.Chown(dirs[1], 1234, 1234))
+	}
 	for b.Loop() {
-		require.True(b, Tool{FS: Host{}}.Verify(dirs).OK)
+		report, err := Watched(Tool{FS: Host{}}, dirs, func(tool Tool) (Report, error) { return tool.Verify(dirs), nil })
+		require.NoError(b, err)
+		require.True(b, report.OK)
 	}
 }
 

@@ -70,7 +70,7 @@ func (t Tool) RepairTopicID(folder string, id *dirid.ID, reidentify bool) error 
 		var others []dirid.ID
 		var recorded dirid.ID
 		if !kept {
-			others = t.topicIDs([]string{d.Path}, r.Topic)[r.Topic]
+			others = t.topicsIn([]string{d.Path}).ids(r.Topic)
 			recorded = t.localMetadata([]metaprops.Dir{d}).topicIDs[r.Topic]
 		}
 		inLog := recorded != dirid.ID{}

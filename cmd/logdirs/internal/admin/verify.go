@@ -10,7 +10,6 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/disk/layout"
 	"github.com/logdirs/logdirs/internal/roster"
@@ -70,7 +69,7 @@ type verifier struct {
 	// only where they clash with one that was.
 	others []*verified
 	// topics returns the IDs of each topic, which only a remedy needs.
-	topics func() map[string][]dirid.ID
+	topics func() heldTopics
 	// log returns the node's own metadata log.
 	log func() metadataLog
 	// node is whom the directories belong to.
@@ -102,7 +101,7 @@ type verified struct {
 // lock and writes nothing.
 func (t Tool) Verify(paths []string) Report {
 	v := verifier{Tool: t, Report: Report{Problems: []Finding{}, Warnings: []Finding{}}}
-	v.topics = sync.OnceValue(func() map[string][]dirid.ID { return t.topicIDs(paths, "") })
+	v.topics = sync.OnceValue(func() heldTopics { return t.topicsIn(paths) })
 	var metas []metaprops.Dir
 	for i, path := range paths {
 		if slices.Contains(paths[:i], path) {

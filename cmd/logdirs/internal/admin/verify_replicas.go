@@ -88,7 +88,7 @@ func (v *verifier) replica(report *Report, dir layout.Dir, r layout.Copy) layout
 		if id, known := v.log().topicIDs[r.Topic]; known {
 			return v.repairCommand("topic-id", folder, "--topic-id", id.String()) + " (the metadata log has that ID for the topic)"
 		}
-		return v.repairCommand("topic-id", folder, "--topic-id", "ID") + " (" + whereTopicID(v.topics()[r.Topic]) + ")"
+		return v.repairCommand("topic-id", folder, "--topic-id", "ID") + " (" + whereTopicID(v.topics().ids(r.Topic)) + ")"
 	}
 	if len(flaws) > 0 {
 		path := filepath.Join(folder, layout.PartitionMetadataFile)
