@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -33,7 +34,7 @@ func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []
 		tool := admin.Tool{FS: admin.Host{}, ConfigPath: *path, Overrides: *overrides, Note: func(note string) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "logdirs:", printable(note))
 		}}
-		if dir := stateDir(); filepath.IsAbs(dir) {
+		if dir := stateDir(); filepath.IsAbs(dir) && !homeIsMissing() {
 			tool.StateDir = dir
 		}
 		if *path != "" {
@@ -52,6 +53,13 @@ func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []
 		return run(tool, args)
 	}
 	return cmd
+}
+
+// homeIsMissing reports whether the state would go to a home that does not exist, such as /nonexistent.
+func homeIsMissing() bool {
+	home, _ := os.UserHomeDir()
+	_, err := os.Stat(home)
+	return err != nil && os.Getenv("XDG_STATE_HOME") == ""
 }
 
 // dirsToInspect returns the directories on the command line, or else those

@@ -20,6 +20,7 @@ func stoppedBroker(b *testing.B, root string, dirs ...string) (logdirs func(args
 		return out.String()
 	}
 	require.NoError(b, os.WriteFile(config, []byte("node.id=1\nlog.dirs="+filepath.ToSlash(strings.Join(dirs, ","))), 0o600))
+	b.Setenv("XDG_STATE_HOME", b.TempDir())
 	logdirs("format", "-t", "9rVbuijaG37wmwSzjdeu5A")
 	return logdirs
 }

@@ -209,6 +209,7 @@ func TestAnInterruptedDrainOfANodeCarriesOn(t *testing.T) {
 }
 
 func TestRunbookOnAStoppedBroker(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	root := t.TempDir()
 	config, second := filepath.Join(root, "server.properties"), filepath.Join(root, "2")
 	section := func(heading string, count int, oldID string) (out string) {

@@ -39,8 +39,11 @@ func build(t testing.TB, pkg string) program {
 	return program(path)
 }
 
+// command keeps the program's state beside it, and out of the user's home.
 func (p program) command(t testing.TB, args ...string) *exec.Cmd {
-	return exec.CommandContext(t.Context(), string(p), args...)
+	cmd := exec.CommandContext(t.Context(), string(p), args...)
+	cmd.Env = append(cmd.Environ(), "XDG_STATE_HOME="+filepath.Dir(string(p)))
+	return cmd
 }
 
 // run checks the exit status, and returns all that the program printed.

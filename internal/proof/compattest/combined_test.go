@@ -145,7 +145,6 @@ func loseMetadataDisk(t *testing.T, command program, kind, role string) {
 // The only voter, a combined node, gives up the disk that holds its metadata log, and then loses the new one for a while.
 func TestRunbookForACombinedNodesFirstDisk(t *testing.T) {
 	needsRunbooksKafka(t)
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	command := build(t, "cmd/logdirs")
 	for name, kind := range map[string]string{"static": runbook.Static, "dynamic": runbook.Dynamic} {
 		if *wholeRunbook || kind == runbook.Dynamic {

@@ -121,7 +121,6 @@ func (b *broker) secureListener(t *testing.T, passwords ...string) (flags [][]st
 // The commands come from the runbook. The first directory holds the metadata log.
 func TestRunbookOnARunningKafka(t *testing.T) {
 	needsRunbooksKafka(t)
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	c, command, dirs := newCluster(t, quickRestarts), build(t, "cmd/logdirs"), tempDirs(t, 3)
 	b := c.newBroker(t, 1, dirs...)
 	b.Settings["replica.high.watermark.checkpoint.interval.ms"] = "200" // This write finds a failed directory.

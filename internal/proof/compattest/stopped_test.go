@@ -34,7 +34,6 @@ func copyDisk(t *testing.T, from, to string) {
 // Broker 1 has the only copy of the topic alone, and shares orders with broker 2.
 func TestRunbookOnAStoppedKafka(t *testing.T) {
 	needsRunbooksKafka(t)
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	c, command, dirs := newCluster(t, quickRestarts), build(t, "cmd/logdirs"), tempDirs(t, 3)
 	b, other := c.newBroker(t, 1, dirs[:2]...), c.newBroker(t, 2)
 	for _, each := range []*broker{b, other} {

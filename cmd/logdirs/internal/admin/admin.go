@@ -44,6 +44,8 @@ type Tool struct {
 	// StateDir, if set, is a folder outside the log directories for what must be known when all of them are missing.
 	StateDir string
 
+	// formatting is whom [Tool.Format] is giving the directories to.
+	formatting metaprops.Identity
 	// frozen, if set, says whether a directory takes no writes. See [Watched].
 	frozen func(dir string) bool
 	// progress, if set, is told of each run of bytes that has been copied or compared.
@@ -202,6 +204,15 @@ func (t Tool) configured(args ...string) string {
 
 func (t Tool) repairCommand(args ...string) string {
 	return t.configured(append([]string{"repair"}, args...)...)
+}
+
+// formatCommand returns the command line that formats the blank directories. The cluster's ID may be unknown.
+func (t Tool) formatCommand(clusterID *string, flags ...string) string {
+	args := append([]string{"format", "-g", "-t", clusterIDWord(clusterID)}, flags...)
+	if t.Config == nil {
+		args = append(args, "-c", "FILE")
+	}
+	return t.configured(args...)
 }
 
 // Count writes n with a noun that takes an s in the plural.

@@ -30,6 +30,7 @@ func (t Tool) Format(clusterID string, ignoreFormatted bool) ([]Formatted, error
 	if _, err := dirid.Parse(clusterID); err != nil && clusterID != "" {
 		t.notef("cluster ID %q is not of the usual form; it is kept exactly as given, and must match the controllers'", clusterID)
 	}
+	t.formatting = metaprops.Identity{ClusterID: &clusterID, NodeID: t.Config.NodeID}
 	paths := t.Config.AllDirs()
 	if err := t.refuseNested(paths); err != nil {
 		return nil, err

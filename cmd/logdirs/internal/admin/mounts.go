@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	stderrors "errors"
+	"fmt"
 	"maps"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,8 +24,8 @@ import (
 // what it then acknowledges vanishes under the next mount. Only the filesystem that
 // the path lies on tells the two apart.
 const (
-	// mountsFile lies in every directory, so that it is there when one is not, and
-	// in [Tool.StateDir] for when none is.
+	// mountsFile lies in every directory, so that it is there when one is not.
+	// [Tool.accountRecord] is for when none is.
 	mountsFile    = "logdirs.mounts"
 	mountsVersion = 1
 	fstabFile     = "/etc/fstab"
@@ -53,10 +55,23 @@ func (t Tool) mountPoint(path string) string {
 	return at
 }
 
+// accountRecord returns the file in [Tool.StateDir] that has the mounts of the directories' node, or "".
+// Each node has its own, since a path says nothing of a disk once another cluster or broker uses it.
+func (t Tool) accountRecord(dirs []metaprops.Dir) string {
+	cluster, node := t.formatting.ClusterID, t.formatting.NodeID
+	for _, d := range dirs {
+		cluster, node = cmp.Or(cluster, d.Props.ClusterID), cmp.Or(node, d.Props.NodeID)
+	}
+	if t.StateDir == "" || cluster == nil || node == nil {
+		return ""
+	}
+	return filepath.Join(t.StateDir, fmt.Sprintf("mounts-%s-%d.json", url.PathEscape(*cluster), *node))
+}
+
 // recordedMounts returns nothing if the record is missing or illegible. The other directories have it too.
-func (t Tool) recordedMounts(dir string) map[string]mountedDir {
+func (t Tool) recordedMounts(file string) map[string]mountedDir {
 	var record mountRecord
-	data, _ := disk.ReadFile(t.FS, filepath.Join(dir, mountsFile), maxMountsSize)
+	data, _ := disk.ReadFile(t.FS, file, maxMountsSize)
 	if json.Unmarshal(data, &record) != nil || record.Version != mountsVersion {
 		return nil
 	}
@@ -75,7 +90,7 @@ func (t Tool) recordMounts(dirs []metaprops.Dir) {
 	for _, d := range dirs {
 		// Directories on one mount come and go together, so they need no record.
 		if d.State == metaprops.Formatted {
-			if err := t.addMounts(d.Path, now, len(mounts) > 1); err != nil { // A full or failing disk must not keep the broker from starting.
+			if err := t.addMounts(filepath.Join(d.Path, mountsFile), now, len(mounts) > 1); err != nil { // A full or failing disk must not keep the broker from starting.
 				t.notef("cannot record where the directories are mounted: %v", err)
 			}
 		}
@@ -83,14 +98,14 @@ func (t Tool) recordMounts(dirs []metaprops.Dir) {
 	maps.DeleteFunc(mounts, func(mount string, _ bool) bool {
 		return mount == filepath.Dir(mount) || slices.Contains(publicFolders, mount)
 	})
-	if t.StateDir != "" {
-		_ = t.addMounts(t.StateDir, now, len(mounts) > 0) // A service's account often has no home that it can write.
+	if file := t.accountRecord(dirs); file != "" {
+		_ = t.addMounts(file, now, len(mounts) > 0) // A service's account often has no home that it can write.
 	}
 }
 
-// addMounts updates the record in a folder. Unless they are needed, it adds no new directories to it.
-func (t Tool) addMounts(folder string, now map[string]mountedDir, needed bool) error {
-	old, merged := t.recordedMounts(folder), map[string]mountedDir{}
+// addMounts updates a record. Unless they are needed, it adds no new directories to it.
+func (t Tool) addMounts(file string, now map[string]mountedDir, needed bool) error {
+	old, merged := t.recordedMounts(file), map[string]mountedDir{}
 	maps.Copy(merged, old)
 	maps.Copy(merged, now)
 	if !needed {
@@ -100,10 +115,10 @@ func (t Tool) addMounts(folder string, now map[string]mountedDir, needed bool) e
 		return nil
 	}
 	data, err := json.Marshal(mountRecord{mountsVersion, merged})
-	if err := cmp.Or(err, disk.MkdirAll(t.FS, folder)); err != nil {
+	if err := cmp.Or(err, disk.MkdirAll(t.FS, filepath.Dir(file))); err != nil {
 		return errors.WithStack(err)
 	}
-	return disk.WriteFile(t.FS, filepath.Join(folder, mountsFile), data)
+	return disk.WriteFile(t.FS, file, data)
 }
 
 var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
@@ -135,23 +150,23 @@ func (t Tool) missingMount(d metaprops.Dir, dirs []metaprops.Dir) (why string, a
 			return fstabFile + " has a filesystem for " + expected, false
 		}
 	}
-	var keepers []string
+	var records []string
 	for _, other := range dirs {
 		if other.State == metaprops.Formatted {
-			keepers = append(keepers, other.Path)
+			records = append(records, filepath.Join(other.Path, mountsFile))
 		}
 	}
 	// The directories' own records come first: another account's format leaves this one as it was.
-	knows := func(folder string) bool {
-		return folder != d.Path && t.recordedMounts(folder)[absolute(d.Path)] != mountedDir{}
+	knows := func(file string) bool {
+		return file != filepath.Join(d.Path, mountsFile) && t.recordedMounts(file)[absolute(d.Path)] != mountedDir{}
 	}
-	if t.StateDir != "" && !slices.ContainsFunc(keepers, knows) {
-		keepers = append(keepers, t.StateDir)
+	if file := t.accountRecord(append([]metaprops.Dir{d}, dirs...)); file != "" && !slices.ContainsFunc(records, knows) {
+		records = append(records, file)
 	}
-	for _, keeper := range keepers {
-		recorded, known := t.recordedMounts(keeper)[absolute(d.Path)]
+	for _, file := range records {
+		recorded, known := t.recordedMounts(file)[absolute(d.Path)]
 		if known && absent(recorded.MountPoint) && (blank || !recorded.ID.Reserved() && recorded.ID != d.Props.DirectoryID) {
-			return "another filesystem used to be mounted at " + recorded.MountPoint, false
+			return "another filesystem used to be mounted at " + recorded.MountPoint + ", as " + file + " records", false
 		}
 		asBefore = asBefore || recorded.MountPoint == mount
 	}
@@ -162,8 +177,8 @@ func (t Tool) missingMount(d metaprops.Dir, dirs []metaprops.Dir) (why string, a
 // What is moved there vanishes when that disk is mounted again.
 func (t Tool) refuseHidden(d metaprops.Dir, dirs []metaprops.Dir) error {
 	if why, _ := t.missingMount(d, dirs); why != "" {
-		return errors.Errorf("%s looks like a volume that is not mounted: %s\nnothing was moved: mount its disk or, if it is meant to lie there, first run logdirs format with -g and --allow-unmounted %s",
-			d.Path, why, ShellQuote(d.Path))
+		return errors.Errorf("%s looks like a volume that is not mounted: %s\nnothing was moved: mount its disk or, if it is meant to lie there, first run: %s",
+			d.Path, why, t.formatCommand(d.Props.ClusterID, "--allow-unmounted", d.Path))
 	}
 	return nil
 }

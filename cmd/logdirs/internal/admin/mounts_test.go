@@ -85,3 +85,25 @@ func TestFormatRemembersTheMountOfABrokersOnlyDisk(t *testing.T) {
 	_, err = format(tool)
 	require.NoError(t, err)
 }
+
+func TestRememberedMountsBindOnlyTheirOwnNode(t *testing.T) {
+	for name, c := range map[string]struct{ cluster, node string }{
+		"a new cluster":  {"other", "1"},
+		"another broker": {"demo", "2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := crashtest.NewMachine("/home", "/m", "/m/1")
+			first, second := toolWith(t, m, "log.dirs=/m/1/k"), toolWith(t, m, "log.dirs=/m/1/k", "node.id="+c.node)
+			first.StateDir, second.StateDir = "/home/state", "/home/state"
+			_, err := first.Format("demo", true)
+			require.NoError(t, err)
+
+			m.Unmount("/m/1")
+			_, err = first.Format("demo", true)
+			require.ErrorContains(t, err, "/home/state/mounts-demo-1.json")
+			_, err = second.Format(c.cluster, true)
+			require.NoError(t, err)
+			require.Empty(t, second.Verify(second.Config.AllDirs()).Problems)
+		})
+	}
+}

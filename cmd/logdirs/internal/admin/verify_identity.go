@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -138,7 +139,7 @@ func (v *verifier) hidden(d *verified, rest []metaprops.Dir) {
 	}
 	if why, _ := v.missingMount(d.Dir, rest); why != "" {
 		v.problem(overlooked, d.Path, "looks like a volume that is not mounted, since "+why+": what Kafka writes here vanishes under the next mount",
-			"mount its disk or, if it is meant to lie there, run logdirs format with -g and --allow-unmounted "+ShellQuote(d.Path))
+			"mount its disk or, if it is meant to lie there, run: "+v.formatCommand(v.node.ClusterID, "--allow-unmounted", d.Path))
 	}
 }
 
@@ -150,12 +151,8 @@ func (v *verifier) identityProblem(d *verified, rest []metaprops.Dir, p metaprop
 	case d.State == metaprops.Unformatted && holdsData(d.list):
 		v.problem(refuses, file, "missing, although the directory holds data", restore())
 	case d.State == metaprops.Unformatted:
-		format := command("format", "-g", "-t", v.clusterID(), "-c", "FILE")
-		if v.Config != nil {
-			format = v.configured("format", "-g", "-t", v.clusterID())
-		}
 		v.problem(refuses, d.Path, "unformatted: Kafka refuses to start, and a node starts with it offline",
-			"check that its disk is mounted; only if it is a new one, run: "+format)
+			"check that its disk is mounted; only if it is a new one, run: "+v.formatCommand(v.node.ClusterID))
 	case errors.Is(d.Err, errHung):
 		v.fileError(&v.Report, refuses, d.Path, d.Err, nil)
 	case d.State != metaprops.Formatted:
@@ -165,21 +162,16 @@ func (v *verifier) identityProblem(d *verified, rest []metaprops.Dir, p metaprop
 	case errors.Is(p, metaprops.ErrReservedID):
 		v.problem(refuses, file, p.Err.Error(), v.repairCommand("new-id", d.Path))
 	case errors.Is(p, metaprops.ErrIncomplete):
-		v.problem(refuses, file, p.Err.Error(), v.repairCommand("meta", d.Path, "--cluster-id", v.clusterID(), "--node-id", v.nodeID()))
+		v.problem(refuses, file, p.Err.Error(), v.repairCommand("meta", d.Path, "--cluster-id", clusterIDWord(v.node.ClusterID), "--node-id", v.nodeID()))
 	default:
 		v.problem(refuses, file, p.Err.Error(), "check that the right disk is mounted, and node.id; to take the disk over, see: logdirs repair meta --help")
 	}
 }
 
-// clusterID returns the node's cluster ID for a remedy, or a placeholder.
-func (v *verifier) clusterID() string {
-	if v.node.ClusterID == nil {
-		return "CLUSTER_ID"
-	}
-	return *v.node.ClusterID
-}
+// clusterIDWord returns a cluster's ID for a remedy, or a placeholder.
+func clusterIDWord(id *string) string { return *cmp.Or(id, new("CLUSTER_ID")) }
 
-// nodeID is like clusterID.
+// nodeID is like clusterIDWord.
 func (v *verifier) nodeID() string {
 	if v.node.NodeID == nil {
 		return "N"

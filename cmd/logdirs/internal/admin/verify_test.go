@@ -47,4 +47,5 @@ func TestVerifyNamesADirectoryUnderAMissingMount(t *testing.T) {
 	problems := tool.Verify(tool.Config.AllDirs()).Problems
 	require.Len(t, problems, 1)
 	require.Contains(t, problems[0].Message, "used to be mounted at /m/2")
+	require.Contains(t, problems[0].Remedy, "run: logdirs format -g -t demo --allow-unmounted /m/2/k -c ")
 }
