@@ -22,7 +22,7 @@ const budget = 1000
 
 // nearSeed spares a plain go test the seeds that are known to pass with a flaw. A hint that has
 // gone out of date only makes the search longer.
-var nearSeed = map[flaw]uint64{admitsOfflineToISR: 44, forgetsEligible: 70, ignoresSequence: 117, repliesBeforeCommit: 349}
+var nearSeed = map[flaw]uint64{admitsOfflineToISR: 44, forgetsEligible: 70, ignoresSequence: 117}
 
 var seeds = flag.Uint64("seeds", 50, "how many seeds a sound system must pass")
 
@@ -39,8 +39,6 @@ func TestBrokenControllersAreCaught(t *testing.T) {
 		{"admits an offline replica to the ISR", admitsOfflineToISR, []sim.Guarantee{sim.G1}, underModel},
 		{"ignores offline directories", ignoresOfflineDirs, []sim.Guarantee{sim.G3}, underModel},
 		{"fences a broker for one directory", fencesOnFailure, []sim.Guarantee{sim.G4}, underModel},
-		// A leader that believes the reply acknowledges too soon, or waits for ever.
-		{"replies before it commits", repliesBeforeCommit, []sim.Guarantee{sim.G5, sim.G6, sim.G8}, underModel},
 		{"accepts a late assignment", ignoresSequence, []sim.Guarantee{sim.G5}, underModel},
 		{"elects outside the ISR", electsOutsideISR, []sim.Guarantee{sim.G5}, underModel},
 		{"leaves a partition leaderless", leavesLeaderless, []sim.Guarantee{sim.G6, sim.G8, sim.G9}, underModel},
@@ -60,6 +58,28 @@ func TestBrokenControllersAreCaught(t *testing.T) {
 			assert.NoError(t, failed.Scenario.Run(test.system(0)).Err, "it fails without the flaw too")
 		})
 	}
+}
+
+// A leader that is told of a change which a failover then loses waits for ever. Any later change
+// of the partition frees it, so a thousand seeds do not show this flaw.
+func TestAControllerThatRepliesBeforeItCommitsIsCaught(t *testing.T) {
+	t.Parallel()
+	scenario, err := sim.Parse(`
+		cluster brokers=2 dirs=2
+		create a b1,b2
+		writes 20
+		drop b2 fetch
+		run 50s
+		controller slow
+		pass b2 fetch
+		run 1s
+		controller failover
+		heal`)
+	require.NoError(t, err)
+	var violation *sim.Violation
+	require.ErrorAs(t, scenario.Run(underModel(repliesBeforeCommit)).Err, &violation)
+	assert.Equal(t, sim.G6, violation.Guarantee)
+	assert.NoError(t, scenario.Run(underModel(0)).Err)
 }
 
 func TestModelWithoutFlawsPasses(t *testing.T) {
