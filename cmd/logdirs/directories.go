@@ -9,7 +9,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/disk"
 	"github.com/logdirs/logdirs/metaprops"
 )
@@ -24,14 +24,14 @@ func overrideFlag(cmd *cobra.Command) *[]string {
 }
 
 // withTool gives cmd the flags -c and --override, and has it run with a tool for this machine.
-func withTool(cmd *cobra.Command, needed bool, run func(tool admin.Tool, args []string) error) *cobra.Command {
+func withTool(cmd *cobra.Command, needed bool, run func(tool ondisk.Tool, args []string) error) *cobra.Command {
 	path := cmd.Flags().StringP("config", "c", "", "the broker's server.properties `FILE`")
 	overrides := overrideFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if slices.Contains(args, "") {
 			return usagef("an argument is empty")
 		}
-		tool := admin.Tool{FS: admin.Host{}, ConfigPath: *path, Overrides: *overrides, Note: func(note string) {
+		tool := ondisk.Tool{FS: ondisk.Host{}, ConfigPath: *path, Overrides: *overrides, Note: func(note string) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "logdirs:", printable(note))
 		}}
 		if dir := stateDir(); filepath.IsAbs(dir) && !homeIsMissing() {
@@ -64,7 +64,7 @@ func homeIsMissing() bool {
 
 // dirsToInspect returns the directories on the command line, or else those
 // that the configuration names.
-func dirsToInspect(tool admin.Tool, args []string) ([]string, error) {
+func dirsToInspect(tool ondisk.Tool, args []string) ([]string, error) {
 	for _, arg := range args {
 		if info, err := tool.FS.Stat(arg); err == nil && info.Mode().IsRegular() {
 			return nil, usagef("%s is a file: name a log directory, or put -c before the broker's server.properties", arg)

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/controller"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/dirid"
@@ -41,7 +41,7 @@ func electionCommand(kind controller.ElectionKind, name, short string) *cobra.Co
 			return err
 		}
 		if kind != controller.Preferred && !*yes {
-			if err := confirm(cmd, "Accept this loss in "+admin.Count(len(ballots), "partition")+"?"); err != nil {
+			if err := confirm(cmd, "Accept this loss in "+ondisk.Count(len(ballots), "partition")+"?"); err != nil {
 				return err
 			}
 		}
@@ -148,9 +148,9 @@ func describeLoss(c *controller.Comparison) string {
 	case c.Lost == 0:
 		return "It has every record that a complete copy has reported, so no committed record is lost."
 	case c.Certainty == controller.LossAtLeast:
-		return fmt.Sprintf("That loses at least %s, acknowledged or not.", admin.Count(int(c.Lost), "record"))
+		return fmt.Sprintf("That loses at least %s, acknowledged or not.", ondisk.Count(int(c.Lost), "record"))
 	}
-	return fmt.Sprintf("That loses %s, acknowledged or not.", admin.Count(int(c.Lost), "record"))
+	return fmt.Sprintf("That loses %s, acknowledged or not.", ondisk.Count(int(c.Lost), "record"))
 }
 
 // confirm accepts only the word yes. In particular, the end of the input is no consent.

@@ -4,7 +4,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/metaprops"
 )
 
@@ -34,7 +34,7 @@ shows it for any directory of the cluster.`,
 	flags.BoolP("standalone", "s", false, "only with -g, on a controller that is formatted already")
 	flags.StringP("initial-controllers", "I", "", "a `LIST` of voters; only with -g, on a controller that is formatted already")
 
-	return withTool(cmd, needConfig, func(tool admin.Tool, _ []string) error {
+	return withTool(cmd, needConfig, func(tool ondisk.Tool, _ []string) error {
 		if *clusterID == "" {
 			return usagef("name the cluster with -t; it must be the controllers' cluster ID, which logdirs info shows for any directory of the cluster")
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 	"github.com/logdirs/logdirs/dirid"
 )
@@ -32,14 +32,14 @@ finds; to test for problems, use verify.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	listed := cmd.Flags().Bool("replicas", false, "list each directory's replicas with their sizes, the largest first")
-	show := func(infos []admin.Info) error {
+	show := func(infos []ondisk.Info) error {
 		for _, info := range infos {
-			slices.SortStableFunc(info.ReplicaList, func(a, b admin.ReplicaInfo) int {
+			slices.SortStableFunc(info.ReplicaList, func(a, b ondisk.ReplicaInfo) int {
 				return cmp.Compare(*cmp.Or(b.Bytes, new(int64)), *cmp.Or(a.Bytes, new(int64)))
 			})
 		}
 		if *asJSON {
-			return printJSON(cmd, map[string][]admin.Info{"directories": infos})
+			return printJSON(cmd, map[string][]ondisk.Info{"directories": infos})
 		}
 		for i, info := range infos {
 			if i > 0 {
@@ -51,8 +51,8 @@ finds; to test for problems, use verify.`,
 	}
 	return withBroker(cmd, reach{
 		everyBroker: true,
-		local: func(tool admin.Tool, args []string) error {
-			infos, err := inspect(tool, args, func(tool admin.Tool, paths []string) []admin.Info { return tool.Describe(paths, *listed) })
+		local: func(tool ondisk.Tool, args []string) error {
+			infos, err := inspect(tool, args, func(tool ondisk.Tool, paths []string) []ondisk.Info { return tool.Describe(paths, *listed) })
 			if err != nil {
 				return err
 			}
@@ -70,8 +70,8 @@ finds; to test for problems, use verify.`,
 
 // describeRunning returns the directories of the brokers that answer, or only those at
 // some paths, and the errors of the brokers that do not.
-func describeRunning(ctx context.Context, brokers []live.Broker, paths []string, listed bool) ([]admin.Info, error) {
-	infos, failures := make([][]admin.Info, len(brokers)), make([]error, len(brokers))
+func describeRunning(ctx context.Context, brokers []live.Broker, paths []string, listed bool) ([]ondisk.Info, error) {
+	infos, failures := make([][]ondisk.Info, len(brokers)), make([]error, len(brokers))
 	var group errgroup.Group
 	group.SetLimit(brokersAtOnce)
 	for i, b := range brokers {
@@ -84,7 +84,7 @@ func describeRunning(ctx context.Context, brokers []live.Broker, paths []string,
 	return slices.Concat(infos...), stderrors.Join(failures...)
 }
 
-func describeBroker(ctx context.Context, b live.Broker, paths []string, listed bool) (infos []admin.Info, err error) {
+func describeBroker(ctx context.Context, b live.Broker, paths []string, listed bool) (infos []ondisk.Info, err error) {
 	described, err := b.Describe(ctx)
 	if err != nil {
 		return nil, err
@@ -114,8 +114,8 @@ func describeBroker(ctx context.Context, b live.Broker, paths []string, listed b
 	return infos, nil
 }
 
-func infoOf(d live.Dir, listed bool) admin.Info {
-	info := admin.Info{Path: d.Path, State: d.State, Cordoned: d.Cordoned, Replicas: len(d.Replicas), StrayReplicas: d.Strays, DeletedReplicas: d.Deleting}
+func infoOf(d live.Dir, listed bool) ondisk.Info {
+	info := ondisk.Info{Path: d.Path, State: d.State, Cordoned: d.Cordoned, Replicas: len(d.Replicas), StrayReplicas: d.Strays, DeletedReplicas: d.Deleting}
 	if d.ID != (dirid.ID{}) {
 		info.DirectoryID = new(d.ID)
 	}
@@ -128,9 +128,9 @@ func infoOf(d live.Dir, listed bool) admin.Info {
 	if !listed {
 		return info
 	}
-	info.ReplicaList = make([]admin.ReplicaInfo, len(d.Replicas))
+	info.ReplicaList = make([]ondisk.ReplicaInfo, len(d.Replicas))
 	for i, r := range d.Replicas {
-		info.ReplicaList[i] = admin.ReplicaInfo{Topic: r.Partition.Topic, Partition: r.Partition.Index, MovingTo: r.MovingTo}
+		info.ReplicaList[i] = ondisk.ReplicaInfo{Topic: r.Partition.Topic, Partition: r.Partition.Index, MovingTo: r.MovingTo}
 		if r.Bytes != live.UnknownSize {
 			info.ReplicaList[i].Bytes = new(r.Bytes)
 		}
@@ -138,7 +138,7 @@ func infoOf(d live.Dir, listed bool) admin.Info {
 	return info
 }
 
-func printInfo(cmd *cobra.Command, info admin.Info) {
+func printInfo(cmd *cobra.Command, info ondisk.Info) {
 	row := func(name, value string) { say(cmd, "  %-10s %s", name, value) }
 	say(cmd, "%s", info.Path)
 	state := info.State

@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 )
 
 // predictions say what the problems come to, where the files show it.
-var predictions = map[admin.Outcome]string{
-	admin.Starts:   "Kafka would start in spite of this.",
-	admin.Degraded: "Kafka would start with a directory offline.",
-	admin.Fails:    "Kafka would not start.",
+var predictions = map[ondisk.Outcome]string{
+	ondisk.Starts:   "Kafka would start in spite of this.",
+	ondisk.Degraded: "Kafka would start with a directory offline.",
+	ondisk.Fails:    "Kafka would not start.",
 }
 
 func verifyCommand() *cobra.Command {
@@ -25,8 +25,8 @@ and works beside a running broker. It exits with 1 if it finds a problem;
 warnings alone leave the status 0.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return withTool(cmd, mayHaveConfig, func(tool admin.Tool, args []string) error {
-		report, err := inspect(tool, args, admin.Tool.Verify)
+	return withTool(cmd, mayHaveConfig, func(tool ondisk.Tool, args []string) error {
+		report, err := inspect(tool, args, ondisk.Tool.Verify)
 		if err != nil {
 			return err
 		}
@@ -38,8 +38,8 @@ warnings alone leave the status 0.`,
 			if sentence := predictions[report.Kafka]; sentence != "" && !report.OK {
 				say(cmd, "%s", sentence)
 			}
-			say(cmd, "%s and %s in %s; directories checked: %d", admin.Count(len(report.Problems), "problem"),
-				admin.Count(len(report.Warnings), "warning"), admin.Count(report.Replicas, "replica"), report.Directories)
+			say(cmd, "%s and %s in %s; directories checked: %d", ondisk.Count(len(report.Problems), "problem"),
+				ondisk.Count(len(report.Warnings), "warning"), ondisk.Count(report.Replicas, "replica"), report.Directories)
 		}
 		if err == nil && !report.OK {
 			return errReported
@@ -50,8 +50,8 @@ warnings alone leave the status 0.`,
 
 // inspect looks at the directories on the command line or in the configuration, and does not
 // hang with a disk.
-func inspect[T any](tool admin.Tool, args []string, look func(tool admin.Tool, paths []string) T) (T, error) {
-	return admin.Watched(tool, args, func(tool admin.Tool) (found T, err error) {
+func inspect[T any](tool ondisk.Tool, args []string, look func(tool ondisk.Tool, paths []string) T) (T, error) {
+	return ondisk.Watched(tool, args, func(tool ondisk.Tool) (found T, err error) {
 		paths, err := dirsToInspect(tool, args)
 		if err != nil {
 			return found, err
@@ -60,7 +60,7 @@ func inspect[T any](tool admin.Tool, args []string, look func(tool admin.Tool, p
 	})
 }
 
-func printFindings(cmd *cobra.Command, kind string, findings []admin.Finding) {
+func printFindings(cmd *cobra.Command, kind string, findings []ondisk.Finding) {
 	for _, f := range findings {
 		where := f.Path
 		if f.Line > 0 {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 )
 
@@ -36,7 +36,7 @@ carries their entries in all four checkpoints, and the source needs no free spac
 		return nil
 	}
 	return withPlan(cmd, mayHaveConfig, planners{
-		stopped: func(tool admin.Tool, args []string, dryRun bool) (*admin.Plan, error) {
+		stopped: func(tool ondisk.Tool, args []string, dryRun bool) (*ondisk.Plan, error) {
 			return tool.PlanMove(*from, *to, args, dryRun)
 		},
 		running: func(ctx context.Context, tool live.Tool, args []string) (*live.Plan, error) {
@@ -55,7 +55,7 @@ a voter's identity, once metadata.log.dir names another place.` + whereTheBroker
 		Example: "  logdirs drain --bootstrap-server localhost:9092 --broker 1 --throttle 50M /data/1",
 		Args:    cobra.MinimumNArgs(1),
 	}, needConfig, planners{
-		stopped: admin.Tool.PlanDrain,
+		stopped: ondisk.Tool.PlanDrain,
 		running: func(ctx context.Context, tool live.Tool, args []string) (*live.Plan, error) {
 			return tool.PlanDrain(ctx, args)
 		},
@@ -74,7 +74,7 @@ directories and the metadata log take no part.` + whereTheBrokerIs,
 	threshold := plan.DefaultThreshold
 	cmd.Flags().Var((*percentFlag)(&threshold), "threshold", "move nothing unless two directories differ by more than this share")
 	return withPlan(cmd, needConfig, planners{
-		stopped: func(tool admin.Tool, _ []string, dryRun bool) (*admin.Plan, error) {
+		stopped: func(tool ondisk.Tool, _ []string, dryRun bool) (*ondisk.Plan, error) {
 			return tool.PlanBalance(threshold, dryRun)
 		},
 		running: func(ctx context.Context, tool live.Tool, _ []string) (*live.Plan, error) {

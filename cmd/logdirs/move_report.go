@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 )
 
@@ -89,7 +89,7 @@ func (r *moveReport) end(remarks []string) {
 	if r.replicas == 0 {
 		say(r.cmd, "nothing to move")
 	} else {
-		say(r.cmd, "%s %s, %s in all", r.verb, admin.Count(r.replicas, "replica"), plan.Size(r.bytes))
+		say(r.cmd, "%s %s, %s in all", r.verb, ondisk.Count(r.replicas, "replica"), plan.Size(r.bytes))
 	}
 	for _, remark := range remarks {
 		say(r.cmd, "%s", remark)

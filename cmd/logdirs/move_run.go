@@ -11,8 +11,8 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/plan"
 )
 
@@ -21,7 +21,7 @@ const maxParallel = 1000
 
 // planners make a command's plan, for a broker that is stopped or running.
 type planners struct {
-	stopped func(tool admin.Tool, args []string, dryRun bool) (*admin.Plan, error)
+	stopped func(tool ondisk.Tool, args []string, dryRun bool) (*ondisk.Plan, error)
 	running func(ctx context.Context, tool live.Tool, args []string) (*live.Plan, error)
 }
 
@@ -55,7 +55,7 @@ func withPlan(cmd *cobra.Command, needsConfig bool, p planners) *cobra.Command {
 	return withBroker(cmd, reach{needsConfig: needsConfig, local: m.onStopped, running: m.onRunning})
 }
 
-func (m *mover) onStopped(tool admin.Tool, args []string) error {
+func (m *mover) onStopped(tool ondisk.Tool, args []string) error {
 	tool.MinFree = m.minFree
 	p, err := m.stopped(tool, args, m.dryRun)
 	if err != nil {
@@ -64,7 +64,7 @@ func (m *mover) onStopped(tool admin.Tool, args []string) error {
 	defer p.Close()
 	report := newMoveReport(m.cmd, m.dryRun)
 	defer report.clearProgress()
-	list := func(moves []admin.Move) {
+	list := func(moves []ondisk.Move) {
 		defer bufferOutput(m.cmd)()
 		for _, move := range moves {
 			report.moved(move.Name, move.Bytes, move.From(), move.To())

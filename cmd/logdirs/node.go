@@ -15,8 +15,8 @@ import (
 
 	"github.com/logdirs/logdirs"
 	"github.com/logdirs/logdirs/admin"
-	local "github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 )
 
 func restoreCommand() *cobra.Command {
@@ -74,7 +74,7 @@ func uncordonCommand() *cobra.Command {
 
 // newDiskCall is dirCall for a call that formats a blank directory.
 func newDiskCall(name, short, long, done string, call dirMethod) *cobra.Command {
-	tool := local.Tool{FS: local.Host{}}
+	tool := ondisk.Tool{FS: ondisk.Host{}}
 	cmd := dirCall(name, short, long, done, func(node *admin.Client, ctx context.Context, dir string) error {
 		status, err := node.Summary(ctx)
 		if err != nil {

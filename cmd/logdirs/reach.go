@@ -9,9 +9,9 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	nodeadmin "github.com/logdirs/logdirs/admin"
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/admin"
 	"github.com/logdirs/logdirs/cmd/logdirs/internal/live"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/internal/hostport"
 	"github.com/logdirs/logdirs/kraft"
 )
@@ -23,7 +23,7 @@ type reach struct {
 	// everyBroker lets the command take all of Kafka's brokers if --broker names none.
 	everyBroker bool
 
-	local   func(tool admin.Tool, args []string) error
+	local   func(tool ondisk.Tool, args []string) error
 	running func(brokers []live.Broker, args []string) error
 }
 
@@ -51,7 +51,7 @@ func withBroker(cmd *cobra.Command, r reach) *cobra.Command {
 		case flags.Changed("node") && *socket == "":
 			return usagef("--node is empty: name the node's admin socket")
 		case flags.Changed("node"):
-			client := nodeadmin.NewClient(*socket)
+			client := admin.NewClient(*socket)
 			defer client.Close()
 			return r.running([]live.Broker{live.NewNode(client)}, args)
 		case flags.Changed("bootstrap-server"):

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/controller/local"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/controller/recovery"
@@ -30,7 +30,7 @@ topics and replicas. It changes nothing in them, and the broker may be running.`
 		Example: "  logdirs survey -c server.properties -o broker-1.survey",
 	}
 	output := cmd.Flags().StringP("output", "o", "", "the `FILE` to write, which must not exist")
-	return withTool(cmd, mayHaveConfig, func(tool admin.Tool, dirs []string) error {
+	return withTool(cmd, mayHaveConfig, func(tool ondisk.Tool, dirs []string) error {
 		if *output == "" {
 			return usagef("name the file to write with -o")
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/controller/recovery"
 )
 
@@ -24,12 +24,12 @@ var outlooks = []struct {
 }
 
 func showPlan(cmd *cobra.Command, plan *recovery.Plan) {
-	say(cmd, "Cluster %s, from the disks of %s %v", plan.ClusterID, admin.Count(len(plan.Surveyed), "broker"), plan.Surveyed)
+	say(cmd, "Cluster %s, from the disks of %s %v", plan.ClusterID, ondisk.Count(len(plan.Surveyed), "broker"), plan.Surveyed)
 	var topics []string
 	for _, t := range plan.Topics {
-		topics = append(topics, fmt.Sprintf("%s (%s)", t.Name, admin.Count(int(t.Partitions), "partition")))
+		topics = append(topics, fmt.Sprintf("%s (%s)", t.Name, ondisk.Count(int(t.Partitions), "partition")))
 	}
-	say(cmd, "%s", strings.TrimSuffix(admin.Count(len(topics), "topic")+": "+some(topics), ": "))
+	say(cmd, "%s", strings.TrimSuffix(ondisk.Count(len(topics), "topic")+": "+some(topics), ": "))
 	for _, note := range plan.Notes {
 		say(cmd, "- %s", note)
 	}
@@ -48,7 +48,7 @@ func showPlan(cmd *cobra.Command, plan *recovery.Plan) {
 			}
 		}
 		if count > 0 {
-			say(cmd, "%s %s: %s", admin.Count(count, "partition"), outlook.Outlook, outlook.means)
+			say(cmd, "%s %s: %s", ondisk.Count(count, "partition"), outlook.Outlook, outlook.means)
 		}
 		for _, note := range notes {
 			say(cmd, "  %s: %s", some(named[note]), note)

@@ -3,24 +3,24 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/dirid"
 )
 
 func repairCommand() *cobra.Command {
 	return group("repair", "Make one explicit fix to a stopped broker's directory, keeping a backup",
 		repairMetaCommand(),
-		withRepair(&cobra.Command{Use: "new-id DIR", Short: "Give a cloned disk a directory ID of its own"}, admin.Tool.RepairNewID),
-		withRepair(&cobra.Command{Use: "checkpoint FILE", Short: "Rewrite a damaged checkpoint with its legible entries"}, admin.Tool.RepairCheckpoint),
+		withRepair(&cobra.Command{Use: "new-id DIR", Short: "Give a cloned disk a directory ID of its own"}, ondisk.Tool.RepairNewID),
+		withRepair(&cobra.Command{Use: "checkpoint FILE", Short: "Rewrite a damaged checkpoint with its legible entries"}, ondisk.Tool.RepairCheckpoint),
 		repairTopicIDCommand(),
-		withRepair(&cobra.Command{Use: "set-aside FOLDER", Short: "Rename a duplicate replica so that no broker loads it"}, admin.Tool.RepairSetAside),
+		withRepair(&cobra.Command{Use: "set-aside FOLDER", Short: "Rename a duplicate replica so that no broker loads it"}, ondisk.Tool.RepairSetAside),
 	)
 }
 
 // withRepair has cmd fix its one argument. What a repair notes is its result.
-func withRepair(cmd *cobra.Command, fix func(admin.Tool, string) error) *cobra.Command {
+func withRepair(cmd *cobra.Command, fix func(ondisk.Tool, string) error) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
-	return withTool(cmd, mayHaveConfig, func(tool admin.Tool, args []string) error {
+	return withTool(cmd, mayHaveConfig, func(tool ondisk.Tool, args []string) error {
 		tool.Note = func(note string) { say(cmd, "%s", note) }
 		return fix(tool, args[0])
 	})
@@ -63,8 +63,8 @@ changes a legible ID.`,
 	clusterID := flags.StringP("cluster-id", "t", "", "the cluster's `ID`")
 	nodeID := flags.Int32("node-id", 0, "the broker's node `ID`")
 	reidentify := flags.Bool("reidentify", false, "let the flags replace a legible ID")
-	return withRepair(cmd, func(tool admin.Tool, path string) error {
-		known := admin.MetaRepair{DirectoryID: directoryID.id, Reidentify: *reidentify}
+	return withRepair(cmd, func(tool ondisk.Tool, path string) error {
+		known := ondisk.MetaRepair{DirectoryID: directoryID.id, Reidentify: *reidentify}
 		if flags.Changed("cluster-id") {
 			known.ClusterID = clusterID
 		}
@@ -83,7 +83,7 @@ func repairTopicIDCommand() *cobra.Command {
 	var topicID idFlag
 	cmd.Flags().Var(&topicID, "topic-id", "the topic's ID, as kafka-topics --describe or logdirs status --json shows it")
 	reidentify := cmd.Flags().Bool("reidentify", false, "replace a legible ID, or differ from the topic's other partitions")
-	return withRepair(cmd, func(tool admin.Tool, folder string) error {
+	return withRepair(cmd, func(tool ondisk.Tool, folder string) error {
 		return tool.RepairTopicID(folder, topicID.id, *reidentify)
 	})
 }

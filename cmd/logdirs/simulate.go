@@ -12,7 +12,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/internal/timeline"
 	"github.com/logdirs/logdirs/sim"
 )
@@ -42,7 +42,7 @@ the status is 1 and the scenario printed is the shortest found that breaks it.`,
   logdirs simulate --scenario run.txt --clients`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return usagef("unexpected argument %q: to run a file, use --scenario %s", args[0], admin.ShellQuote(args[0]))
+				return usagef("unexpected argument %q: to run a file, use --scenario %s", args[0], ondisk.ShellQuote(args[0]))
 			}
 			return nil
 		},
@@ -80,7 +80,7 @@ func (s *simulation) run() error {
 	if err != nil {
 		return usageError{err}
 	}
-	return s.play(scenario, s.scenario, "--scenario "+admin.ShellQuote(s.scenario))
+	return s.play(scenario, s.scenario, "--scenario "+ondisk.ShellQuote(s.scenario))
 }
 
 func (s *simulation) readScenario() (*sim.Scenario, error) {

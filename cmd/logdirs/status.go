@@ -9,7 +9,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/controller/quorum"
 	"github.com/logdirs/logdirs/errcode"
 )
@@ -71,7 +71,7 @@ func printStatus(cmd *cobra.Command, s clusterStatus) {
 		}
 		say(cmd, "broker %d: %s", b.ID, strings.Join(facts, ", "))
 		for _, d := range b.Directories {
-			load := fmt.Sprintf("%s, %d leading", admin.Count(d.Replicas, "replica"), d.Leaders)
+			load := fmt.Sprintf("%s, %d leading", ondisk.Count(d.Replicas, "replica"), d.Leaders)
 			if d.GivenUp > 0 {
 				load += fmt.Sprintf(", %d given up", d.GivenUp)
 			}
@@ -81,7 +81,7 @@ func printStatus(cmd *cobra.Command, s clusterStatus) {
 	printFailedDirs(cmd, s.FailedDirs)
 	printMinimums(cmd, s.TopicMinimums)
 	say(cmd, "%s: %d under-replicated, %d led but below the minimum ISR, %d without a leader",
-		admin.Count(s.Partitions, "partition"), s.UnderReplicated, len(s.BelowMinimum), len(s.Leaderless))
+		ondisk.Count(s.Partitions, "partition"), s.UnderReplicated, len(s.BelowMinimum), len(s.Leaderless))
 	for _, p := range s.BelowMinimum {
 		say(cmd, "  %s-%d: takes no writes (%s)", p.Topic, p.Partition, p.lists())
 	}
@@ -104,7 +104,7 @@ func printMinimums(cmd *cobra.Command, minimums map[string]int) {
 	}
 	var groups []string
 	for _, minimum := range slices.Sorted(maps.Keys(topics)) {
-		groups = append(groups, fmt.Sprintf("%d for %s", minimum, admin.Count(topics[minimum], "topic")))
+		groups = append(groups, fmt.Sprintf("%d for %s", minimum, ondisk.Count(topics[minimum], "topic")))
 	}
 	if len(groups) > 0 {
 		say(cmd, "min.insync.replicas: %s", strings.Join(groups, ", "))

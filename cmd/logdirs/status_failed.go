@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logdirs/logdirs/assignment"
-	"github.com/logdirs/logdirs/cmd/logdirs/internal/admin"
+	"github.com/logdirs/logdirs/cmd/logdirs/internal/ondisk"
 	"github.com/logdirs/logdirs/dirid"
 	"github.com/logdirs/logdirs/disk/layout"
 )
@@ -76,7 +76,7 @@ func (r registry) failedDirs(suspects []assignment.Partition) []failedDir {
 
 func printFailedDirs(cmd *cobra.Command, dirs []failedDir) {
 	for _, d := range dirs {
-		say(cmd, "offline directory %s of broker %d: %s, the last copy of %d", d.ID, d.Broker, admin.Count(len(d.Replicas), "replica"), len(d.LastCopies))
+		say(cmd, "offline directory %s of broker %d: %s, the last copy of %d", d.ID, d.Broker, ondisk.Count(len(d.Replicas), "replica"), len(d.LastCopies))
 		last := make(map[string]bool, len(d.LastCopies))
 		for _, name := range d.LastCopies {
 			last[name] = true

@@ -61,6 +61,7 @@ func (b *bench) timeFormat(cmd *exec.Cmd) (time.Duration, error) {
 		return 0, errors.WithStack(err)
 	}
 	cmd.Args = append(cmd.Args, "format", "--config", config, "--cluster-id="+cluster)
+	cmd.Env = append(cmd.Environ(), "XDG_STATE_HOME="+home)
 	start := time.Now()
 	out, err := cmd.CombinedOutput()
 	took := time.Since(start)
