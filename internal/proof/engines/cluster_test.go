@@ -138,7 +138,7 @@ func (c *cluster) create(topic string, pause time.Duration, replicas ...int32) *
 			value := string(random)
 			offset, err := call(context.Background(), c, c.leader(p), func(ctx context.Context, b *Broker) (int64, error) { return b.Produce(ctx, p.Partition, value) })
 			if err != nil {
-				time.Sleep(retryWait)
+				time.Sleep(50 * time.Millisecond)
 				continue
 			}
 			p.note(value, offset)
