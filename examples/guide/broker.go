@@ -36,7 +36,8 @@ func Open(ctx context.Context, cfg logdirs.Config, listen func(network, address 
 	if err != nil {
 		return nil, err
 	}
-	if b.node, err = logdirs.Open(ctx, cfg); err != nil {
+	b.node, err = logdirs.Open(ctx, cfg)
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	mux := http.NewServeMux()

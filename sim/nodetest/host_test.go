@@ -68,7 +68,8 @@ func hostWith(f flaw) nodetest.Host {
 		if err != nil {
 			return nil, err
 		}
-		if b.node, err = logdirs.Open(ctx, cfg); err == nil {
+		b.node, err = logdirs.Open(ctx, cfg)
+		if err == nil {
 			go b.accept(ctx, listener)
 		}
 		return b, err

@@ -87,7 +87,8 @@ var actions = map[string]action{
 	"mute": onLinks(func(l *Link, s *stage.Step) { l.Mute(Traffic(s.Traffic)) }),
 	"hold": onLinks(func(l *Link, s *stage.Step) { l.Hold(Traffic(s.Traffic)) }),
 	"pass": onLinks(func(l *Link, s *stage.Step) {
-		if l.Pass(Traffic(s.Traffic)); Traffic(s.Traffic) == AllTraffic {
+		l.Pass(Traffic(s.Traffic))
+		if Traffic(s.Traffic) == AllTraffic {
 			l.Pass(fetches)
 		}
 	}),
@@ -225,7 +226,8 @@ func (c *cluster) create(s *stage.Step) stage.Reason {
 	var key assignment.Key
 	c.locked(func() { key.TopicID = c.newID() })
 	why := c.ask(s, s.Request(key), nil)
-	if c.settle(); s.Waiting {
+	c.settle()
+	if s.Waiting {
 		s.Printed = []string{"the controller has not answered yet"}
 	}
 	return why

@@ -77,7 +77,8 @@ func TestVerifyAgreesWithKafkasStart(t *testing.T) {
 func (s *starter) compare(n *deployment, command program) string {
 	t := n.t
 	cmd := command.command(t, "verify", "--json", "-c", n.configPath())
-	if cmd.Dir = s.home; n.random.IntN(2) == 0 {
+	cmd.Dir = s.home
+	if n.random.IntN(2) == 0 {
 		asBroker(cmd)
 		t.Log("verify runs as the broker's user")
 	}

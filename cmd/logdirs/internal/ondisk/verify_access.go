@@ -221,7 +221,8 @@ func (v *verifier) access(d *verified, entries []fs.DirEntry) {
 		v.problem(refuses, d.Path, "frozen: "+errFrozen.Error()+", so the broker would hang",
 			"if a snapshot or a backup left it frozen, run fsfreeze --unfreeze on its mount point; otherwise check the kernel's log")
 	}
-	if d.user = v.brokerUserOf(d.Path); d.user.uid == 0 {
+	d.user = v.brokerUserOf(d.Path)
+	if d.user.uid == 0 {
 		d.user = v.user // A new disk is often root's alone.
 	}
 	holdsLog, holdsReplicas := v.Config == nil || v.samePath(d.Path, v.Config.MetadataDir()), !v.unsearched(d.Path)
