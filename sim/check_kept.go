@@ -183,12 +183,13 @@ func (p *partitionTruth) mayWait(absent int32) bool {
 	return !slices.ContainsFunc(p.Replicas, func(id int32) bool { return p.vouchesFor(id) && !gone(id) })
 }
 
-// retire takes a copy for destroyed whose broker has reported it lost, because an operator
+// retire takes a copy for destroyed whose broker has given it up, because an operator
 // took its disk out.
 func (p *partitionTruth) retire(s *seat, now time.Duration) {
 	s.doubted, s.taken, s.destroyedAt = true, true, now
 	if p.acked > 0 {
 		s.losses = append(s.losses, loss{logEnd{p.acked - 1, []uint64{p.sum}}, -1})
+		p.writeOff(p.minISR())
 	}
 }
 

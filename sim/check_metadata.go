@@ -112,7 +112,9 @@ func (c *Checker) record(next *assignment.Partition) *partitionTruth {
 		// A broker that lacks an untracked replica cannot know which disk to wait for.
 		case is == dirid.Lost && was.Reserved():
 			seats[i].doubted = true
-		case is == dirid.Lost && seats[i].home != nil && seats[i].home.retired:
+		// A replica that is only last known has no standing to give up, so it need not be reported lost.
+		case seats[i].home != nil && seats[i].home.retired &&
+			(is == dirid.Lost || is == assignment.Shadow(seats[i].home.id) && slices.Contains(next.LastKnown, id)):
 			p.retire(&seats[i], c.now)
 		case is == dirid.Unknown:
 			seats[i].home, seats[i].movedTo, seats[i].using = nil, nil, nil
