@@ -167,6 +167,27 @@ func TestAnEnginesFilesystemIsGatedAndWorksUntilTheHostLetsGo(t *testing.T) {
 	})
 }
 
+func TestWhatAnEngineForgetsToCloseIsClosedOnceItHasLetGo(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *rig) {
+		h := c.single(1)
+		r := h.replica(0)
+		lock := filepath.Join(r.Path(), "LOCK")
+		release, err := r.Hold()
+		require.NoError(t, err)
+		_, err = r.FS().Lock(lock)
+		require.NoError(t, err)
+		r.Reopen(errors.New("the engine has failed halfway"))
+		settle()
+		_, err = h.cfg.FS.Lock(lock)
+		require.ErrorIs(t, err, disk.ErrLocked)
+
+		release()
+		settle()
+		_, err = h.cfg.FS.Lock(lock)
+		assert.NoError(t, err)
+	})
+}
+
 func TestAWholeDirectoryHasAGateOfItsOwn(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *rig) {
 		h := c.single(2)

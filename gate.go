@@ -63,7 +63,7 @@ func (o Op) End(err error) error { return o.op.End(err) }
 // here also runs on a test's fake disks, and a storage engine may use it on goroutines of its own,
 // outside Read and Write. The node judges every error, and times every call. It refuses all once
 // the directory is offline, and admits all until then, even after the end: an engine has to write
-// as it closes. It stops working when the host has let go.
+// as it closes. It stops working when the host has let go, and the node then closes what is still open.
 func (g gated) FS() disk.FS { return g.copy.FS() }
 
 // Hold keeps the node from renaming, reusing or unlocking the folder until release is called, for a

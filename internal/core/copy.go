@@ -35,6 +35,8 @@ type Copy struct {
 	holds atomic.Int32
 	// done is nil until the host asks for it, and alreadyDone once the copy has ended.
 	done atomic.Pointer[chan struct{}]
+	// files is nil until the host opens one through FS.
+	files atomic.Pointer[openFiles]
 }
 
 var alreadyDone = func() chan struct{} {
@@ -127,7 +129,15 @@ func (c *Copy) Release() {
 func (c *Copy) InHand() bool { return c.holds.Load() > 0 || !c.handle.Idle() }
 
 // drop ends a hold, and reports whether it was the last.
-func (c *Copy) drop() bool { return c.holds.Add(-1) == 0 }
+func (c *Copy) drop() bool {
+	if c.holds.Add(-1) != 0 {
+		return false
+	}
+	if files := c.files.Load(); files != nil {
+		files.closeForgotten()
+	}
+	return true
+}
 
 // watermark returns the high watermark to save for the copy.
 func (c *Copy) watermark() int64 {

@@ -62,20 +62,26 @@ func passFor[T any](g *gatedFS, io func() (T, error)) (result T, err error) {
 }
 
 // passOpen is like passFor, and closes what was opened if the gate has shut meanwhile.
-func passOpen[T io.Closer](g *gatedFS, open func() (T, error)) (none T, err error) {
-	opened := false
-	result, err := passFor(g, func() (T, error) {
+func (g *gatedFS) passOpen(open func() (io.Closer, error)) (io.Closer, error) {
+	var opened io.Closer
+	err := g.pass(func() error {
 		result, err := open()
-		opened = err == nil
-		return result, err
+		switch {
+		case err != nil:
+		case g.owner != nil:
+			opened = g.owner.track(result)
+		default:
+			opened = result
+		}
+		return err
 	})
 	if err == nil {
-		return result, nil
+		return opened, nil
 	}
-	if opened {
-		_ = result.Close() // The refusal is the error that matters.
+	if opened != nil {
+		_ = opened.Close() // The refusal is the error that matters.
 	}
-	return none, err
+	return nil, err
 }
 
 func (g *gatedFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
@@ -84,11 +90,16 @@ func (g *gatedFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, 
 			return nil, err
 		}
 	}
-	f, err := passOpen(g, func() (disk.File, error) { return g.fs.OpenFile(name, flag, perm) })
+	f := &gatedFile{fs: g}
+	closer, err := g.passOpen(func() (_ io.Closer, err error) {
+		f.file, err = g.fs.OpenFile(name, flag, perm)
+		return f.file, err
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &gatedFile{g, f}, nil
+	f.closer = closer
+	return f, nil
 }
 
 func (g *gatedFS) Stat(name string) (fs.FileInfo, error) {
@@ -122,7 +133,7 @@ func (g *gatedFS) Lock(name string) (io.Closer, error) {
 	if err := g.mayCreate(name); err != nil {
 		return nil, err
 	}
-	return passOpen(g, func() (io.Closer, error) { return g.fs.Lock(name) })
+	return g.passOpen(func() (io.Closer, error) { return g.fs.Lock(name) })
 }
 
 func (g *gatedFS) Usage(name string) (disk.Usage, error) {
@@ -158,6 +169,8 @@ func (f gatedFlusher) Flush() error {
 type gatedFile struct {
 	fs   *gatedFS
 	file disk.File
+	// closer closes file.
+	closer io.Closer
 }
 
 func (f *gatedFile) Read(p []byte) (int, error) {
@@ -193,10 +206,10 @@ func (f *gatedFile) Close() error {
 	closed := false
 	err := f.fs.pass(func() error {
 		closed = true
-		return f.file.Close()
+		return f.closer.Close()
 	})
 	if !closed {
-		_ = f.file.Close() // The refusal is the error that matters.
+		_ = f.closer.Close() // The refusal is the error that matters.
 	}
 	return err
 }

@@ -87,16 +87,28 @@ var cases = map[string]func(*testing.T, Stores){
 	"a sync fails": func(t *testing.T, stores Stores) {
 		m := faulttest.Thin(t, diskSize)
 		c := newTrial(t, stores, m.Dir)
-		free := m.Exhaust()
-		c.await("Pebble meets the error", func() bool { return c.status().Errors > 0 })
+		var free func()
+		for {
+			free = m.Exhaust()
+			c.await("the error is met", func() bool { return c.status().State != failure.Online })
+			if d := c.status(); d.Errors > 0 || d.State != failure.Full {
+				break
+			}
+			free() // The node's probe has met it first, which spares Pebble.
+			c.await("the disk has room again", func() bool { return c.status().State != failure.Full })
+		}
 		c.handsOver()
 		free()
 		// Depending on which block was short, the disk is full, has failed, or needs a check as well.
-		before := c.sole.count()
+		before, tried := c.sole.count(), false
 		c.await("the disk is back", func() bool {
-			if c.status().State == failure.Failed && c.one().RestoreDir(t.Context(), c.disk) != nil {
-				m.Repair()
-				c.restore()
+			if c.status().State == failure.Failed {
+				// A restore can succeed, and the next read of a lost block fail the disk again.
+				if tried || c.one().RestoreDir(t.Context(), c.disk) != nil {
+					m.Repair()
+					c.restore()
+				}
+				tried = true
 			}
 			return c.sole.count() > before+40
 		})

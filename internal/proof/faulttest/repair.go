@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/pkg/errors"
@@ -22,13 +23,24 @@ func (m Ext4Mount) Repair() {
 		for end := time.Now().Add(10 * time.Second); errors.Is(err, unix.EBUSY) && time.Now().Before(end); err = unix.Unmount(path, 0) {
 			time.Sleep(20 * time.Millisecond)
 		}
-		require.NoError(m.t, err, "unmount %s", path)
+		require.NoError(m.t, err, "unmount %s, on which this process has open: %q", path, openBelow(path))
 	}
 	check := exec.Command("e2fsck", "-f", "-y", m.site.store())
 	out, err := check.CombinedOutput()
 	const mended = 1
 	require.True(m.t, err == nil || check.ProcessState.ExitCode() == mended, "e2fsck: %v: %s", err, out)
 	m.mountImage()
+}
+
+// openBelow lists the files below a folder that this process has open.
+func openBelow(dir string) (open []string) {
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		if path, err := os.Readlink(link); err == nil && strings.HasPrefix(path, dir) {
+			open = append(open, path)
+		}
+	}
+	return open
 }
 
 // ThinMount is ext4 on a volume that takes its blocks from a pool as they are first written.
