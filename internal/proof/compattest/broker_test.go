@@ -42,7 +42,7 @@ func build(t testing.TB, pkg string) program {
 // command keeps the program's state beside it, and out of the user's home.
 func (p program) command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), string(p), args...)
-	cmd.Env = append(cmd.Environ(), "XDG_STATE_HOME="+filepath.Dir(string(p)))
+	cmd.Env = append(cmd.Environ(), "XDG_STATE_HOME="+string(p)+".state")
 	return cmd
 }
 

@@ -64,6 +64,7 @@ func (c *cluster) startNode(t testing.TB) *node { return c.newNode(t).start() }
 // insertBlank puts a new disk in the place of drive i.
 func (n *node) insertBlank(i int) *drive {
 	d := &drive{Disk: memdisk.NewDisk(), node: n, path: fmt.Sprint("/disk", i)}
+	d.makeRoom()
 	d.Hook = func(op memdisk.Op, path string) error {
 		_ = d.io.pass(context.Background()) // only a context could make it fail
 		if d.dead.Load() {
@@ -230,5 +231,8 @@ func (d *drive) awaitRegistered(want bool) {
 	until(d.node.t, fmt.Sprint(d.path, " is registered: ", want), func() bool { return d.registered() == want })
 }
 
-func (d *drive) fill()     { d.SetCapacity(1, 0) }
-func (d *drive) makeRoom() { d.SetCapacity(1<<40, 0) }
+func (d *drive) fill() { d.SetCapacity(1, 0) }
+
+// makeRoom keeps the disk small, and so its reserve. Filling a hundred large ones in memory
+// holds up their first probes, and the disks then hand over for being slow.
+func (d *drive) makeRoom() { d.SetCapacity(16<<20, 0) }
