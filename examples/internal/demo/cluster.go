@@ -83,6 +83,7 @@ func (c *Cluster) host(l *Log) {
 	if l.Attach(l) != nil {
 		return
 	}
+	l.recovered.Store(true)
 	l.KeepFetching(func(ctx context.Context, from assignment.Broker, fetch replication.Fetch) error {
 		leader := c.Log(from.ID, l.Partition().Topic, fetch.Partition.Index)
 		if leader == nil {
@@ -104,8 +105,10 @@ func (c *Cluster) Log(node int32, topic string, partition int32) *Log {
 	if err != nil {
 		return nil
 	}
-	l, _ := r.Log().(*Log)
-	return l
+	if l, ok := r.Log().(*Log); ok && l.recovered.Load() && l.Err() == nil {
+		return l
+	}
+	return nil
 }
 
 // Leader stands in for a client's metadata request. It returns the log of the partition's

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logdirs/logdirs"
@@ -27,6 +28,8 @@ type Log struct {
 	*logdirs.Replica
 	// Disk is held during each write, so whoever locks it makes the disk hang.
 	Disk sync.Mutex
+
+	recovered atomic.Bool
 }
 
 func (l *Log) use(io func(*os.File) error) error {
